@@ -1,10 +1,11 @@
 """The launcher for NVIDIA GPUs."""
 
+import contextlib
 import sys
 
 from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
-from kerngen.runtime.cuda_drivers import CudaDriver, choose_driver
+from kerngen.runtime.cuda_drivers import BindingsDriver, CudaDriver, PyCudaDriver, bindings, pycuda
 from kerngen.runtime.driver import DriverLauncher, Kernel
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.rtc import find_nvrtc, load_first
@@ -16,12 +17,29 @@ _BLOCK_SIZES = (32, 64, 128, 256)
 _RESIDENT_BLOCKS, _SCHEDULERS, _REGISTER_STEP = 16, 4, 8
 
 
-def block_size(registers: int, processor_registers: int, processor_threads: int) -> int:
-    """The smallest block with the best occupancy: a block holds its place until its slowest thread ends."""
+def occupancy(size: int, registers: int, processor_registers: int, processor_threads: int) -> int:
+    """The threads that one multiprocessor holds, in blocks of this size."""
     warp_registers = -(-max(registers, 1) // _REGISTER_STEP) * _REGISTER_STEP * _WARP
     warps = processor_registers // _SCHEDULERS // warp_registers * _SCHEDULERS
-    threads = min(warps * _WARP, processor_threads)
-    return max(_BLOCK_SIZES, key=lambda size: min(threads // size, _RESIDENT_BLOCKS) * size)
+    return min(min(warps * _WARP, processor_threads) // size, _RESIDENT_BLOCKS) * size
+
+
+def block_size(registers: int, processor_registers: int, processor_threads: int) -> int:
+    """The smallest block with the best occupancy: a block holds its place until its slowest thread ends."""
+    return max(
+        _BLOCK_SIZES, key=lambda size: occupancy(size, registers, processor_registers, processor_threads)
+    )
+
+
+def choose_driver() -> type[CudaDriver]:
+    """PyCUDA where it is installed and loads, else cuda-bindings."""
+    for load, driver in ((pycuda, PyCudaDriver), (bindings, BindingsDriver)):
+        with contextlib.suppress(ImportError):
+            load()
+            return driver
+    raise TargetError(
+        "The cuda target needs a binding: install kerngen's 'cuda' extra, or pip install cuda-bindings."
+    )
 
 
 def _capability(driver: CudaDriver) -> int:
@@ -64,10 +82,15 @@ class CudaLauncher(DriverLauncher):
         cuda = self._cuda
         threads = cuda.attribute("MAX_THREADS_PER_MULTIPROCESSOR")
         registers = cuda.function_attribute(kernel.function, "NUM_REGS")
-        best = block_size(registers, cuda.attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"), threads)
-        kernel.block_size = min(best, cuda.function_attribute(kernel.function, "MAX_THREADS_PER_BLOCK"))
+        limits = registers, cuda.attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"), threads
+        largest = cuda.function_attribute(kernel.function, "MAX_THREADS_PER_BLOCK")
+        kernel.block_size, processors = (
+            min(block_size(*limits), largest),
+            cuda.attribute("MULTIPROCESSOR_COUNT"),
+        )
+        kernel.resident_threads = processors * occupancy(kernel.block_size, *limits)
         # The driver reserves local memory for every thread that could be resident, however few are launched.
-        resident = threads * cuda.attribute("MULTIPROCESSOR_COUNT")
+        resident = threads * processors
         local_bytes = cuda.function_attribute(kernel.function, "LOCAL_SIZE_BYTES")
         room = (cuda.free_bytes() + self._reserve_made) // resident
         self._refuse_private(local_bytes, min(self.private_limit, room))

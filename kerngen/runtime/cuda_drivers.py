@@ -36,7 +36,7 @@ class CudaDriver(Driver):
     def function_attribute(self, function: Any, name: str) -> int: ...
 
 
-def _bindings() -> Any:
+def bindings() -> Any:
     from cuda.bindings import driver
 
     return driver
@@ -44,7 +44,7 @@ def _bindings() -> Any:
 
 def _call(name: str, *arguments: Any) -> Any:
     try:
-        status, *results = getattr(_bindings(), name)(*arguments)
+        status, *results = getattr(bindings(), name)(*arguments)
     except RuntimeError as error:
         raise TargetError(f"{name} failed: {error}. Update the NVIDIA driver.") from error
     if int(status):
@@ -67,11 +67,11 @@ class BindingsDriver(CudaDriver):
         return _call("cuDeviceGetCount"), _call("cuDriverGetVersion")
 
     def attribute(self, name: str) -> int:
-        key = getattr(_bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        key = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(_call("cuDeviceGetAttribute", key, self._device))
 
     def function_attribute(self, function: Any, name: str) -> int:
-        key = getattr(_bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        key = getattr(bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(_call("cuFuncGetAttribute", key, function))
 
     @contextlib.contextmanager
@@ -83,7 +83,7 @@ class BindingsDriver(CudaDriver):
             yield
         finally:
             # Unchecked: after a failed launch this would only hide the first error with its echo.
-            _bindings().cuCtxPopCurrent()
+            bindings().cuCtxPopCurrent()
 
     def free_bytes(self) -> int:
         return int(_call("cuMemGetInfo"))
@@ -121,7 +121,7 @@ class BindingsDriver(CudaDriver):
         _call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers.ctypes.data, 0)
 
 
-def _pycuda() -> Any:
+def pycuda() -> Any:
     from pycuda import driver
 
     return driver
@@ -147,7 +147,7 @@ _CODES = {
 def _reporting() -> Iterator[None]:
     try:
         yield
-    except _pycuda().Error as error:
+    except pycuda().Error as error:
         parts = re.match(r"(\w+) failed: (.*)", str(error), re.DOTALL)
         call, description = parts.groups() if parts else ("PyCUDA", str(error))
         code = next((code for words, code in _CODES.items() if words in description), None)
@@ -157,14 +157,14 @@ def _reporting() -> Iterator[None]:
 @functools.cache
 def _primary_context(index: int) -> Any:
     # Kept for good: when PyCUDA drops this object it detaches the context, which others share.
-    return _pycuda().Device(index).retain_primary_context()
+    return pycuda().Device(index).retain_primary_context()
 
 
 class PyCudaDriver(CudaDriver):
     """Through PyCUDA. Its objects are held here, as they must be dropped while their context is current."""
 
     def __init__(self, index: int) -> None:
-        self._cuda, self._index = _pycuda(), index
+        self._cuda, self._index = pycuda(), index
         self._allocations: dict[int, Any] = {}
         self._streams: dict[int, Any] = {}
         self._functions: dict[int, Any] = {}
@@ -174,7 +174,7 @@ class PyCudaDriver(CudaDriver):
 
     @classmethod
     def start(cls) -> tuple[int, int]:
-        cuda = _pycuda()
+        cuda = pycuda()
         with _reporting():
             cuda.init()
             return cuda.Device.count(), cuda.get_driver_version()
@@ -235,14 +235,3 @@ class PyCudaDriver(CudaDriver):
     def launch(self, function: int, blocks: int, threads: int, packed: PackedArguments, stream: int) -> None:
         shape = {"grid": (blocks, 1, 1), "block": (threads, 1, 1)}
         self._functions[function](packed.data, stream=self._streams[stream], **shape)
-
-
-def choose_driver() -> type[CudaDriver]:
-    """PyCUDA where it is installed and loads, else cuda-bindings."""
-    for load, driver in ((_pycuda, PyCudaDriver), (_bindings, BindingsDriver)):
-        with contextlib.suppress(ImportError):
-            load()
-            return driver
-    raise TargetError(
-        "The cuda target needs a binding: install kerngen's 'cuda' extra, or pip install cuda-bindings."
-    )

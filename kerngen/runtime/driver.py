@@ -108,6 +108,7 @@ class Buffer:
 class Kernel:
     function: Any
     block_size: int = 64
+    resident_threads: int = 0  # How many the device holds at once.
     reserved_bytes: int = 0  # What the driver sets aside, at the first launch, for the threads' own memory.
 
 

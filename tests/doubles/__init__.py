@@ -93,7 +93,7 @@ def install():
         ctypes.CDLL(str(_build() / name))
     sys.path.insert(0, str(_HERE / "pyobjc"))
     os.environ.update(_settings())
-    importlib.import_module("kerngen.runtime.hip")._runtime.cache_clear()
+    importlib.import_module("kerngen.runtime.rocm").runtime.cache_clear()
     targets.probe.cache_clear()
     return True
 
