@@ -43,8 +43,12 @@ SETTINGS = (
 SLOT_FIELDS = ("offset", "step", "row", "length")
 # Rows of `counts`, before one for each event.
 COUNT_ROWS = ("status", "accepted", "rejected", "stiff")
-# Items of `progress`: whether any trajectory is unfinished, and the next that no SIMD work-item has taken.
-PROGRESS_ITEMS = 2
+# A GPU's kernel also packs those into one last row: each one's lowest bit, and its number of bits.
+PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1)}
+# Items of `progress`. The first is 0 unless a work-item holds an unfinished trajectory, and the second is the
+# next that none has taken. A GPU's kernel tallies the rest: the trajectories whose counts are too large to
+# pack, those that left or failed as stiff, and after these items the failures, by their status.
+PROGRESS = ("unfinished", "next", "unpacked", "left_as_stiff", "failed_as_stiff")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from kerngen.codegen.context import base_context, printer_for
 from kerngen.codegen.dialects import Dialect, dialect_for
 from kerngen.codegen.features import Features
-from kerngen.codegen.layout import SETTINGS, Layout
+from kerngen.codegen.layout import PACKING, PROGRESS, SETTINGS, Layout
 from kerngen.codegen.linker import Linker, environment
 from kerngen.codegen.names import identifiers, stem
 from kerngen.codegen.routines import Outputs, Routines
@@ -182,6 +183,9 @@ class SolverCode:
         """The kernel that launchers run."""
         lanes = lanes or Lanes()
         dialect = dialect_for(target, self.layout.dtype, simd=lanes.count > 1)
-        text = self.linker(dialect, lanes).link(self.heading(), ["entry"], f"{self.stem}_detail")
+        if dialect.gpu:
+            dialect = replace(dialect, templates=("warps", *dialect.templates))
+        linker = self.linker(dialect, lanes, packing=PACKING, progress=PROGRESS)
+        text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail")
         private = math.prod((self.private_values, np.dtype(self.layout.dtype).itemsize, lanes.count))
         return Source(f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from kerngen.codegen.context import base_context
 from kerngen.codegen.dialects import dialect_for
-from kerngen.codegen.layout import COUNT_ROWS, PROGRESS_ITEMS
+from kerngen.codegen.layout import COUNT_ROWS, PROGRESS
 from kerngen.codegen.linker import Linker, environment
 from kerngen.codegen.names import identifiers
 from kerngen.codegen.source import Lanes
@@ -153,7 +153,7 @@ class Sources:
             "cost": code.cost,
             "paused_bytes": code.paused_bytes(Lanes()),
             "count_rows": COUNT_ROWS,
-            "progress_items": PROGRESS_ITEMS,
+            "progress_items": len(PROGRESS),
             "version": __version__,
             "exact": lambda value: repr(float(value)),
         }

@@ -84,6 +84,8 @@ API int cuGetExportTable(const void **table, const void *) { *table = nullptr; r
 API int cuMemGetInfo_v2(size_t *free, size_t *total) { IN_CONTEXT; *free = free_bytes(device), *total = value("memory"); return SUCCESS; }
 API int cuMemAlloc_v2(void **address, size_t size) { IN_CONTEXT; return allocate(address, size, device); }
 API int cuMemFree_v2(void *address) { IN_CONTEXT; return release(address); }
+API int cuMemHostAlloc(void **address, size_t size, unsigned) { IN_CONTEXT; return allocate_pinned(address, size); }
+API int cuMemFreeHost(void *address) { IN_CONTEXT; return release_pinned(address); }
 API int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, Stream *stream) { IN_CONTEXT; return copy(to, from, size, true, stream, device); }
 API int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, Stream *stream) { IN_CONTEXT; return copy(to, from, size, false, stream, device); }
 

@@ -40,6 +40,7 @@ struct Function { Module *module; const Signature *signature; };
 struct State {
     std::recursive_mutex mutex;
     std::map<char *, Allocation> allocations;
+    std::map<char *, size_t> pinned;
     std::set<Stream *> streams;
     std::map<std::string, long> values{
         {"memory", 1L << 30}, {"devices", DEVICES}, {"capability", 80}, {"registers", 40}};
@@ -82,10 +83,11 @@ inline int allocate(void **address, size_t size, int device) {
     if (size == 0) return fault(INVALID_VALUE, "an empty allocation");
     if (size > free_bytes(device)) return OUT_OF_MEMORY;
     char *start = (char *)aligned_alloc(GUARD_BYTES, (size / GUARD_BYTES + 3) * GUARD_BYTES) + GUARD_BYTES;
-    memset(start - GUARD_BYTES, GUARD, size + 2 * GUARD_BYTES);
+    for (char *guard : {start - GUARD_BYTES, start + size}) memset(guard, GUARD, GUARD_BYTES);
     memset(start, UNWRITTEN, size);
     state.allocations[start] = {size, device, 0};
     count("allocations", 1);
+    count("allocations made", 1);
     *address = start;
     return SUCCESS;
 }
@@ -99,6 +101,28 @@ inline int release(void *address) {
     state.allocations.erase(found);
     count("allocations", -1);
     return SUCCESS;
+}
+
+inline int allocate_pinned(void **address, size_t size) {
+    LOCKED;
+    state.pinned[(char *)(*address = memset(malloc(size), UNWRITTEN, size))] = size;
+    count("pinned", 1);
+    count("allocations made", 1);
+    return SUCCESS;
+}
+
+inline int release_pinned(void *address) {
+    LOCKED;
+    if (!state.pinned.erase((char *)address)) return fault(INVALID_VALUE, "freeing what is not pinned");
+    free(address);
+    count("pinned", -1);
+    return SUCCESS;
+}
+
+inline bool is_pinned(const void *address, size_t size) {
+    LOCKED;
+    auto after = state.pinned.upper_bound((char *)address);
+    return after != state.pinned.begin() && (--after, (char *)address + size <= after->first + after->second);
 }
 
 inline int create_stream(Stream **stream, int device) {
@@ -118,6 +142,7 @@ inline int synchronize(Stream *stream, int device) {
     if (int error = check_stream(stream, device)) return error;
     std::vector<std::function<int()>> work;
     { LOCKED; work.swap(stream->work); }
+    count("waits", 1);
     int result = SUCCESS;
     for (auto &step : work)
         if (int error = step()) result = error;
@@ -164,6 +189,10 @@ inline int copy(void *to, const void *from, size_t size, bool upload, Stream *st
     char *start = containing(upload ? to : from, size, device);
     if (!start) return fault(INVALID_VALUE, "a copy outside the device's buffers");
     count(upload ? "uploaded" : "downloaded", size);
+    const bool pinned = is_pinned(upload ? from : to, size);
+    if (!pinned) count("pageable", size);
+    // The device copies pinned memory by itself. Small copies steer the launches, so they are always made.
+    if (pinned && size > 4096 && value("host only") > 1) size = 0;
     return enqueue(stream, device, {start}, [=] { memcpy(to, from, size); });
 }
 
@@ -231,7 +260,12 @@ inline int launch(Function *function, const unsigned (&shape)[6], Stream *stream
     return enqueue(stream, device, touched, [=] {
         std::vector<const void *> values;
         for (auto &argument : arguments) values.push_back(argument.data());
-        signature->run(values.data(), blocks, threads);
+        Work work = {};
+        // A solver's last argument is its progress. Without the kernel, it says that every trajectory was taken.
+        if (value("host only")) (*(int **)values.back())[1] = INT32_MAX;
+        else signature->run(values.data(), blocks, threads, &work);
+        count("useful work", work.useful);
+        count("lockstep work", work.lockstep);
     });
 }
 

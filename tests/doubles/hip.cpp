@@ -16,6 +16,8 @@ API int hipGetDeviceCount(int *count) { ENTER; *count = value("devices"); return
 API int hipGetDevice(int *result) { ENTER; *result = device; return SUCCESS; }
 API int hipSetDevice(int index) { ENTER; if (index >= DEVICES) return INVALID_DEVICE; device = index; return SUCCESS; }
 API int hipDeviceTotalMem(size_t *size, int) { ENTER; *size = value("memory"); return SUCCESS; }
+API int hipDeviceGetAttribute(int *result, int attribute, int) { ENTER; *result = 4; return attribute == 63 ? SUCCESS : INVALID_VALUE; }
+API int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Function *, int threads, size_t) { ENTER; *blocks = 2048 / threads; return SUCCESS; }
 
 API const char *hipGetErrorName(int error) {
     switch (error) {
@@ -39,6 +41,8 @@ API int hipGetDeviceProperties(char *record, int index) {
 API int hipMemGetInfo(size_t *free, size_t *total) { ENTER; *free = free_bytes(device), *total = value("memory"); return SUCCESS; }
 API int hipMalloc(void **address, size_t size) { ENTER; return allocate(address, size, device); }
 API int hipFree(void *address) { ENTER; return release(address); }
+API int hipHostMalloc(void **address, size_t size, unsigned) { ENTER; return allocate_pinned(address, size); }
+API int hipHostFree(void *address) { ENTER; return release_pinned(address); }
 API int hipMemcpyHtoDAsync(void *to, const void *from, size_t size, Stream *stream) { ENTER; return copy(to, from, size, true, stream, device); }
 API int hipMemcpyDtoHAsync(void *to, const void *from, size_t size, Stream *stream) { ENTER; return copy(to, from, size, false, stream, device); }
 

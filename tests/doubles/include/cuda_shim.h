@@ -1,4 +1,4 @@
-// What NVRTC and hiprtc predefine, for a host compiler. It models no warps, barriers or shared memory.
+// What NVRTC and hiprtc predefine, for a host compiler. It models no barriers or shared memory.
 #pragma once
 #include "grid.h"
 

@@ -1,11 +1,9 @@
 // Runs a kernel of any signature over a grid, on the host. It needs no system header, as the kernels have none.
 #pragma once
 #include "signature.h"
+#include "warp.h"
 
 namespace host_grid {
-
-struct Index { unsigned x, y, z; };
-static thread_local Index thread_index, block_index, block_size, grid_size;
 
 template <class T> struct Argument {
     static constexpr Parameter parameter() { return {Parameter::VALUE, sizeof(T), alignof(T)}; }
@@ -44,11 +42,17 @@ template <class... A, void (*entry)(A...)> struct Grid<void(A...), entry> {
     }
 
     // Backward, so that a kernel which leans on the order of its threads goes wrong.
-    static void run(const void *const *arguments, unsigned blocks, unsigned threads) {
+    static void run(const void *const *arguments, unsigned blocks, unsigned threads, Work *work) {
+        Warp own;
+        own.memory = (char *)malloc(WIDTH * STACK_BYTES);
+        own.body = [](const void *const *given) { call(given, CountTo<sizeof...(A)>()); };
+        own.arguments = arguments, warp = &own;
         grid_size = {blocks, 1, 1};
         block_size = {threads, 1, 1};
         for (block_index.x = blocks; block_index.x--;)
-            for (thread_index.x = threads; thread_index.x--;) call(arguments, CountTo<sizeof...(A)>());
+            for (int first = (threads - 1) / WIDTH * WIDTH; first >= 0; first -= WIDTH)
+                run_warp(first, threads - first < WIDTH ? threads - first : WIDTH, work);
+        free(own.memory);
     }
 
     static Signature signature() {

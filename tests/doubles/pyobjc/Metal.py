@@ -59,7 +59,7 @@ class _Signature(ctypes.Structure):
     _fields_ = (
         ("count", ctypes.c_int),
         ("parameters", ctypes.POINTER(_Parameter)),
-        ("run", ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)),
+        ("run", ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p)),
     )
 
 
@@ -160,7 +160,7 @@ class _CommandBuffer:
         if code := _values["fail commit"]:
             self._error = _error(code, "Execution of the command buffer was aborted")
         else:
-            self._signature.run(arguments.ctypes.data, *self._shape)
+            self._signature.run(arguments.ctypes.data, *self._shape, (ctypes.c_long * 2)())
         if any(buffer.overrun() for buffer in buffers):
             _faults.append("a write past a buffer")
             self._error = _error(3, "Caused GPU Address Fault Error")
@@ -209,7 +209,8 @@ class _Device:
             return None
         buffer = _Buffer(self, size)
         self._buffers.add(buffer)
-        _values["allocations"] += 1
+        objc.returning_owned(b"newBufferWithLength:options:", buffer)
+        _values.update(["allocations", "allocations made"])
         weakref.finalize(buffer, _values.subtract, ["allocations"])
         return buffer
 
