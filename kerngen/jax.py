@@ -14,7 +14,7 @@ from kerngen.ensemble.solution import Solution
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
 from kerngen.model.model import Model
-from kerngen.runtime.device_array import stack_last
+from kerngen.runtime.anywhere import stack_last
 
 __all__ = ["solve"]
 

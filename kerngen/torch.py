@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.ensemble.differentiable import SECOND_DERIVATIVE, STATS, Call, DifferentiableSolution
+from kerngen.ensemble.differentiable import (
+    SECOND_DERIVATIVE,
+    STATS,
+    Call,
+    DifferentiableSolution,
+    counts_in_place,
+)
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
 from kerngen.model.model import Model
@@ -36,7 +42,7 @@ class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
         solution = call.run([_array(tensor) for tensor in tensors], active)
         values, derivatives = call.results(solution, active)
         device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), "cpu")
-        rest = solution.t, solution.status, *(solution.stats[name] for name in STATS)
+        rest = solution.t, *counts_in_place(solution)
         return tuple(_tensor(array, device) for array in (*values, *derivatives, *rest))
 
     @staticmethod

@@ -8,7 +8,7 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
-from kerngen.codegen.layout import COUNT_ROWS
+from kerngen.ensemble.differentiable import counts_in_place
 from kerngen.runtime import device_array, dlpack, targets
 from tests import doubles
 from tests.support import require
@@ -162,18 +162,36 @@ def test_inputs_broadcast_and_convert_and_results_stay(launcher, chunk):
     assert sol.ok.all() and (on_host(sol.t_end) == 1).all()
 
 
-def test_only_the_counts_cross_to_the_host(launcher, double):
-    rates = Foreign(launcher, np.linspace(1, 2, 20_000))
+def test_nothing_of_the_batchs_size_crosses_until_it_is_asked_for(launcher, double):
+    """Not even with failed and stiff trajectories, a ring of logs, and a period that must be checked."""
+    ticks = kg.Event(at=b, every=b, name="tick", log=-2)
+    model = kg.Model({x: a * (1 - x)}, initial={x: 0}, params={a: 1, b: 1}, events=[ticks])
+    rates = np.resize([1, np.nan, 1e8, 2], 4000)
+    params = {a: Foreign(launcher, rates), b: Foreign(launcher, np.full(4000, 0.3))}
     before = double["uploaded"], double["downloaded"]
-    sol = kg.solve(RELAXATION, (0, 1), params={a: rates}, saveat=3, chunk=9000)
-    assert double["uploaded"] - before[0] < 2000
-    assert double["downloaded"] - before[1] < 4 * len(COUNT_ROWS) * 20_000 + 2000
-    np.testing.assert_allclose(on_host(sol["x"])[:, -1], -np.expm1(-np.linspace(1, 2, 20_000)), rtol=1e-5)
+    with pytest.warns(kg.KerngenWarning, match="1,000 of 4,000"):
+        sol = kg.solve(model, (0, 1), params=params, chunk=3000)
+    results = sol["x"], sol.events["tick"].t
+    assert double["uploaded"] - before[0] < 2000 and double["downloaded"] - before[1] < 1000
+    np.testing.assert_array_equal(sol.ok, ~np.isnan(rates), strict=True)
+    assert 4 * 4000 < double["downloaded"] - before[1] < 4 * 4000 + 1000
+    np.testing.assert_allclose(on_host(results[0]), -np.expm1(-rates), rtol=1e-5)
+    np.testing.assert_allclose(on_host(results[1])[sol.ok], np.tile([0.6, 0.9], (3000, 1)))
+    np.testing.assert_array_equal(sol.stats["stiff"], rates == 1e8, strict=True)
+    np.testing.assert_array_equal(sol.events["tick"].count, np.where(sol.ok, 3, 0).astype("i4"), strict=True)
+    with pytest.raises(kg.InputError, match="must be positive"):
+        kg.solve(model, (0, 1), params={b: Foreign(launcher, [1.0, 0.0])})
+
+
+def test_a_framework_gets_the_counts_on_the_device(launcher):
+    sol = kg.solve(RELAXATION, (0, 1), params={a: Foreign(launcher, [1.0, 1e8])}, saveat=3)
+    for found, expected in zip(counts_in_place(sol), (sol.status, *sol.stats.values()), strict=True):
+        np.testing.assert_array_equal(on_host(found), expected, strict=True)
 
 
 def test_stiff_trajectories_are_solved_again_on_the_device(launcher):
     rates, levels = np.array([1, 1e8, 2, 1e9]), np.array([1.0, 2, 3, 4])
-    params = {a: Foreign(launcher, rates), b: Foreign(launcher, levels)}
+    params = {a: Foreign(launcher, rates), b: levels}
     sol = kg.solve(RELAXATION, (0, 1), params=params, saveat=3)
     assert sol.stats["stiff"].tolist() == [False, True, False, True]
     np.testing.assert_allclose(on_host(sol["x"])[:, 1], -levels * np.expm1(-rates / 2), rtol=1e-5)
@@ -210,6 +228,45 @@ def test_times_may_be_on_the_gpu_too(launcher):
         RELAXATION, (0, Foreign(launcher, ends)), saveat=Foreign(launcher, ends[:, None] / 2), **TIGHT
     )
     np.testing.assert_allclose(on_host(sol["x"])[:, 0], -np.expm1(-ends / 2), rtol=1e-8)
+
+
+@pytest.mark.parametrize("saveat", [4, np.outer(np.linspace(1, 2, 3000), [0.5, 0.7, 1])], ids=["even", "own"])
+def test_times_and_seeds_stay_on_the_gpu_and_give_the_hosts_bits(launcher, double, saveat):
+    model, ends = kg.Model({x: -x}, initial={x: 1}, noise={x: 0.3}), np.linspace(1, 2, 3000)
+    starts, seeds = np.float32([[0], [0.1]]), np.arange(3000, dtype="i4")
+    options = {"dt": 0.1, "samples": 2, "chunk": 5000, "target": launcher.device.target}
+    expected, before = (
+        kg.solve(model, (starts, ends), saveat=saveat, seed=seeds, **options),
+        double["downloaded"],
+    )
+    given = Foreign(launcher, ends)
+    options |= {"saveat": Foreign(launcher, saveat) if np.ndim(saveat) else saveat}
+    sol = kg.solve(model, (starts, given), seed=Foreign(launcher, seeds), **options)
+    assert double["downloaded"] - before < 1000
+    launcher.upload(device_array.buffer_of(given._memory), 0 * ends)
+    for found, wanted in [(on_host(sol["x"]), expected["x"]), (sol.t, expected.t), (sol.seed, seeds)]:
+        np.testing.assert_array_equal(found, wanted, strict=True)
+    with pytest.raises(kg.InputError, match="seed must be"):
+        kg.solve(model, (0, 1), dt=0.1, seed=Foreign(launcher, [1, -1]))
+
+
+@pytest.mark.parametrize(
+    ("span", "saves", "options", "words"),
+    [
+        ((0, np.inf), [0, 1], {}, "must be finite"),
+        ((0, 1e9), [0, 1], {"dt": 0.1}, "would take more"),
+        ((1e6, 1e6 + 1), [1e6, 1e6], {"dtype": "float32"}, "too short"),
+        ((0, 1), [0, 1.5], {}, r"time 1.5, outside the span \(0, 1\)"),
+        ((1, 0), [1, -1e-9], {}, "outside the span"),
+        ((0, 1), [1, 0.5], {}, "must be ordered"),
+        ((1, 0), [0.5, 1], {}, "must be ordered"),
+    ],
+)
+def test_one_members_bad_times_on_the_gpu_are_refused_as_on_the_host(launcher, span, saves, options, words):
+    spans, saveat = np.array([(0, 1), span, (np.nan, 1)]).T, np.array([[0, 1], saves, [0, 1]], float)
+    for place in (np.asarray, lambda array: Foreign(launcher, array)):
+        with pytest.raises(kg.InputError, match=words):
+            kg.solve(RELAXATION, place(spans), saveat=place(saveat), **options)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0)])

@@ -68,12 +68,17 @@ def double(vendor):
         return
     require(doubles.install(), "clang++, for the drivers' doubles,")
     controls = doubles.Double(vendor)
-    gc.collect()
-    before = controls["allocations"]
+
+    def allocations():
+        for device in targets.probe(vendor)[0]:
+            targets.launcher_for(device).pool.clear()
+        gc.collect()
+        return controls["allocations"]
+
+    before = allocations()
     yield controls
-    gc.collect()
+    assert allocations() == before
     assert controls.take_faults() == []
-    assert controls["allocations"] == before
 
 
 @pytest.fixture
@@ -213,6 +218,7 @@ def test_the_doubles_notice_a_write_past_a_buffer(vendor, launcher, double):
 def test_the_doubles_notice_a_copy_past_a_buffer(launcher, double):
     with pytest.raises(kg.TargetError, match="MemcpyHtoDAsync"):
         launcher.upload(launcher.allocate(8), ramp(3))
+    launcher.wait()
     assert double.take_faults() == ["a copy outside the device's buffers"]
 
 
@@ -232,20 +238,21 @@ def test_hip_puts_back_the_callers_device(double):
 
 
 @cuda_and_hip
-def test_streams_and_modules_go_with_their_owners(vendor, launcher, double):
-    before = double["streams"], double["modules"]
+def test_streams_and_modules_go_with_their_owners(vendor, double):
+    before = double["streams"], double["pinned"], double["modules"]
+    launcher = fresh_launcher(vendor)
     kernel = launcher.compile(source(vendor))
 
     def launch_and_leave():
         buffer = on_device(launcher, ramp(4))
         launcher.launch(kernel, 4, [buffer, np.array((4, 0, 1), SETTINGS), buffer])
-        return double["streams"], double["modules"]
+        return double["streams"], double["pinned"], double["modules"]
 
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(launch_and_leave).result() == (before[0] + 1, before[1] + 1)
-    kernel = None
+        assert pool.submit(launch_and_leave).result() == tuple(count + 1 for count in before)
+    kernel = launcher = None
     gc.collect()
-    assert (double["streams"], double["modules"]) == before
+    assert (double["streams"], double["pinned"], double["modules"]) == before
 
 
 @cuda_and_hip

@@ -41,13 +41,13 @@ def test_several_devices_share_the_work_and_give_the_same_bits(cuda):
 
 
 def test_one_gpu_has_two_chunks_under_way_at_once(cuda, monkeypatch):
-    plain, run, both = solve(target="cuda", samples=40), Launch.run_on_host, threading.Barrier(2, timeout=30)
+    plain, run, both = solve(target="cuda", samples=40), Launch.run, threading.Barrier(2, timeout=30)
 
     def run_together(*arguments):
         both.wait()
-        run(*arguments)
+        return run(*arguments)
 
-    monkeypatch.setattr(Launch, "run_on_host", run_together)
+    monkeypatch.setattr(Launch, "run", run_together)
     assert_same_bits(solve(target="cuda", samples=40, chunk=150), plain)
 
 

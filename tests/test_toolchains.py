@@ -76,6 +76,14 @@ def test_hipcc(name, dtype, architecture, tmp_path):
     assert complaints(command, text, tmp_path / "kernel.hip", HIP_PLATFORM="amd") == ""
 
 
+@pytest.mark.parametrize("path", sorted((ROOT / "kerngen").rglob("*.cu")), ids=lambda path: path.name)
+def test_the_kernels_that_work_on_gpu_arrays(path, tmp_path):
+    nvrtc = require(real_nvrtc(), "NVRTC")
+    assert nvrtc.compile(path.read_text(), *nvrtc.options(80))[1] == ""
+    command = [require("hipcc"), "--genco", "--offload-arch=gfx90a", "-include", "hip/hip_runtime.h", "-Wall"]
+    assert complaints(command, path.read_text(), tmp_path / "kernel.hip", HIP_PLATFORM="amd") == ""
+
+
 def with_hiprtc(library, text):
     hiprtc = rtc.Hiprtc(ctypes.CDLL(library))
     return hiprtc.compile(text, hiprtc.options("gfx90a:sramecc+:xnack-"), "Code")
@@ -203,7 +211,7 @@ device = targets.choose("opencl", None, "float32")[0]
 print(device.name)
 launcher = targets.launcher_for(device)
 # The first launch is then too short to finish, so that pausing and resuming are watched too.
-launcher.operations_per_second = 1
+launcher.least_speeds = lambda dtype: (1, 1)
 # Oclgrind mistakes a new buffer for a freed one at the same address, so none is freed.
 allocate, kept = launcher.allocate, []
 launcher.allocate = lambda size: kept.append(allocate(size)) or kept[-1]

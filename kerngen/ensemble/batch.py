@@ -11,10 +11,12 @@ import numpy as np
 from kerngen.ensemble.inputs import Array, Input, by_name, flat_range, numbers
 from kerngen.ensemble.labels import labels_of
 from kerngen.ensemble.options import count
-from kerngen.ensemble.times import check_times, even_points, read_times
+from kerngen.ensemble.times import check_times, even_columns, read_times
 from kerngen.errors import InputError, suggest
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
+from kerngen.runtime.anywhere import indices_between, take_columns
+from kerngen.runtime.device_array import DeviceArray
 from kerngen.symbolic.program import Program
 
 
@@ -31,6 +33,11 @@ class Chunk:
     seed: int | Array  # An array has shape (count,).
     backward: bool  # Whether its middle span is. Fixed steps are faster in that direction.
 
+    @property
+    def varying_numbers(self) -> int:
+        """How many input numbers each trajectory has of its own."""
+        return sum(len(column) for column in self.columns if column is not None and column.shape[1] > 1)
+
     def part(self, start: int, stop: int) -> "Chunk":
         """A range of its trajectories, counted from its first."""
         columns = [c if c is None or c.shape[1] == 1 else c[:, start:stop] for c in self.columns]
@@ -39,7 +46,7 @@ class Chunk:
 
     def select(self, indices: Array) -> "Chunk":
         """Some of its trajectories. Not for noise, whose streams follow the position."""
-        columns = [c if c is None or c.shape[1] == 1 else c[:, indices] for c in self.columns]
+        columns = [c if c is None or c.shape[1] == 1 else take_columns(c, indices) for c in self.columns]
         return replace(self, count=len(indices), columns=columns)
 
 
@@ -157,7 +164,7 @@ class Batch:
                 )
             every = trigger.event.every
             period = self.params.get(name_of(every)) if hasattr(every, "name") else None
-            if period is not None and (np.asarray(period.values) <= 0).any():
+            if period is not None and len(indices_between(period.values, -math.inf, 0)):
                 raise InputError(
                     f"Event {trigger.event.name!r}: the period {period.name!r} must be positive."
                 )
@@ -177,21 +184,22 @@ class Batch:
 
     def chunk(self, start: int, stop: int) -> Chunk:
         columns = [None if source is None else self._range(source, start, stop) for source in self._slots]
-        t0, t1 = (column[0] for column in columns[:2] if column is not None)
+        t0, t1 = (column for column in columns[:2] if column is not None)
         if isinstance(self.times.saveat, int):
-            columns.append(even_points(t0, t1, self.times.saveat).T)
+            columns.append(even_columns(t0, t1, self.times.saveat))
         seed: int | Array = self.seed if isinstance(self.seed, int) else 0
         if isinstance(self.seed, Input):
-            seed = np.broadcast_to(self._range(self.seed, start, stop)[0], stop - start)
-        backward = bool(t1[len(t1) // 2] < t0[len(t0) // 2])
+            seeds = self._range(self.seed, start, stop)[0]
+            seed = seeds if len(seeds) == stop - start else np.broadcast_to(seeds, stop - start)
+        backward = float(t1[0, t1.size // 2]) < float(t0[0, t0.size // 2])
         return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
 
 
 def _read_seed(seed: Any) -> int | Input:
     if seed is None:
         return secrets.randbits(63)
-    values = np.asarray(seed)
-    if values.dtype.kind not in "iu" or (values < 0).any():
+    values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
+    if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
         raise InputError(
             f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
         )

@@ -1,4 +1,4 @@
-"""Arrays of a reopened solution that stay on disk until they are asked for."""
+"""Arrays of a solution that stay on disk, on the GPU or packed until they are asked for."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from kerngen.runtime.anywhere import converted
 
 
 class Deferred:
@@ -21,6 +23,23 @@ class Deferred:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         # Not kept, so that copying a large store holds one array at a time.
         return np.asarray(self._read(), dtype=dtype)
+
+
+class DeferredCounts(Deferred):
+    """A row of counts that is still packed, or `on_device`. Users get it as a NumPy array."""
+
+    def __init__(
+        self, shape: tuple[int, ...], dtype: type, read: Callable[[], Any], on_device: Any = None
+    ) -> None:
+        super().__init__(shape, np.dtype(dtype), lambda: np.asarray(read(), dtype))
+        self._on_device = on_device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (self.values,)
+
+    def in_place(self) -> Any:
+        """For a framework: without a trip through the host, if it is on a GPU."""
+        return self.values if self._on_device is None else converted(self._on_device, self.dtype)
 
 
 def loaded(array: Any) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.codegen.spec import dtype_named, make_spec
+from kerngen.ensemble.deferred import DeferredCounts, loaded
 from kerngen.ensemble.inputs import by_name
 from kerngen.ensemble.named import MissingName, elements_of
 from kerngen.ensemble.options import check_names
@@ -140,6 +141,12 @@ class Call:
     ) -> "DifferentiableSolution":
         named, counts = dict(zip(self.outputs, values, strict=True)), dict(zip(STATS, stats, strict=True))
         return DifferentiableSolution(named, t, status, counts, self.saved, self.fixed_seed, stack)
+
+
+def counts_in_place(solution: Solution) -> list[Any]:
+    """The status and the STATS: on the GPU, if the solution is."""
+    counts: list[Any] = [solution._record.status, *(solution._record.stats[name] for name in STATS)]
+    return [array.in_place() if isinstance(array, DeferredCounts) else loaded(array) for array in counts]
 
 
 def _by_element(model: Model, initial: dict[str, Any], is_operand: Callable[[Any], bool]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class _Kernel:
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array], threads: int | None) -> None:
         """Over equally long vectors, of which the outputs are contiguous, in chunks that fit the device."""
         launcher = self._launcher
-        brief = launcher.operations_per_second * launcher.launch_seconds / self._code.operations
+        brief = launcher.least_speeds(self._code.dtype)[0] * launcher.launch_seconds / self._code.operations
         size = max(1, min(_LAUNCH_ELEMENTS, int(brief)))
         if not launcher.shares_memory:
             each = (len(inputs) + len(outputs)) * outputs[0].itemsize

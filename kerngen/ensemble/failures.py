@@ -33,8 +33,12 @@ class Failures:
         if not status.size or int(status.max()) <= Status.TERMINATED:
             return cls()
         failed = status > Status.TERMINATED
-        by_status = Counter(dict(enumerate(np.bincount(status[failed]).tolist())))
-        return cls(by_status, int(np.count_nonzero(counts[COUNT_ROWS.index("stiff")][failed])))
+        stiff = np.count_nonzero(counts[COUNT_ROWS.index("stiff")][failed])
+        return cls.tallied(np.bincount(status[failed]), int(stiff))
+
+    @classmethod
+    def tallied(cls, by_status: Array, stiff: int) -> "Failures":
+        return cls(Counter({status: n for status, n in enumerate(by_status.tolist()) if n}), stiff)
 
     def __add__(self, other: "Failures") -> "Failures":
         return Failures(self.by_status + other.by_status, self.stiff + other.stiff)

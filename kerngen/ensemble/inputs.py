@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from kerngen.errors import InputError, warn
 from kerngen.model.expressions import name_of
 from kerngen.runtime.device_array import DeviceArray, broadcast_rows
+from kerngen.runtime.staging import pieces
 
 Array = NDArray[Any]
+_CACHED_NUMBERS = 2**15
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
         faults: list[str] = []
         with np.errstate(over="call", under="call", call=lambda fault, _: faults.append(fault)):
             # Only the distinct numbers of a broadcast view.
-            array[tuple(slice(None) if stride else slice(1) for stride in array.strides)].astype(np.float32)
+            distinct = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+            # In pieces that stay in the cache, since new memory costs more than the conversion.
+            for piece in pieces(distinct, _CACHED_NUMBERS):
+                piece.astype(np.float32)
         if "overflow" in faults:
             raise InputError(f"{name} has a value too large for float32. Rescale it, or use float64.")
         if faults:

@@ -3,11 +3,12 @@
 import functools
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kerngen.codegen.solver import SolverCode
 from kerngen.codegen.source import Lanes
+from kerngen.ensemble.pace import Pace
 from kerngen.model.model import Model
 from kerngen.runtime.launcher import Device, Launcher
 from kerngen.runtime.targets import launcher_for
@@ -24,6 +25,26 @@ class Kernel:
     launcher: Launcher
     lanes: Lanes
     handle: Any
+    _paces: dict[int, Pace] = field(default_factory=dict)
+
+    @property
+    def tallies(self) -> bool:
+        """Whether it is a GPU's scalar kernel, which packs its counts and tallies its failures."""
+        return self.lanes.count == 1
+
+    def workers(self) -> int:
+        """The work-items that keep the device busy."""
+        return (
+            self.launcher.workers() if self.lanes.count > 1 else self.launcher.resident_threads(self.handle)
+        )
+
+    def pace(self, saves: int) -> Pace:
+        """One for each magnitude of `saves`, since many can cost more than the steps between them."""
+        if (key := saves.bit_length()) not in self._paces:
+            seconds, cost = self.launcher.launch_seconds, self.code.cost * self.lanes.vectors
+            total, each = self.launcher.least_speeds(self.code.layout.dtype)
+            self._paces[key] = Pace(seconds, total * seconds / cost, each * seconds / cost)
+        return self._paces[key]
 
 
 @functools.lru_cache(maxsize=64)

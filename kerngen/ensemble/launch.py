@@ -1,62 +1,120 @@
-"""Runs one chunk on one device: packs its inputs, and launches until every trajectory has ended."""
+"""Runs one chunk on one device: sends its inputs, launches until every trajectory has ended, and fetches."""
 
-import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kerngen.codegen.layout import PROGRESS_ITEMS, SETTINGS, SLOT_FIELDS
+from kerngen.codegen.layout import PROGRESS, SETTINGS, SLOT_FIELDS
 from kerngen.ensemble.batch import Chunk
+from kerngen.ensemble.failures import Failures
 from kerngen.ensemble.inputs import Array
 from kerngen.ensemble.kernels import Kernel
 from kerngen.ensemble.options import Controls
+from kerngen.ensemble.outputs import Outputs
+from kerngen.runtime import anywhere
+from kerngen.runtime.device_array import DeviceArray
+from kerngen.status import STIFF, Status
 
 # Told between launches how many of the chunk's trajectories have been started. May raise to end the run.
 Heartbeat = Callable[[int], None]
-_LARGEST_BUDGET = 2**30
-_ONE_THREAD_OPERATIONS_PER_SECOND = 1e9
+_UNFINISHED, _NEXT = PROGRESS.index("unfinished"), PROGRESS.index("next")
+_PROGRESS_ITEMS = len(PROGRESS) + len(Status)
 _BRIEF_OPERATIONS, _FEWEST_STEPS = 400_000, 16
+_NUMBERS_WORTH_A_TRANSFER = 2**15
 
 
-def pack_inputs(chunk: Chunk, atol: tuple[float, ...], dtype: str, padding: int) -> tuple[Array, Array]:
-    """The buffers `inputs` and `slots`. SIMD lanes read up to `padding` numbers past the last."""
-    inputs = np.empty(len(atol) + sum(c.size for c in chunk.columns if c is not None) + padding, dtype)
-    inputs[: len(atol)] = atol
-    slots: list[int] = []
-    offset = len(atol)
-    for column in chunk.columns:
-        if column is None:
-            slots += [0] * len(SLOT_FIELDS)
-            continue
-        length, width = column.shape
-        slots += [offset, width > 1, width, length]
-        inputs[offset : offset + column.size].reshape(column.shape)[...] = column
-        offset += column.size
-    inputs[offset:] = 0
-    return inputs, np.array(slots, np.int32)
+@dataclass(frozen=True)
+class Ending:
+    """How a chunk's trajectories ended."""
+
+    failures: Failures
+    left_as_stiff: int
 
 
 class Launch:
-    """The launches of one chunk. `values` and `counts` are buffers whose rows lie `stride` apart."""
+    """The launches of one chunk."""
 
     def __init__(self, kernel: Kernel, chunk: Chunk, controls: Controls, threads: int | None) -> None:
         self._kernel, self._chunk, self._controls = kernel, chunk, controls
-        lanes = kernel.lanes.count
-        self._items = chunk.count
-        if lanes > 1:
-            workers = threads if threads and kernel.launcher.shares_memory else kernel.launcher.workers()
-            self._items = min(workers, -(-chunk.count // lanes))
+        workers = threads if threads and kernel.launcher.shares_memory else kernel.workers()
+        self._items = min(workers, -(-chunk.count // kernel.lanes.count))
+        self._pace = kernel.pace(chunk.saves)
 
-    def input_buffers(self, tables: Array | None) -> dict[str, Any]:
-        chunk, layout, to_device = self._chunk, self._kernel.code.layout, self._kernel.launcher.to_device
-        inputs, slots = pack_inputs(chunk, self._controls.atol, layout.dtype, self._kernel.lanes.count)
-        buffers = {"inputs": to_device(inputs), "slots": to_device(slots)}
-        if tables is not None:
-            buffers["tables"] = to_device(tables)
+    def run(self, tables: Array | None, outputs: Outputs, start: int, heartbeat: Heartbeat) -> Ending:
+        """Fill the columns of `outputs` from `start` on."""
+        launcher = self._kernel.launcher
+        if launcher.shares_memory:
+            return self._run(launcher.allocate, tables, outputs, start, heartbeat)
+        with launcher.pool.lease(launcher.allocate) as take:
+            return self._run(take, tables, outputs, start, heartbeat)
+
+    def _run(
+        self, take: Callable[[int], Any], tables: Array | None, outputs: Outputs, start: int, beat: Heartbeat
+    ) -> Ending:
+        kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
+        progress, columns = np.zeros(_PROGRESS_ITEMS, np.int32), (start, start + count)
+        in_place = outputs.as_buffers(launcher, start)
+        buffers = in_place or {
+            name: take(len(rows) * count * rows.dtype.itemsize)
+            for name, rows in (("values", outputs.values), ("counts", outputs.counts))
+        }
+        buffers |= self._send_inputs(take, tables, progress)
+        buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
+        buffers["settings"] = self._settings(outputs.values.shape[1] if in_place else count)
+        self._launch_until_ended(buffers, progress, beat)
+
+        tally = dict(zip(PROGRESS, progress.tolist(), strict=False)) if kernel.tallies else None
+        if not in_place:
+            # The counts of a trajectory that left as stiff do not fit either, as its status is negative.
+            outputs.fetch(launcher, buffers, columns, packed=tally is not None and not tally["unpacked"])
+        if tally is not None:
+            failures = Failures.tallied(progress[len(PROGRESS) :], tally["failed_as_stiff"])
+            return Ending(failures, tally["left_as_stiff"])
+        counts = outputs.counts[:, slice(*columns)]
+        left = np.count_nonzero(counts[0] == STIFF) if self._controls.switch_if_stiff else 0
+        return Ending(Failures.of(counts), int(left))
+
+    def _send_inputs(
+        self, take: Callable[[int], Any], tables: Array | None, progress: Array
+    ) -> dict[str, Any]:
+        """The small columns travel together. Each large one, and each on the device, goes straight to its place."""
+        launcher, chunk, layout = self._kernel.launcher, self._chunk, self._kernel.code.layout
+        atol, columns = self._controls.atol, chunk.columns
+        apart = {
+            slot: column
+            for slot, column in enumerate(() if launcher.shares_memory else columns)
+            if column is not None
+            and (isinstance(column, DeviceArray) or column.size >= _NUMBERS_WORTH_A_TRANSFER)
+        }
+        together = [None if slot in apart else c for slot, c in enumerate(columns)] if apart else columns
+        packed, slots = _pack(together, atol, layout.dtype, self._kernel.lanes.count)
+        arrays: dict[str, Any] = {"slots": slots, "progress": progress, "tables": tables}
         if layout.noise:
-            buffers["seeds"] = to_device(np.array(chunk.seed, "<u8", ndmin=1))
+            seeds = chunk.seed
+            arrays["seeds"] = seeds if isinstance(seeds, DeviceArray) else np.array(seeds, np.uint64, ndmin=1)
+        if launcher.shares_memory:
+            return arrays | {"inputs": packed}
+
+        # Those apart come first, so that the padding stays last.
+        size, offset, large = packed.itemsize, len(atol), sum(column.size for column in apart.values())
+        inputs = take(size * (packed.size + large))
+        offsets = slots[:, SLOT_FIELDS.index("offset")]
+        offsets[offsets > 0] += large
+        launcher.upload(inputs, packed[:offset])
+        for slot, column in apart.items():
+            slots[slot] = _slot(column, offset)
+            anywhere.send(launcher, inputs, column, size * offset, packed.dtype)
+            offset += column.size
+        launcher.upload(inputs, packed[len(atol) :], size * offset)
+        buffers = {"inputs": inputs}
+        for name, array in arrays.items():
+            if array is not None:
+                dtype = np.dtype(np.uint64 if name == "seeds" else array.dtype)
+                buffers[name] = take(array.size * dtype.itemsize)
+                anywhere.send(launcher, buffers[name], array, 0, dtype)
         return buffers
 
     def _settings(self, stride: int) -> Array:
@@ -72,7 +130,7 @@ class Launch:
             "stride": stride,
             "saves": chunk.saves,
             "max_steps": controls.max_steps,
-            "budget": self._first_budget(),
+            "budget": self._pace.budget(self._items),
             "resume": 0,
             "leave_if_stiff": controls.switch_if_stiff,
             "workers": self._items,
@@ -89,13 +147,6 @@ class Launch:
         weights = np.multiply(dt, layout.weights, dtype=layout.dtype) if layout.weights else ()
         return np.array((weights, *(fields[name] for name, _, _ in SETTINGS)), layout.settings)
 
-    def _first_budget(self) -> int:
-        launcher, kernel = self._kernel.launcher, self._kernel
-        speed = min(launcher.operations_per_second / self._items, _ONE_THREAD_OPERATIONS_PER_SECOND)
-        return _fixed_budget() or max(
-            1, int(speed * launcher.launch_seconds / (kernel.code.cost * kernel.lanes.vectors))
-        )
-
     def _ends_briefly(self, settings: Array, progress: Array, arguments: list[Any]) -> bool:
         """Try a small chunk on this thread alone, for about as long as it takes to wake another."""
         kernel, usual = self._kernel, int(settings["budget"])
@@ -104,55 +155,52 @@ class Launch:
             return False
         settings["budget"] = min(budget, usual)
         kernel.launcher.launch(kernel.handle, 1, arguments)
-        ended = not progress[0]
+        ended = not progress[_UNFINISHED]
         settings["budget"], progress[:] = usual, 0
         return ended
 
-    def run(self, buffers: dict[str, Any], stride: int, heartbeat: Heartbeat) -> None:
-        """`buffers` are the input buffers, `values` and `counts`."""
-        kernel, launcher = self._kernel, self._kernel.launcher
-        settings, progress = self._settings(stride), np.zeros(PROGRESS_ITEMS, np.int32)
-        buffers = buffers | {
-            "settings": settings,
-            "paused": launcher.allocate(self._items * kernel.code.paused_bytes(kernel.lanes)),
-            "progress": launcher.to_device(progress),
-        }
+    def _launch_until_ended(self, buffers: dict[str, Any], progress: Array, heartbeat: Heartbeat) -> None:
+        kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
+        settings, items = buffers["settings"], self._items
         arguments = [buffers[argument.name] for argument in kernel.code.layout.arguments]
-        if launcher.shares_memory and self._items > 1 and self._ends_briefly(settings, progress, arguments):
+        if launcher.shares_memory and items > 1 and self._ends_briefly(settings, progress, arguments):
             return
         while True:
             started = time.perf_counter()
-            launcher.launch(kernel.handle, self._items, arguments)
-            launcher.wait()
+            launcher.launch(kernel.handle, items, arguments)
             if not launcher.shares_memory:
                 launcher.download(progress, buffers["progress"])
-            if not progress[0]:
+            unfinished, taken = int(progress[_UNFINISHED]), min(int(progress[_NEXT]), count)
+            if not unfinished and taken == count:
                 return
-            growth = min(4, launcher.launch_seconds / max(time.perf_counter() - started, 1e-6))
-            settings["budget"] = _fixed_budget() or min(
-                int(int(settings["budget"]) * growth) + 1, _LARGEST_BUDGET
-            )
-            settings["resume"], progress[0] = 1, 0
+            busy = items if taken < count or not kernel.tallies else unfinished
+            self._pace.learn(busy, int(settings["budget"]), time.perf_counter() - started)
+            heartbeat(max(0, taken - busy * kernel.lanes.count))
+            settings["budget"], settings["resume"] = self._pace.budget(busy), 1
+            progress[_UNFINISHED], progress[_NEXT] = 0, taken
             if not launcher.shares_memory:
                 launcher.upload(buffers["progress"], progress)
-            heartbeat(max(0, min(int(progress[1]), self._chunk.count) - self._items * kernel.lanes.count))
-
-    def run_on_host(self, tables: Array | None, values: Array, counts: Array, heartbeat: Heartbeat) -> None:
-        """Fill `values` and `counts`, which may be columns of larger arrays that are equally wide."""
-        launcher, buffers = self._kernel.launcher, self.input_buffers(tables)
-        stride = values.strides[0] // values.itemsize
-        if launcher.shares_memory and stride == counts.strides[0] // counts.itemsize < 2**31:
-            self.run(buffers | {"values": values, "counts": counts}, stride, heartbeat)
-            return
-        outputs = {"values": values, "counts": counts}
-        buffers |= {name: launcher.allocate(array.nbytes) for name, array in outputs.items()}
-        self.run(buffers, self._chunk.count, heartbeat)
-        for name, array in outputs.items():
-            staging = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-            launcher.download(staging, buffers[name])
-            if staging is not array:
-                array[...] = staging
 
 
-def _fixed_budget() -> int:
-    return int(os.environ.get("KERNGEN_LAUNCH_STEPS", 0))
+def _slot(column: Array, offset: int) -> tuple[int, int, int, int]:
+    length, width = column.shape
+    return offset, width > 1, width, length
+
+
+def _pack(
+    columns: list[Array | None], atol: tuple[float, ...], dtype: str, padding: int
+) -> tuple[Array, Array]:
+    """The buffers `inputs` and `slots`. SIMD lanes read up to `padding` numbers past the last."""
+    inputs = np.empty(len(atol) + sum(c.size for c in columns if c is not None) + padding, dtype)
+    inputs[: len(atol)] = atol
+    slots: list[int] = []
+    offset = len(atol)
+    for column in columns:
+        if column is None:
+            slots += [0] * len(SLOT_FIELDS)
+            continue
+        slots += _slot(column, offset)
+        inputs[offset : offset + column.size].reshape(column.shape)[...] = column
+        offset += column.size
+    inputs[offset:] = 0
+    return inputs, np.array(slots, np.int32).reshape(-1, len(SLOT_FIELDS))

@@ -49,10 +49,10 @@ class Blocks:
     squares: Array  # The same shape: the sum of squared distances from `mean`.
 
 
-def reduce_to_blocks(layout: Layout, saves: int, samples: int, values: Array, counts: Array) -> Blocks:
+def reduce_to_blocks(layout: Layout, saves: int, samples: int, values: Array, status: Array) -> Blocks:
     """The columns are one of `block_ranges`."""
     members, block = max(1, values.shape[1] // samples), block_length(layout, saves)
-    ok = (counts[0] <= int(Status.TERMINATED)).reshape(members, -1)
+    ok = (status <= int(Status.TERMINATED)).reshape(members, -1)
     width = ok.shape[1]
     whole = width // block * block
     groups = [values[1 : layout.closing_rows], values[layout.saved_row :]]

@@ -9,7 +9,7 @@ from kerngen.ensemble.inputs import Array
 from kerngen.errors import InputError, suggest
 from kerngen.model.expressions import name_of
 from kerngen.model.scope import name_grid
-from kerngen.runtime.device_array import stack_last
+from kerngen.runtime.anywhere import stack_last
 
 
 class MissingName(InputError, KeyError):

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from kerngen.codegen.layout import COUNT_ROWS, Layout, Log
+from kerngen.codegen.layout import COUNT_ROWS, Layout
+from kerngen.ensemble.deferred import DeferredCounts
+from kerngen.ensemble.failures import Failures
 from kerngen.ensemble.inputs import Array
-from kerngen.runtime.device_array import blanked, take_rows
+from kerngen.ensemble.outputs import Outputs
+from kerngen.runtime import anywhere
 from kerngen.status import Status
 
 
@@ -74,8 +77,11 @@ class Record:
         )
 
 
-def unpack(layout: Layout, shape: tuple[int, ...], saves: int, values: Array, counts: Array) -> Record:
-    """Name the rows of `values` and `counts`, whose columns are the batch in C order."""
+def unpack(
+    layout: Layout, shape: tuple[int, ...], saves: int, outputs: Outputs, failures: Failures
+) -> Record:
+    """Name the rows of `outputs`, whose columns are the batch in C order."""
+    values = outputs.values
     batch = tuple(range(-len(shape), 0))
 
     def shaped(rows: Array, *sizes: int) -> Array:
@@ -85,10 +91,21 @@ def unpack(layout: Layout, shape: tuple[int, ...], saves: int, values: Array, co
     def block(start: int, *sizes: int) -> Array:
         return shaped(values[start : start + math.prod(sizes)], *sizes)
 
+    def counted(row: int, dtype: type = np.int32) -> Any:
+        """A row of counts. One that is packed, or on the GPU, stays so until it is asked for."""
+
+        def read() -> Any:
+            return outputs.count(row).reshape(shape)
+
+        if outputs.gpu or outputs.is_packed(row):
+            return DeferredCounts(shape, dtype, read, read() if outputs.gpu else None)
+        return read().astype(dtype, copy=False)
+
     saved_rows = values[layout.saved_row :]
-    if layout.compact and counts[0].max(initial=0) > Status.TERMINATED:
-        saved_rows = blanked(saved_rows, len(layout.states), np.flatnonzero(counts[0] > Status.TERMINATED))
-    counts = counts.reshape((len(counts), *shape))
+    if layout.compact and failures.by_status:
+        failed = anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
+        saved_rows = anywhere.converted(saved_rows, layout.dtype)
+        anywhere.put_columns(saved_rows[: len(layout.states)], failed, np.nan)
     closing = block(0, layout.layers, 1 + len(layout.summaries))
     final = block(layout.final_row, len(layout.states))
     saved = shaped(saved_rows, layout.layers, len(layout.saved), *[saves] * layout.saveat)
@@ -98,31 +115,24 @@ def unpack(layout: Layout, shape: tuple[int, ...], saves: int, values: Array, co
         gradients |= {name: saved[..., k, 1:] for k, name in enumerate(layout.saved)}
     events = {}
     for k, log in enumerate(layout.logs):
-        count = counts[len(COUNT_ROWS) + k, ...]
-        entries = _oldest_first(block(log.row, 1 + len(layout.states), log.length), count, log)
+        row, entries = len(COUNT_ROWS) + k, block(log.row, 1 + len(layout.states), log.length)
+        if log.last:
+            entries = anywhere.oldest_first(entries, outputs.count(row).reshape(shape))
         events[log.name] = LogRecord(
-            count, entries[..., 0], {n: entries[..., 1 + i] for i, n in enumerate(layout.states)}
+            counted(row), entries[..., 0], {n: entries[..., 1 + i] for i, n in enumerate(layout.states)}
         )
     return Record(
         shape,
         layout.dtype,
         saves if layout.saveat else None,
         saved={name: saved[..., k, 0] for k, name in enumerate(layout.saved)},
-        status=counts[0, ...],
+        status=counted(0),
         t_end=closing[..., 0, 0],
         final={name: final[..., k] for k, name in enumerate(layout.states)},
-        stats={"accepted": counts[1, ...], "rejected": counts[2, ...], "stiff": counts[3, ...] != 0},
+        stats={"accepted": counted(1), "rejected": counted(2), "stiff": counted(3, np.bool_)},
         summaries={name: closing[..., 1 + k, 0] for k, name in enumerate(layout.summaries)},
         events=events,
         directions=layout.directions,
         gradients=gradients,
         stacked=saved[..., 0],
     )
-
-
-def _oldest_first(entries: Array, count: Array, log: Log) -> Array:
-    if not log.last:
-        return entries
-    oldest = np.where(count > log.length, count % log.length, 0)
-    order = (oldest[..., None] + np.arange(log.length, dtype=np.int32)) % log.length
-    return cast(Array, take_rows(entries, order))

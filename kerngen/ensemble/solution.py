@@ -16,6 +16,7 @@ from kerngen.ensemble.plot import plot
 from kerngen.ensemble.record import LogRecord, MomentsRecord, Record
 from kerngen.errors import InputError, suggest
 from kerngen.model.expressions import name_of
+from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import Status
 
 
@@ -154,7 +155,8 @@ class Solution:
     @property
     def seed(self) -> int | Array | None:
         """The seed that repeats this run's noise. None without noise."""
-        return self._record.seed
+        seed = self._record.seed
+        return np.asarray(seed) if isinstance(seed, DeviceArray) else seed
 
     def grad(self, name: Any, by: Any = None) -> Array:
         """The total derivative of ``sol[name]``, or of "t_end", by one of `sensitivities`, in its shape.

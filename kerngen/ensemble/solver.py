@@ -16,10 +16,11 @@ from kerngen.ensemble.inputs import Input, by_name
 from kerngen.ensemble.kernels import code_for, kernel_for
 from kerngen.ensemble.moments import Moments, moment_rows
 from kerngen.ensemble.options import check_names, count, read_controls
+from kerngen.ensemble.outputs import Outputs
 from kerngen.ensemble.progress import progress_bar
 from kerngen.ensemble.record import Record, unpack
-from kerngen.ensemble.resident import adopt, solve_resident
-from kerngen.ensemble.schedule import solve_in_memory, solve_to_moments, solve_to_store, stored_size
+from kerngen.ensemble.resident import adopt
+from kerngen.ensemble.schedule import solve_to_moments, solve_to_store, stored_size
 from kerngen.ensemble.solution import Solution
 from kerngen.ensemble.store import Store
 from kerngen.ensemble.task import Task
@@ -27,7 +28,8 @@ from kerngen.ensemble.workers import DeviceWorkers, Workers
 from kerngen.errors import InputError
 from kerngen.model.model import Model
 from kerngen.runtime.cpu import host_memory
-from kerngen.runtime.targets import choose
+from kerngen.runtime.launcher import Launcher
+from kerngen.runtime.targets import choose, launcher_for
 
 _STORED_MOMENTS = 2**20  # Numbers in one piece of a stored mean or variance.
 
@@ -115,15 +117,7 @@ def solve(model: Model, t_span: Any, **options: Any) -> Solution:
         elif store:
             solution, failures = _streamed(workers, chunk, store)
         else:
-            _require_memory(batch, batch.size * task.output_bytes(batch.times.saves))
-            values, counts = (
-                solve_resident(task, batch, devices[0], chunk, bar)
-                if resident
-                else solve_in_memory(workers, chunk)
-            )
-            record = unpack(task.layout, batch.shape, batch.times.saves, values, counts)
-            describe(record, task, batch)
-            solution, failures = Solution(record), Failures.of(counts)
+            solution, failures = _in_memory(workers, chunk, launcher_for(devices[0]) if resident else None)
     named_method = options.get("method") and task.spec.method
     failures.report(batch.size, options.get("on_failure"), named_method, task.moments)
     return solution
@@ -144,11 +138,24 @@ def _task(model: Model, batch: Batch, options: Mapping[str, Any]) -> Task:
     return Task(model, spec, controls, tables, threads, moments)
 
 
+def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tuple[Solution, Failures]:
+    """The results stay on `gpu`, if there is one."""
+    task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
+    if gpu is None:
+        _require_memory(batch, batch.size * task.output_bytes(saves))
+    outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
+    failures = workers.fill(outputs, chunk)
+    record = unpack(task.layout, batch.shape, saves, outputs, failures)
+    describe(record, task, batch)
+    return Solution(record), failures
+
+
 def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Solution, Failures]:
     task, batch = workers.task, workers.batch
     # One trajectory shows what the arrays look like, so nothing of the batch's size is made.
-    one = map(np.zeros_like, task.outputs(1, batch.times.saves))
-    record = unpack(task.layout, (1,) * len(batch.shape), batch.times.saves, *one)
+    one = Outputs.empty(task.layout, 1, batch.times.saves)
+    one.values[:], one.counts[:] = 0, 0
+    record = unpack(task.layout, (1,) * len(batch.shape), batch.times.saves, one, Failures())
     record.shape = batch.shape
     describe(record, task, batch)
     contents = contents_of(record)

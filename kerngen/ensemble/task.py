@@ -10,12 +10,15 @@ from kerngen.codegen.layout import COUNT_ROWS, Layout
 from kerngen.ensemble.batch import Chunk
 from kerngen.ensemble.failures import Failures
 from kerngen.ensemble.inputs import Array
-from kerngen.ensemble.kernels import Kernel, code_for, kernel_for
+from kerngen.ensemble.kernels import code_for, kernel_for
 from kerngen.ensemble.launch import Heartbeat, Launch
 from kerngen.ensemble.moments import reduce_to_blocks
 from kerngen.ensemble.options import Controls
+from kerngen.ensemble.outputs import Outputs
 from kerngen.errors import InputError, ModelError, TargetError
 from kerngen.model.model import Model
+from kerngen.runtime import anywhere
+from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.launcher import Device
 from kerngen.status import STIFF
 from kerngen.symbolic.program import Spec
@@ -23,7 +26,6 @@ from kerngen.symbolic.program import Spec
 STIFF_METHOD = "rodas5p"
 MOST_TRAJECTORIES = 2**23
 _MOST_NUMBERS = 2**30  # In one chunk's inputs, and rows of its outputs: kernels index those with 32 bits.
-_STAGING_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ class Piece:
 
     start: int
     stop: int
-    result: Any  # `values` and `counts`, or for moments their Blocks.
+    result: (
+        Any  # `values` and `counts`, or for moments their Blocks; None if they went straight to the results.
+    )
     failures: Failures
 
 
@@ -57,55 +61,70 @@ class Task:
         rows = layout.value_rows(saves)
         if rows > _MOST_NUMBERS:
             raise InputError(f"One trajectory would save {rows:,} numbers; the limit is {_MOST_NUMBERS:,}.")
-        return rows * (4 if layout.dtype == "float32" else 8) + 4 * layout.count_rows
+        return rows * (4 if layout.dtype == "float32" else 8) + 4 * (layout.count_rows + 1)
 
-    def fitting(self, kernel: Kernel, saves: int, varying_numbers: int, wanted: int | None) -> int:
-        """The trajectories to launch together: as `wanted`, but no more than fit half the device."""
-        each = 16 * varying_numbers + 8
-        if not kernel.launcher.shares_memory:
-            each += self.output_bytes(saves) + kernel.code.paused_bytes(kernel.lanes) * (
-                kernel.lanes.count == 1
-            )
-        fits = max(1, min(kernel.launcher.free_memory() // 2, _STAGING_BYTES) // each)
-        return min(wanted or MOST_TRAJECTORIES, MOST_TRAJECTORIES, fits)
+    def fitting(
+        self, device: Device, saves: int, varying_numbers: int, wanted: int, under_way: int = 1
+    ) -> int:
+        """The trajectories to launch together: as `wanted`, but so few that `under_way` chunks fit the device."""
+        kernel, layout = kernel_for(self.model, self.spec, device), self.layout
+        launcher, inputs = kernel.launcher, 16 * varying_numbers + 8
+        if launcher.shares_memory:
+            return max(1, min(wanted, MOST_TRAJECTORIES, launcher.free_memory() // 2 // inputs))
+        # The host may have to broadcast a chunk's inputs before it sends them.
+        wanted = min(wanted, MOST_TRAJECTORIES, _MOST_NUMBERS // inputs * 16, host_memory() // 32 // inputs)
+        each = np.dtype(layout.dtype).itemsize * varying_numbers + 8 * layout.noise + self.output_bytes(saves)
+        paused = kernel.code.paused_bytes(kernel.lanes)
+        while True:
+            # Half, to leave room for the stiff method's own memory.
+            room = launcher.free_memory() // (2 * under_way)
+            fits = max(room // (each + paused), (room - paused * kernel.workers()) // each)
+            if fits >= wanted or not launcher.pool.clear():
+                return max(1, min(wanted, fits))
 
-    def outputs(self, count: int, saves: int) -> tuple[Array, Array]:
-        """Empty `values` and `counts`, a column for each trajectory."""
-        layout = self.layout
-        return np.empty((layout.value_rows(saves), count), layout.dtype), np.empty(
-            (layout.count_rows, count), np.int32
-        )
-
-    def piece(self, chunk: Chunk, device: Device, heartbeat: Heartbeat) -> Piece:
-        """Solve a chunk, in parts if the device cannot hold it."""
-        values, counts = self.outputs(chunk.count, chunk.saves)
-        varying = sum(len(c) for c in chunk.columns if c is not None and c.shape[1] > 1)
-        size = self.fitting(kernel_for(self.model, self.spec, device), chunk.saves, varying, None)
+    def piece(self, chunk: Chunk, device: Device, heartbeat: Heartbeat, under_way: int = 1) -> Piece:
+        """Solve a chunk into arrays of its own, in parts if the device cannot hold it."""
+        outputs, failures = Outputs.empty(self.layout, chunk.count, chunk.saves), Failures()
+        size = self.fitting(device, chunk.saves, chunk.varying_numbers, chunk.count, under_way)
 
         def beat(done: int) -> None:
             heartbeat(start + done)
 
         for start in range(0, chunk.count, size):
-            stop = min(start + size, chunk.count)
             beat(0)
-            self.solve(chunk.part(start, stop), device, values[:, start:stop], counts[:, start:stop], beat)
+            failures += self.solve(
+                chunk.part(start, min(start + size, chunk.count)), device, outputs, start, beat
+            )
         heartbeat(chunk.count)
-        result: Any = values, counts
-        if self.moments:
-            result = reduce_to_blocks(self.layout, chunk.saves, chunk.samples, values, counts)
-        return Piece(chunk.start, chunk.start + chunk.count, result, Failures.of(counts))
+        result = (
+            reduce_to_blocks(self.layout, chunk.saves, chunk.samples, outputs.values, outputs.count(0))
+            if self.moments
+            else (outputs.values, outputs.unpacked_counts())
+        )
+        return Piece(chunk.start, chunk.start + chunk.count, result, failures)
 
-    def solve(self, chunk: Chunk, device: Device, values: Array, counts: Array, heartbeat: Heartbeat) -> None:
-        """Fill `values` and `counts`. Trajectories that leave as stiff are solved again from their start."""
+    def solve(
+        self, chunk: Chunk, device: Device, outputs: Outputs, start: int, heartbeat: Heartbeat
+    ) -> Failures:
+        """Fill the columns of `outputs` from `start` on, on the host or on the device.
+
+        Trajectories that leave as stiff are solved again from their start.
+        """
         launch = Launch(kernel_for(self.model, self.spec, device), chunk, self.controls, self.threads)
-        launch.run_on_host(self.tables, values, counts, heartbeat)
-        if not self.controls.switch_if_stiff or counts[0].min() != STIFF:
-            return
-        stiff = np.flatnonzero(counts[0] == STIFF)
-        again = self.outputs(len(stiff), chunk.saves)
-        self.for_stiff(device).solve(chunk.select(stiff), device, *again, lambda _: heartbeat(0))
-        values[:, stiff], counts[:, stiff] = again
-        counts[COUNT_ROWS.index("stiff"), stiff] = 1
+        ending = launch.run(self.tables, outputs, start, heartbeat)
+        if not ending.left_as_stiff:
+            return ending.failures
+        stop, row = start + chunk.count, COUNT_ROWS.index("stiff")
+        stiff, failures = anywhere.indices_between(outputs.counts[0, start:stop], STIFF, STIFF), Failures()
+        task = self.for_stiff(device)
+        size = task.fitting(device, chunk.saves, chunk.varying_numbers, len(stiff))
+        for first in range(0, len(stiff), size):
+            some = stiff[first : first + size]
+            again = Outputs.empty(self.layout, len(some), chunk.saves, outputs.gpu)
+            failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
+            outputs.put((start, stop), some, again)
+        anywhere.put_columns(outputs.counts[row : row + 1, start:stop], stiff, 1)
+        return ending.failures + Failures(failures.by_status, failures.by_status.total())
 
     def for_stiff(self, device: Device) -> "Task":
         """The same with the stiff method; or, if the model is too large for that, with no way out."""

@@ -1,14 +1,19 @@
 """The spans and save times of a batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from kerngen.ensemble.inputs import Array, Input, numbers
+from kerngen.ensemble.inputs import Array, Input, flat_range, numbers
 from kerngen.ensemble.options import LIMITS, MOST_STEPS
 from kerngen.errors import InputError
+from kerngen.runtime import device_times
+from kerngen.runtime.device_array import DeviceArray
+
+# In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.
+_UNRESOLVED = 4 * LIMITS["float64"][0], 256 * LIMITS["float32"][0]
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,13 @@ def even_points(t0: Array, t1: Array, count: int) -> Array:
     return points
 
 
+def even_columns(t0: Array, t1: Array, count: int) -> Any:
+    """From a chunk's columns of starts and ends, that of its save times: on the GPU if one of those is."""
+    if isinstance(t0, DeviceArray) or isinstance(t1, DeviceArray):
+        return device_times.even_points(t0, t1, count)
+    return even_points(t0[0], t1[0], count).T
+
+
 def read_times(t_span: Any, saveat: Any, dtype: str) -> Times:
     try:
         start, end = t_span
@@ -71,28 +83,31 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
         start, end = float(times.t0.values), float(times.t1.values)
         if start == 0 and abs(end) < MOST_STEPS * (dt or math.inf):
             return
+    sources = [source for source in (times.t0, times.t1, times.saveat) if isinstance(source, Input)]
+    coarse = dtype == "float32" and any(source.values.dtype == np.float32 for source in sources)
+    slack = 4 * LIMITS["float32" if coarse else "float64"][0]
+    if any(isinstance(source.values, DeviceArray) for source in sources):
+        limits = MOST_STEPS * (dt or math.inf), *(_UNRESOLVED if dtype == "float32" else (0, 0)), slack
+        if unsound := _unsound_member(sources, limits):
+            check_times(unsound, dt, dtype)
+        return
     t0, t1 = times.t0.values.astype(np.float64, copy=False), times.t1.values.astype(np.float64, copy=False)
     if np.isinf(t0).any() or np.isinf(t1).any():
         raise InputError("t_span must be finite. To run until an event, give a generous end.")
     length, scale = np.abs(t1 - t0), np.maximum(np.abs(t0), np.abs(t1))
     if dt is not None and (length > MOST_STEPS * dt).any():
         raise InputError(f"dt={dt:g} would take more than {MOST_STEPS:,} steps over the span.")
-    if (
-        dtype == "float32"
-        and ((length < 256 * LIMITS[dtype][0] * scale) & (length > 4 * LIMITS["float64"][0] * scale)).any()
-    ):
+    if dtype == "float32" and ((length > _UNRESOLVED[0] * scale) & (length < _UNRESOLVED[1] * scale)).any():
         raise InputError(
             "t_span is too short for float32 to resolve so far from 0. Shift the time, or use float64."
         )
     if not isinstance(times.saveat, Input):
         return
     saves = times.saveat.values
-    coarse = any(source.values.dtype == np.float32 for source in (times.t0, times.t1, times.saveat))
-    slack = 4 * LIMITS["float32" if coarse and dtype == "float32" else "float64"][0] * scale
     lowest, highest = np.fmin.reduce(saves, axis=-1), np.fmax.reduce(saves, axis=-1)
     for extreme, outside in (
-        (lowest, lowest < np.minimum(t0, t1) - slack),
-        (highest, highest > np.maximum(t0, t1) + slack),
+        (lowest, lowest < np.minimum(t0, t1) - slack * scale),
+        (highest, highest > np.maximum(t0, t1) + slack * scale),
     ):
         if outside.any():
             time, start, end = (np.broadcast_to(x, outside.shape)[outside].flat[0] for x in (extreme, t0, t1))
@@ -103,3 +118,19 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
     )
     if ((falls & (t1 > t0)) | (rises & (t1 < t0))).any():
         raise InputError("saveat must be ordered along the span: rising, or falling on a backward span.")
+
+
+def _unsound_member(sources: list[Input], limits: tuple[float, ...]) -> Times | None:
+    """The GPU finds one, and only its times come to the host, to be explained."""
+    members = np.broadcast_shapes(*(source.batch_shape for source in sources))
+    size = math.prod(members)
+    columns = [flat_range(s.values if s.indexed else s.values[..., None], members, 0, size) for s in sources]
+    saves = columns[2] if len(columns) > 2 else np.empty((0, 1))
+    member = device_times.unsound_member(columns[0], columns[1], saves, size, limits)
+    if member is None:
+        return None
+    t0, t1, *saveat = (
+        replace(source, values=np.asarray(column[:, member % column.shape[1]]))
+        for source, column in zip(sources, columns, strict=True)
+    )
+    return Times(t0, t1, saveat[0] if saveat else None)

@@ -3,22 +3,24 @@
 import queue
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from kerngen.ensemble.batch import Batch
+from kerngen.ensemble.failures import Failures
 from kerngen.ensemble.moments import block_length
+from kerngen.ensemble.outputs import Outputs, Range
 from kerngen.ensemble.progress import ProgressBar
-from kerngen.ensemble.task import Piece, Task
+from kerngen.ensemble.task import MOST_TRAJECTORIES, Piece, Task
 from kerngen.runtime.cpu import usable_cores
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import launcher_for
 
-Range = tuple[int, int]
-
 _POLL_SECONDS = 0.2
 FULL_GPU = 2**18  # Trajectories that keep the largest GPUs busy.
+_GPU_CHUNKS = 8  # Of one GPU's share, so that the first upload and the last download are brief.
+_LARGEST_PIECE_BYTES = 2**30
 _GPU_PIECE_BYTES = 2**28
 _CPU_PIECE_BYTES = 2**26
 _ONE_CORE_PIECE_BYTES = 2**22
@@ -43,6 +45,30 @@ class Workers(ABC):
     def holding(self, size: int) -> int:
         """How many trajectories' inputs and outputs take `size` bytes; at least one."""
         return max(1, size // self._bytes_each)
+
+    def piece_size(self, wanted: int | None) -> int:
+        """The trajectories in a chunk whose outputs have arrays of their own."""
+        return min(wanted or self.usual_size(), self.holding(_LARGEST_PIECE_BYTES), MOST_TRAJECTORIES)
+
+    def ranges(self, size: int) -> Iterator[Range]:
+        return ((start, min(start + size, self.batch.size)) for start in range(0, self.batch.size, size))
+
+    def fill(self, outputs: Outputs, wanted: int | None) -> Failures:
+        """Solve the whole batch into `outputs`."""
+        return self._gather(outputs, self.piece_size(wanted))
+
+    def _gather(self, outputs: Outputs, size: int) -> Failures:
+        failures = Failures()
+
+        def collect(piece: Piece) -> None:
+            nonlocal failures
+            failures += piece.failures
+            if piece.result is not None:
+                part = slice(piece.start, piece.stop)
+                outputs.values[:, part], outputs.counts[:-1, part] = piece.result
+
+        self.run(self.ranges(size), collect)
+        return failures
 
     @abstractmethod
     def usual_size(self) -> int:
@@ -100,18 +126,20 @@ class Workers(ABC):
 
 
 class DeviceWorkers(Workers):
-    """Two host threads for each GPU, so that one transfers while the other computes."""
+    """Several host threads for each GPU, so that one's chunk is computed while the others' are transferred."""
 
     def __init__(self, task: Task, batch: Batch, bar: ProgressBar, devices: list[Device]) -> None:
         super().__init__(task, batch, bar)
         self._devices, self._on_host = devices, launcher_for(devices[0]).shares_memory
-        self._seats = devices if self._on_host else devices * 2
-        share = max(1, -(-batch.size // len(devices)))
-        if not self._on_host:
-            self.least_size = FULL_GPU
-            self._size = min(share, max(FULL_GPU, share // 8), self.holding(_GPU_PIECE_BYTES))
+        self._share = share = max(1, -(-batch.size // len(devices)))
+        if self._on_host:
+            self._under_way, self._size = 1, min(share, self.holding(_CPU_PIECE_BYTES))
         else:
-            self._size = min(share, self.holding(_CPU_PIECE_BYTES))
+            # One core cannot write new memory as fast as a GPU's bus delivers it.
+            self._under_way, self.least_size = max(2, min(4, usable_cores() // len(devices))), FULL_GPU
+            self._size = min(share, max(FULL_GPU, share // _GPU_CHUNKS), self.holding(_GPU_PIECE_BYTES))
+        self._seats = devices * self._under_way
+        self._outputs: Outputs | None = None
         if self._on_host and task.moments:
             cores, small = task.threads or usable_cores(), self.holding(_ONE_CORE_PIECE_BYTES)
             if batch.size >= 8 * cores * max(small, block_length(task.layout, batch.times.saves)):
@@ -120,10 +148,27 @@ class DeviceWorkers(Workers):
         self._abandoned = False
         self._pool: ThreadPoolExecutor | None = None
 
-    def lone_device(self, size: int) -> Device | None:
-        """The device, if chunks of this size leave nothing to overlap."""
-        alone = self.batch.size <= size or (self._on_host and len(self._devices) == 1)
-        return self._devices[0] if alone else None
+    def fill(self, outputs: Outputs, wanted: int | None) -> Failures:
+        """Each chunk goes straight to its columns."""
+        batch, self._outputs = self.batch, outputs
+        # Without transfers, nothing could overlap.
+        alone = len(self._devices) == 1 and (self._on_host or outputs.gpu is not None)
+        if alone:
+            wanted = wanted or batch.size
+        elif not self._on_host:
+            # However large the outputs, the chunks under way must together fill the GPU.
+            wanted = wanted or min(self._share, max(self._size, FULL_GPU // self._under_way))
+        shape = (
+            batch.times.saves,
+            batch.varying_numbers,
+            wanted or self._size,
+            1 if alone else self._under_way,
+        )
+        size = min(self.task.fitting(device, *shape) for device in self._devices)
+        if not alone and size < batch.size:
+            return self._gather(outputs, size)
+        pieces = (self._solve_on(self._devices[0], *span) for span in self.ranges(size))
+        return sum((piece.failures for piece in pieces), Failures())
 
     def usual_size(self) -> int:
         return self._size
@@ -140,17 +185,24 @@ class DeviceWorkers(Workers):
         return self._pool.submit(self._solve, start, stop)
 
     def _solve(self, start: int, stop: int) -> Piece:
-        show = self.bar.part()
+        # A thread keeps its device, since launchers lend a stream to each thread.
+        if not hasattr(_seat, "device"):
+            _seat.device = self._free.get()
+        return self._solve_on(_seat.device, start, stop)
+
+    def _solve_on(self, device: Device, start: int, stop: int) -> Piece:
+        show, chunk = self.bar.part(), self.batch.chunk(start, stop)
 
         def heartbeat(done: int) -> None:
             if self._abandoned:
                 raise Abandoned
             show(done)
 
-        # A thread keeps its device, since launchers make a stream for each thread.
-        if not hasattr(_seat, "device"):
-            _seat.device = self._free.get()
-        return self.task.piece(self.batch.chunk(start, stop), _seat.device, heartbeat)
+        if self._outputs is None:
+            return self.task.piece(chunk, device, heartbeat, self._under_way)
+        failures = self.task.solve(chunk, device, self._outputs, start, heartbeat)
+        show(chunk.count)
+        return Piece(start, stop, None, failures)
 
     def _result(self, future: Future[Piece]) -> Piece:
         return future.result()

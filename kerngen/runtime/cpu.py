@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kerngen import cache
 from kerngen.codegen.context import LIBRARY_FUNCTIONS
@@ -125,11 +125,13 @@ class CpuLauncher(Launcher):
         memory = np.empty(size + _ALIGNMENT, np.uint8)
         return memory[-memory.ctypes.data % _ALIGNMENT :]
 
-    def upload(self, buffer: Any, array: NDArray[Any]) -> None:
-        buffer[: array.nbytes] = array.reshape(-1).view(np.uint8)
+    def upload(
+        self, buffer: Any, array: NDArray[Any], offset: int = 0, dtype: DTypeLike | None = None
+    ) -> None:
+        np.ndarray(array.shape, dtype or array.dtype, buffer, offset)[...] = array
 
-    def download(self, array: NDArray[Any], buffer: Any) -> None:
-        array.reshape(-1).view(np.uint8)[:] = buffer[: array.nbytes]
+    def download(self, array: NDArray[Any], buffer: Any, offset: int = 0) -> None:
+        array[...] = np.ndarray(array.shape, array.dtype, buffer, offset)
 
     def launch(self, kernel: _Kernel, items: int, arguments: Sequence[Any]) -> None:
         pointers = [argument.ctypes.data for argument in arguments]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import TargetError
-from kerngen.runtime.driver import NON_BLOCKING, Driver, PackedArguments, failure
+from kerngen.runtime.driver import NON_BLOCKING, Driver, PackedArguments, bytes_at, failure
 
 
 class CudaDriver(Driver):
@@ -93,6 +93,12 @@ class BindingsDriver(CudaDriver):
 
     def free(self, address: int) -> None:
         _call("cuMemFree", address)
+
+    def allocate_pinned(self, size: int) -> NDArray[np.uint8]:
+        return bytes_at(int(_call("cuMemHostAlloc", size, 0)), size)
+
+    def free_pinned(self, memory: NDArray[np.uint8]) -> None:
+        _call("cuMemFreeHost", memory.ctypes.data)
 
     def create_stream(self) -> int:
         return int(_call("cuStreamCreate", NON_BLOCKING))
@@ -205,6 +211,13 @@ class PyCudaDriver(CudaDriver):
 
     def free(self, address: int) -> None:
         self._allocations.pop(address).free()
+
+    def allocate_pinned(self, size: int) -> NDArray[np.uint8]:
+        memory: NDArray[np.uint8] = self._cuda.pagelocked_empty(size, np.uint8)
+        return memory
+
+    def free_pinned(self, memory: Any) -> None:
+        memory.base.free()
 
     def create_stream(self) -> int:
         stream = self._cuda.Stream(NON_BLOCKING)

@@ -2,17 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kerngen.codegen.source import Argument, Source
+from kerngen.codegen.source import Source
 from kerngen.errors import InputError
 from kerngen.runtime import dlpack
 from kerngen.runtime.driver import Buffer, DriverLauncher, Kernel
+from kerngen.runtime.launcher import Launcher
 
 # The structs of device_copy.cu.
 _MAX_AXES = 16
@@ -28,15 +29,20 @@ _LAUNCH_ITEMS = 2**30  # HIP counts a launch's threads in 32 bits.
 
 
 @functools.cache
-def _copy_kernel(launcher: DriverLauncher) -> Kernel:
-    text = resources.files(__package__).joinpath("device_copy.cu").read_text()
-    arguments = (
-        Argument("copy", "Copy", "value"),
-        Argument("to", "char", "output"),
-        Argument("from", "char", "input"),
-        Argument("list", "long long", "input"),
+def _kernel(launcher: DriverLauncher, file: str, entry: str) -> Kernel:
+    return launcher.compile(
+        Source(entry, resources.files(__package__).joinpath(file).read_text(), (), "float64")
     )
-    return launcher.compile(Source("device_copy", text, arguments, "float64"))
+
+
+def launch_over(count: int, file: str, entry: str, settings: NDArray[Any], *arrays: "DeviceArray") -> None:
+    """Start a kernel of this package with a thread for each item. `settings` has a `first` and an `end`."""
+    launcher, buffers = arrays[0]._launcher, [buffer_of(array) for array in arrays]
+    for first in range(0, count, _LAUNCH_ITEMS):
+        settings["first"], settings["end"] = first, min(first + _LAUNCH_ITEMS, count)
+        launcher.launch(
+            _kernel(launcher, file, entry), min(_LAUNCH_ITEMS, count - first), [settings, *buffers]
+        )
 
 
 class DeviceArray:
@@ -98,12 +104,12 @@ class DeviceArray:
             return DeviceArray(
                 self._launcher, dlpack.View(view.address, wanted, strides, self.dtype, view.owner)
             )
-        return _duplicate(self, wanted)
+        return duplicate(self, wanted)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("An array on the GPU cannot become a NumPy array without a copy.")
-        packed = self if self._view.outline().flags.c_contiguous else _duplicate(self, self.shape)
+        packed = self if self._view.outline().flags.c_contiguous else duplicate(self, self.shape)
         result = np.empty(self.shape, self.dtype)
         self._launcher.download(result, buffer_of(packed))
         return result if dtype is None else result.astype(dtype, copy=False)
@@ -130,7 +136,7 @@ class DeviceArray:
         backward = any(stride < 0 for stride in self._view.strides or ())
         if backward and copy is False:
             raise BufferError("A reversed GPU result cannot be lent without a copy.")
-        lent = _duplicate(self, self.shape) if copy or backward else self
+        lent = duplicate(self, self.shape) if copy or backward else self
         return dlpack.lend(lent._view, here, max_version)
 
     @property
@@ -165,20 +171,25 @@ def _runs(outline: NDArray[Any]) -> list[tuple[int, int]]:
     return runs or [(1, outline.itemsize)]
 
 
-def empty(launcher: DriverLauncher, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+def empty(launcher: Launcher, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
     buffer = launcher.allocate(math.prod(shape) * np.dtype(dtype).itemsize)
     return over(launcher, buffer, shape, dtype)
 
 
-def over(launcher: DriverLauncher, buffer: Buffer, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
-    """The start of a buffer, as an array in C order."""
-    return DeviceArray(launcher, dlpack.View(buffer.address, shape, None, np.dtype(dtype), buffer))
+def over(
+    launcher: Launcher, buffer: Buffer, shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0
+) -> DeviceArray:
+    """A buffer from `offset` bytes on, as an array in C order."""
+    assert isinstance(launcher, DriverLauncher)
+    return DeviceArray(launcher, dlpack.View(buffer.address + offset, shape, None, np.dtype(dtype), buffer))
 
 
-def upload(launcher: DriverLauncher, array: NDArray[Any]) -> DeviceArray:
-    result = empty(launcher, array.shape, array.dtype)
-    launcher.upload(buffer_of(result), np.ascontiguousarray(array))
-    return result
+def upload(launcher: Launcher, array: NDArray[Any]) -> DeviceArray:
+    return over(launcher, launcher.to_device(array), array.shape, array.dtype)
+
+
+def launcher_of(array: DeviceArray) -> DriverLauncher:
+    return array._launcher
 
 
 def borrow(launcher: DriverLauncher, value: Any) -> DeviceArray:
@@ -203,8 +214,9 @@ def rearranged(array: DeviceArray, arrange: Callable[[NDArray[Any]], NDArray[Any
     return DeviceArray(array._launcher, view)
 
 
-def _duplicate(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
-    result = empty(array._launcher, shape, array.dtype)
+def duplicate(array: DeviceArray, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> DeviceArray:
+    """A complete copy in C order, in this shape."""
+    result = empty(array._launcher, shape, dtype or array.dtype)
     copy(result, array)
     array._launcher.wait()
     return result
@@ -246,43 +258,6 @@ def _take_last(array: DeviceArray, indices: NDArray[Any]) -> DeviceArray:
     return taken.reshape((*array.shape[:-1], *indices.shape))
 
 
-def stack_last(arrays: Sequence[Any]) -> Any:
-    """``np.stack(arrays, axis=-1)``, where the arrays are."""
-    first = arrays[0]
-    if not isinstance(first, DeviceArray):
-        return np.stack(arrays, axis=-1)
-    stacked = empty(first._launcher, (*first.shape, len(arrays)), first.dtype)
-    for index, array in enumerate(arrays):
-        copy(stacked[..., index], array)
-    first._launcher.wait()
-    return stacked
-
-
-def take_rows(array: Any, order: NDArray[Any]) -> Any:
-    """Each matrix on the last two axes of `array`, with its rows in the `order` of its own, where it is."""
-    if not isinstance(array, DeviceArray):
-        return np.take_along_axis(array, order[..., None], axis=-2)
-    *batch, rows, columns = array.shape
-    firsts = rows * np.arange(math.prod(batch), dtype=np.int64).reshape(*batch, 1)
-    taken = empty(array._launcher, (order.size, columns), array.dtype)
-    take(taken, array, upload(array._launcher, firsts + order))
-    array._launcher.wait()
-    return taken.reshape(array.shape)
-
-
-def blanked(matrix: Any, rows: int, columns: NDArray[Any]) -> Any:
-    """A copy of `matrix`, where it is, with NaN in these columns of its first `rows` rows."""
-    if not isinstance(matrix, DeviceArray):
-        result = matrix.copy()
-        result[:rows, columns] = np.nan
-        return result
-    result, launcher = _duplicate(matrix, matrix.shape), matrix._launcher
-    blanks = upload(launcher, np.full((len(columns), rows), np.nan, matrix.dtype))
-    put(result[:rows].transpose(), blanks, upload(launcher, columns))
-    launcher.wait()
-    return result
-
-
 def _transfer(
     to: DeviceArray,
     source: DeviceArray,
@@ -306,8 +281,6 @@ def _transfer(
             dlpack.ELEMENTS.index(array.dtype),
             name == listed,
         )
-    launcher = to._launcher
-    buffers = [buffer_of(array) for array in (to, source, source if rows is None else rows)]
-    for first in range(0, count, _LAUNCH_ITEMS):
-        settings["first"], settings["end"] = first, min(first + _LAUNCH_ITEMS, count)
-        launcher.launch(_copy_kernel(launcher), min(_LAUNCH_ITEMS, count - first), [settings, *buffers])
+    launch_over(
+        count, "device_copy.cu", "device_copy", settings, to, source, source if rows is None else rows
+    )

@@ -1,12 +1,12 @@
 """What the CUDA and HIP launchers share: device memory by address, and a stream for each thread."""
 
 import contextlib
-import threading
+import ctypes
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
-from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.launcher import Device
+from kerngen.runtime.staging import StagedLauncher, Stream
 
 NON_BLOCKING = 1  # The flag, in both vendors' interfaces, of a stream that ignores the default stream.
 _MEMORY_SHARE = 0.8
@@ -68,6 +69,12 @@ class Driver(ABC):
     def free(self, address: int) -> None: ...
 
     @abstractmethod
+    def allocate_pinned(self, size: int) -> NDArray[np.uint8]: ...
+
+    @abstractmethod
+    def free_pinned(self, memory: NDArray[np.uint8]) -> None: ...
+
+    @abstractmethod
     def create_stream(self) -> int: ...
 
     @abstractmethod
@@ -112,10 +119,9 @@ class Kernel:
     reserved_bytes: int = 0  # What the driver sets aside, at the first launch, for the threads' own memory.
 
 
-@dataclass(eq=False)
-class _Stream:
-    handle: int
-    in_use: list[Any] = field(default_factory=list)  # What unfinished launches need kept alive.
+def bytes_at(address: int, size: int) -> NDArray[np.uint8]:
+    """Host memory that a driver owns."""
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
 def pack(arguments: Sequence[Any]) -> PackedArguments:
@@ -128,15 +134,14 @@ def pack(arguments: Sequence[Any]) -> PackedArguments:
     return PackedArguments(np.frombuffer(data, np.uint8), tuple(offsets))
 
 
-class DriverLauncher(Launcher):
-    """Runs kernels through a `Driver`. One thread's copies overlap another's launches."""
+class DriverLauncher(StagedLauncher):
+    """Runs kernels through a `Driver`."""
 
     private_limit: int  # The most memory, in bytes, that the vendor gives one thread.
 
     def __init__(self, device: Device, driver: Driver) -> None:
         super().__init__(device)
         self._driver = driver
-        self._thread = threading.local()
         self._reserve_needed = self._reserve_made = 0
 
     @abstractmethod
@@ -163,23 +168,24 @@ class DriverLauncher(Launcher):
 
         weakref.finalize(holder, finish)
 
-    @property
-    def _stream(self) -> _Stream:
-        stream: _Stream | None = getattr(self._thread, "stream", None)
-        if stream is None:
-            with self._driver.current():
-                stream = self._thread.stream = _Stream(self._driver.create_stream())
-            self._release_with(stream, self._close_stream, (stream.handle, stream.in_use))
-        return stream
+    def _open_stream(self, staging_bytes: int) -> Stream:
+        driver = self._driver
+        with driver.current():
+            stream = Stream(staging=driver.allocate_pinned(staging_bytes), handle=driver.create_stream())
 
-    def _close_stream(self, stream: tuple[int, list[Any]]) -> None:
-        self._driver.synchronize(stream[0])
-        self._driver.destroy_stream(stream[0])
+        def close(parts: tuple[int, NDArray[np.uint8], list[Any]]) -> None:
+            driver.synchronize(parts[0])
+            parts[2].clear()
+            driver.destroy_stream(parts[0])
+            driver.free_pinned(parts[1])
+
+        self._release_with(stream, close, (stream.handle, stream.staging, stream.in_use))
+        return stream
 
     @property
     def stream(self) -> int:
         """The handle of this thread's stream, for another library to order its work against."""
-        return self._stream.handle
+        return int(self._stream.handle)
 
     def current(self) -> AbstractContextManager[None]:
         """Make the device current, for another library that insists on that."""
@@ -201,23 +207,27 @@ class DriverLauncher(Launcher):
         self._reserve_needed = max(self._reserve_needed, kernel.reserved_bytes)
         return kernel
 
+    def resident_threads(self, kernel: Kernel) -> int:
+        return kernel.resident_threads
+
     def allocate(self, size: int) -> Buffer:
-        with self._driver.current():
-            buffer = Buffer(self._driver.allocate(max(size, 1)), size)
+        try:
+            with self._driver.current():
+                buffer = Buffer(self._driver.allocate(max(size, 1)), size)
+        except TargetError:
+            if self.pool.clear():
+                return self.allocate(size)
+            raise
         self._release_with(buffer, self._driver.free, buffer.address)
         return buffer
 
-    def upload(self, buffer: Buffer, array: NDArray[Any]) -> None:
-        if array.nbytes:
-            with self._driver.current():
-                self._driver.upload(buffer.address, _bytes_of(array), self.stream)
-            self.wait()
+    def _start_upload(self, stream: Stream, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
+        with self._driver.current():
+            self._driver.upload(buffer.address + offset, data, stream.handle)
 
-    def download(self, array: NDArray[Any], buffer: Buffer) -> None:
-        if array.nbytes:
-            with self._driver.current():
-                self._driver.download(_bytes_of(array), buffer.address, self.stream)
-        self.wait()
+    def _start_download(self, stream: Stream, data: NDArray[np.uint8], buffer: Buffer, offset: int) -> None:
+        with self._driver.current():
+            self._driver.download(data, buffer.address + offset, stream.handle)
 
     def launch(self, kernel: Kernel, items: int, arguments: Sequence[Any]) -> None:
         if items == 0:
@@ -228,16 +238,6 @@ class DriverLauncher(Launcher):
             self._driver.launch(kernel.function, blocks, kernel.block_size, pack(arguments), stream.handle)
         self._reserve_made = max(self._reserve_made, kernel.reserved_bytes)
 
-    def wait(self) -> None:
-        stream = self._stream
-        try:
-            with self._driver.current():
-                self._driver.synchronize(stream.handle)
-        finally:
-            stream.in_use.clear()
-
-
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
-    if not array.flags.c_contiguous:
-        raise ValueError("Only a C-contiguous array can be copied to or from a device.")
-    return array.reshape(-1).view(np.uint8)
+    def _synchronize(self, stream: Stream) -> None:
+        with self._driver.current():
+            self._driver.synchronize(stream.handle)

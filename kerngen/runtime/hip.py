@@ -11,11 +11,20 @@ from numpy.typing import NDArray
 
 from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
-from kerngen.runtime.driver import NON_BLOCKING, Driver, DriverLauncher, PackedArguments, failure
+from kerngen.runtime.driver import (
+    NON_BLOCKING,
+    Driver,
+    DriverLauncher,
+    Kernel,
+    PackedArguments,
+    bytes_at,
+    failure,
+)
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.rocm import call, hiprtc, query, runtime
 
 _NAME_BYTES = 256
+_MULTIPROCESSOR_COUNT = 63  # A hipDeviceAttribute_t, whose numbers have held since ROCm 5.
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # HIP_LAUNCH_PARAM_*
 
 
@@ -53,6 +62,12 @@ class _HipDriver(Driver):
 
     def free(self, address: int) -> None:
         call("hipFree", c_void_p(address))
+
+    def allocate_pinned(self, size: int) -> NDArray[np.uint8]:
+        return bytes_at(query("hipHostMalloc", c_void_p, c_size_t(size), 0), size)
+
+    def free_pinned(self, memory: NDArray[np.uint8]) -> None:
+        call("hipHostFree", memory.ctypes)
 
     def create_stream(self) -> int:
         return query("hipStreamCreateWithFlags", c_void_p, NON_BLOCKING)
@@ -109,3 +124,11 @@ class HipLauncher(DriverLauncher):
 
     def _build(self, source: Source) -> bytes:
         return hiprtc().build(source.text, self._architecture, query("hipRuntimeGetVersion", c_int))
+
+    def _fit(self, kernel: Kernel) -> None:
+        occupancy = "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor"
+        blocks = query(occupancy, c_int, c_void_p(kernel.function), kernel.block_size, c_size_t(0))
+        processors = query("hipDeviceGetAttribute", c_int, _MULTIPROCESSOR_COUNT, self.device.index)
+        # Releases disagree on whether an RDNA processor is one compute unit or two. Too many threads cost little.
+        spare = 1 if self._architecture.startswith("gfx9") else 2
+        kernel.resident_threads = spare * processors * max(blocks, 1) * kernel.block_size

@@ -5,10 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kerngen.codegen.source import Lanes, Source
+from kerngen.runtime.pool import BufferPool
+
+# Between solves, a device's buffers are kept up to this share of its memory, and this many bytes.
+_KEPT_SHARE, _MOST_KEPT_BYTES = 1 / 32, 2**29
+# A small card does about 4.5e10 float64 operations in a second, and its display allows a launch two seconds.
+_FLOAT64_SLOWDOWN = 8
+_FEWEST_THREADS, _PRIVATE_BYTES = 2**12, 2**30
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,11 @@ class Device:
     memory: int  # In bytes.
 
 
+def threads_within(threads: int, source: Source) -> int:
+    """For a device that does not say how many threads it holds: fewer of a large kernel, to keep launches brief."""
+    return min(threads, max(_FEWEST_THREADS, _PRIVATE_BYTES // max(source.private_bytes, 1)))
+
+
 class Launcher(ABC):
     """Runs kernels on one device. Any thread may call it; each thread's calls take effect in order.
 
@@ -32,12 +43,13 @@ class Launcher(ABC):
 
     # Whether `launch` takes NumPy arrays as buffers, so that nothing need be copied.
     shares_memory = False
-    # How long a launch may take, and a cautious guess at the arithmetic done in a second.
+    # How long a launch may take, and the float32 arithmetic that the slowest such device does in a second.
     launch_seconds = 0.1
-    operations_per_second = 1e12
+    operations_per_second = 1e11
 
     def __init__(self, device: Device) -> None:
         self.device = device
+        self.pool = BufferPool(min(int(device.memory * _KEPT_SHARE), _MOST_KEPT_BYTES))
 
     @classmethod
     @abstractmethod
@@ -55,9 +67,20 @@ class Launcher(ABC):
         """How many work-items keep the device busy with a SIMD kernel."""
         return 1
 
+    def resident_threads(self, kernel: Any) -> int:
+        """How many keep it busy with this scalar kernel."""
+        return self.workers()
+
+    def least_speeds(self, dtype: str) -> tuple[float, float]:
+        """Operations in a second that can be counted on before any is timed: in all, and of one work-item."""
+        if not self.device.gpu:
+            return self.operations_per_second, 1e9
+        slowdown = _FLOAT64_SLOWDOWN if dtype == "float64" else 1
+        return self.operations_per_second / slowdown, 1e8 / slowdown
+
     @abstractmethod
     def free_memory(self) -> int:
-        """The bytes that one chunk's buffers may take together."""
+        """The bytes that the buffers of the chunks under way may take together."""
 
     @abstractmethod
     def compile(self, source: Source) -> Any:
@@ -68,20 +91,26 @@ class Launcher(ABC):
         """A buffer of `size` bytes, at least 1, with undefined contents."""
 
     @abstractmethod
-    def upload(self, buffer: Any, array: NDArray[Any]) -> None:
-        """Copy a C-contiguous array to the start of `buffer`. The array may be reused on return."""
+    def upload(
+        self, buffer: Any, array: NDArray[Any], offset: int = 0, dtype: DTypeLike | None = None
+    ) -> None:
+        """Start to copy an array of any strides, in C order and as `dtype`, to `offset` bytes into `buffer`.
+
+        The array may be reused on return.
+        """
 
     def to_device(self, array: NDArray[Any]) -> Any:
-        """A buffer with the array's values: where memory is shared, the array itself."""
+        """A buffer with the array's values, for any thread: where memory is shared, the array itself."""
         if self.shares_memory:
             return array
         buffer = self.allocate(array.nbytes)
-        self.upload(buffer, np.ascontiguousarray(array))
+        self.upload(buffer, array)
+        self.wait()
         return buffer
 
     @abstractmethod
-    def download(self, array: NDArray[Any], buffer: Any) -> None:
-        """Fill a C-contiguous array from the start of `buffer`. It is complete on return."""
+    def download(self, array: NDArray[Any], buffer: Any, offset: int = 0) -> None:
+        """Fill an array of any strides, in C order, from `offset` bytes into `buffer`. It waits, too."""
 
     @abstractmethod
     def launch(self, kernel: Any, items: int, arguments: Sequence[Any]) -> None:
@@ -89,4 +118,4 @@ class Launcher(ABC):
 
     @abstractmethod
     def wait(self) -> None:
-        """Return when this thread's launches have ended."""
+        """Return when this thread's launches and uploads have ended."""

@@ -1,19 +1,22 @@
 """The launcher for Apple GPUs, through PyObjC. Metal keeps its own disk cache of compiled kernels."""
 
+import functools
 import sys
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
-from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.launcher import Device, Launcher, threads_within
 
 _BUFFER_SLOTS = 31
 _GROUP_SIZE = 64
+_RESIDENT_THREADS = 2**18  # About what the largest Apple GPU holds. Metal does not tell.
 _MEMORY_REMEDY = "Pass a smaller chunk, or save fewer values."
 _SIZE_REMEDY = "Use an explicit method, or pass target='cpu'."
 # By MTLCommandBufferError. The watchdog reports a timeout, or on Apple silicon an internal error.
@@ -21,6 +24,7 @@ _WATCHDOG_REMEDY = "macOS may have ended it to keep the display responsive: pass
 _REMEDIES = {1: _WATCHDOG_REMEDY, 2: _WATCHDOG_REMEDY, 8: _MEMORY_REMEDY, 12: _SIZE_REMEDY}
 
 
+@functools.cache
 def _modules() -> tuple[Any, Any]:
     try:
         import Metal
@@ -29,6 +33,11 @@ def _modules() -> tuple[Any, Any]:
         remedy = "install kerngen's 'metal' extra, or pip install pyobjc-framework-Metal"
         message = f"needs PyObjC: {remedy}." if sys.platform == "darwin" else "runs only on macOS."
         raise TargetError(f"The metal target {message}") from error
+    # Before 13.1 PyObjC does not know that the caller owns what these return, and so never frees it.
+    owned = {"required": True, "retval": {"type": b"@", "already_retained": True}}
+    sizes = {"arguments": {2: {"type": b"Q"}, 3: {"type": b"Q"}}}
+    objc.registerMetaDataForSelector(b"NSObject", b"newBufferWithLength:options:", owned | sizes)
+    objc.registerMetaDataForSelector(b"NSObject", b"newCommandQueue", owned)
     return Metal, objc
 
 
@@ -40,12 +49,17 @@ def _describe(error: Any) -> str:
     return str(error.localizedDescription()) if error is not None else "no reason was given"
 
 
+@dataclass(frozen=True)
+class _Kernel:
+    pipeline: Any
+    resident_threads: int
+
+
 class MetalLauncher(Launcher):
     """Keeps buffers in memory that the host shares, and checks how each command buffer ended."""
 
     # The watchdog has been seen to end command buffers well within a second.
     launch_seconds = 0.03
-    operations_per_second = 2e11
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
@@ -78,7 +92,7 @@ class MetalLauncher(Launcher):
             options.setFastMathEnabled_(False)
         return options
 
-    def compile(self, source: Source) -> Any:
+    def compile(self, source: Source) -> _Kernel:
         if len(source.arguments) > _BUFFER_SLOTS:
             raise TargetError(
                 f"The kernel takes {len(source.arguments)} buffers, and Metal allows {_BUFFER_SLOTS}. "
@@ -96,39 +110,45 @@ class MetalLauncher(Launcher):
             pipeline, error = self._device.newComputePipelineStateWithFunction_error_(function, None)
             if pipeline is None:
                 raise TargetError(f"newComputePipelineState failed: {_describe(error)}. {_SIZE_REMEDY}")
-        return pipeline
+        return _Kernel(pipeline, threads_within(_RESIDENT_THREADS, source))
+
+    def resident_threads(self, kernel: _Kernel) -> int:
+        return kernel.resident_threads
 
     def allocate(self, size: int) -> Any:
         buffer = self._device.newBufferWithLength_options_(
             max(int(size), 1), self._metal.MTLResourceStorageModeShared
         )
+        if buffer is None and self.pool.clear():
+            return self.allocate(size)
         if buffer is None:
             raise TargetError(f"newBufferWithLength failed: no memory for {size:,} bytes. {_MEMORY_REMEDY}")
         return buffer
 
-    def _view(self, buffer: Any, like: NDArray[Any]) -> NDArray[Any]:
-        """The start of a buffer as an array, once this thread's launches have done with it."""
+    def _view(self, buffer: Any, offset: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """Part of a buffer as an array, once this thread's launches have done with it."""
         self.wait()
-        memory = buffer.contents().as_buffer(buffer.length())
-        return np.frombuffer(memory, like.dtype, like.size).reshape(like.shape)
+        return np.ndarray(shape, dtype, buffer.contents().as_buffer(buffer.length()), offset)
 
-    def upload(self, buffer: Any, array: NDArray[Any]) -> None:
-        self._view(buffer, array)[...] = array
+    def upload(
+        self, buffer: Any, array: NDArray[Any], offset: int = 0, dtype: DTypeLike | None = None
+    ) -> None:
+        self._view(buffer, offset, array.shape, dtype or array.dtype)[...] = array
 
-    def download(self, array: NDArray[Any], buffer: Any) -> None:
-        array[...] = self._view(buffer, array)
+    def download(self, array: NDArray[Any], buffer: Any, offset: int = 0) -> None:
+        array[...] = self._view(buffer, offset, array.shape, array.dtype)
 
-    def launch(self, kernel: Any, items: int, arguments: Sequence[Any]) -> None:
+    def launch(self, kernel: _Kernel, items: int, arguments: Sequence[Any]) -> None:
         if items == 0:
             return
         if not hasattr(self._thread, "queue"):
             self._thread.queue, self._thread.launches = self._device.newCommandQueue(), []
-        size = min(_GROUP_SIZE, kernel.maxTotalThreadsPerThreadgroup())
+        size = min(_GROUP_SIZE, kernel.pipeline.maxTotalThreadsPerThreadgroup())
         # Without a pool, a Python thread never releases its command buffers, nor the buffers that they hold.
         with self._objc.autorelease_pool():
             commands = self._thread.queue.commandBuffer()
             encoder = commands.computeCommandEncoder()
-            encoder.setComputePipelineState_(kernel)
+            encoder.setComputePipelineState_(kernel.pipeline)
             for index, value in enumerate(arguments):
                 if isinstance(value, np.ndarray):
                     encoder.setBytes_length_atIndex_(value.tobytes(), value.nbytes, index)

@@ -17,11 +17,14 @@ from numpy.typing import NDArray
 from kerngen.cache import cached
 from kerngen.codegen.source import Lanes, Source
 from kerngen.errors import TargetError
-from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.launcher import Device, threads_within
+from kerngen.runtime.staging import StagedLauncher, Stream
 
 _POCL = "Portable Computing Language"
 _VECTOR_BYTES = 64
 _GROUP_SIZE = 64
+# OpenCL does not tell how many work-items a GPU's compute unit holds. NVIDIA's and AMD's hold about this many.
+_UNIT_THREADS = 2048
 # A CPU runtime keeps a whole work-group's private memory on one thread's stack, and crashes if it overflows.
 _CPU_GROUP_BYTES = 256 * 1024
 _MEMORY_REMEDY = "Pass a smaller chunk, or save fewer values."
@@ -97,10 +100,11 @@ def _thread_stack_bytes() -> int:
 class _Kernel:
     handle: Any
     group_size: int
+    resident_threads: int
     lock: threading.Lock  # Arguments are set on the kernel object, which threads share.
 
 
-class OpenCLLauncher(Launcher):
+class OpenCLLauncher(StagedLauncher):
     """Runs kernels through PyOpenCL, with a queue for each thread."""
 
     def __init__(self, device: Device) -> None:
@@ -108,12 +112,11 @@ class OpenCLLauncher(Launcher):
         self._cl = _pyopencl()
         self._device = _usable_devices()[device.index]
         self._on_cpu = _is_cpu(self._device)
-        self._thread = threading.local()
         self._building = threading.Lock()
         with _reporting():
             self._context = self._cl.Context([self._device])
-        # Integrated GPUs are far slower than the cards that the default is meant for.
-        self.operations_per_second = 1e9 * self.workers() if self._on_cpu else 1e11
+        if self._on_cpu:
+            self.operations_per_second = 1e9 * self.workers()
 
     @classmethod
     def devices(cls) -> list[Device]:
@@ -165,7 +168,11 @@ class OpenCLLauncher(Launcher):
         size = 1 if source.lanes.count > 1 else min(_GROUP_SIZE, largest)
         while self._on_cpu and size > 1 and size * source.private_bytes > _CPU_GROUP_BYTES:
             size //= 2
-        return _Kernel(handle, size, threading.Lock())
+        threads = self.workers() * (size if self._on_cpu else _UNIT_THREADS)
+        return _Kernel(handle, size, threads_within(threads, source), threading.Lock())
+
+    def resident_threads(self, kernel: _Kernel) -> int:
+        return kernel.resident_threads
 
     def _program(self, text: str) -> Any:
         cl, device = self._cl, self._device
@@ -190,44 +197,44 @@ class OpenCLLauncher(Launcher):
             # A driver may change its format without changing its version.
             return build(text)
 
-    @property
-    def _queue(self) -> Any:
-        if not hasattr(self._thread, "queue"):
-            self._thread.queue, self._thread.launches = self._cl.CommandQueue(self._context), []
-        return self._thread.queue
-
     def allocate(self, size: int) -> Any:
         with _reporting():
             return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, max(size, 1))
 
-    def upload(self, buffer: Any, array: NDArray[Any]) -> None:
-        if array.nbytes:
-            with _reporting():
-                self._cl.enqueue_copy(self._queue, buffer, array, is_blocking=True)
+    def _open_stream(self, staging_bytes: int) -> Stream:
+        cl = self._cl
+        with _reporting():
+            queue = cl.CommandQueue(self._context)
+            # The vendors pin what such a buffer is mapped to. The array keeps the mapping, and so the buffer.
+            pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, staging_bytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            return Stream(queue, cl.enqueue_map_buffer(queue, pinned, access, 0, staging_bytes, np.uint8)[0])
 
-    def download(self, array: NDArray[Any], buffer: Any) -> None:
-        self.wait()
-        if array.nbytes:
-            with _reporting():
-                self._cl.enqueue_copy(self._queue, array, buffer, is_blocking=True)
+    def _start_upload(self, stream: Stream, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        with _reporting():
+            copy = self._cl.enqueue_copy(stream.handle, buffer, data, dst_offset=offset, is_blocking=False)
+        stream.in_use.append(copy)
+
+    def _start_download(self, stream: Stream, data: NDArray[np.uint8], buffer: Any, offset: int) -> None:
+        with _reporting():
+            copy = self._cl.enqueue_copy(stream.handle, data, buffer, src_offset=offset, is_blocking=False)
+            stream.in_use.append(copy)
+            stream.handle.flush()
 
     def launch(self, kernel: _Kernel, items: int, arguments: Sequence[Any]) -> None:
         if items == 0:
             return
-        total = -(-items // kernel.group_size) * kernel.group_size
+        stream, total = self._stream, -(-items // kernel.group_size) * kernel.group_size
         with _reporting(), kernel.lock:
             for index, value in enumerate(arguments):
                 kernel.handle.set_arg(index, value.tobytes() if isinstance(value, np.ndarray) else value)
-            event = self._cl.enqueue_nd_range_kernel(
-                self._queue, kernel.handle, (total,), (kernel.group_size,)
+            stream.in_use.append(
+                self._cl.enqueue_nd_range_kernel(stream.handle, kernel.handle, (total,), (kernel.group_size,))
             )
-            self._thread.launches.append(event)
-            self._queue.flush()
+            stream.handle.flush()
 
-    def wait(self) -> None:
-        launches = getattr(self._thread, "launches", [])
-        if launches:
-            self._thread.launches = []
-            # Unlike clFinish, this reports a kernel that ended abnormally.
+    def _synchronize(self, stream: Stream) -> None:
+        # Unlike clFinish, this reports a kernel that ended abnormally.
+        if events := [item for item in stream.in_use if isinstance(item, self._cl.Event)]:
             with _reporting():
-                self._cl.wait_for_events(launches)
+                self._cl.wait_for_events(events)
