@@ -42,3 +42,8 @@ def test_an_installed_copy_runs(source, tmp_path):
     ]
     header, row = (line.split(",") for line in subprocess.check_output(command, **options).splitlines())
     assert float(row[header.index("x")]) == pytest.approx(-6.450579147318907, rel=1e-5)
+    if source == "wheel":
+        # These shadow the real ones, in the processes that the check starts too.
+        for name in ("pytest", "scipy", "hypothesis", "pandas", "tests", "benchmarks"):
+            (tmp_path / "site" / f"{name}.py").write_text("raise ImportError('not a core dependency')")
+        assert "PASSED" in subprocess.check_output([command[0], "check", "--target", "cpu"], **options)

@@ -3,6 +3,7 @@
 import click
 
 from kerngen.cli.build import build
+from kerngen.cli.check import check
 from kerngen.cli.devices import devices
 from kerngen.cli.reporting import ReportingGroup
 from kerngen.cli.run import run
@@ -20,9 +21,11 @@ def main() -> None:
       kerngen run model.xml --t-span 0 24 --params patients.xlsx --plot out.png
       kerngen build model.py --target cuda -o generated/cuda
       kerngen devices
+      kerngen check --target cuda
     """
 
 
 main.add_command(build)
 main.add_command(run)
 main.add_command(devices)
+main.add_command(check)

@@ -1,0 +1,1 @@
+"""Tests devices against known answers, for ``kerngen check``."""
