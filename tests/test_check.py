@@ -63,7 +63,7 @@ def untimed(device):
 
 
 def outcomes(report):
-    return re.findall(r"^  (ok|FAULT) +(.+?) +(?:float32|$)", report, re.MULTILINE)
+    return re.findall(r"^  (ok|FAULT) +([a-z ]+?)(?: +float32|$)", report, re.MULTILINE)
 
 
 def cpu():
@@ -92,7 +92,7 @@ class Spoiled:
         self._result, self._spoil = result, spoil
 
     def _wrap(self, value):
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray | np.generic):
             return Spoiled(value, self._spoil)
         value = value.astype(float)
         return np.where(np.isfinite(value), self._spoil(value), value)
@@ -172,7 +172,7 @@ def test_a_miscompiled_kernel_is_a_fault(new, shown, check, tmp_path, monkeypatc
     monkeypatch.setenv("KERNGEN_CXX", shlex.join(compiler))
     monkeypatch.setenv("KERNGEN_CACHE_DIR", str(tmp_path))
     report = check("--target cpu", 1, explicit_fixed)
-    assert re.search(rf"FAULT +explicit fixed +float64.*\n +\S+ .*{shown}", report)
+    assert re.search(rf"FAULT +explicit fixed +float32.*\n +\S+ .*{shown}", report)
     assert "FAILED: " in report and "on cpu 0" in report
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 def philox(counter: list[Any], key: int) -> NDArray[np.uint64]:
     """Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with the four words on a new last axis."""
-    a, b, c, d = (word.astype(np.uint64) for word in np.broadcast_arrays(*map(np.atleast_1d, counter)))
+    words: Any = np.array(np.broadcast_arrays(*map(np.atleast_1d, counter)), np.uint64)
+    a, b, c, d = words
     high, low = divmod(key, 2**32)
     for _ in range(10):
         first, second = a * 0xD2511F53, c * 0xCD9E8D57

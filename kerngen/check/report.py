@@ -15,7 +15,7 @@ _MOST_LINES, _MOST_COLUMNS = 12, 400
 
 def anonymous(text: str) -> str:
     """Text that others wrote, without the home folder or the user's name."""
-    private = {}
+    private: dict[str, str] = {}
     with contextlib.suppress(RuntimeError):
         if (home := Path.home()).name:
             private |= {str(home): "~", str(home.resolve()): "~", home.name: "<user>"}
@@ -61,6 +61,7 @@ class Report:
     def answers(self, name: str, dtype: str, answers: Sequence[Answer]) -> None:
         """The one that comes nearest to its limit stands for all."""
         worst = max(answers, key=lambda answer: answer.severity)
+        self._last_fault = ""
         self._outcome(worst.ok, name, dtype, f"error {worst.error:<8.2g} limit {worst.limit:.2g}")
         self.quote("\n".join(answer.worst for answer in answers if not answer.ok), 9)
 
