@@ -1,8 +1,10 @@
-"""`make gpu-check`: the Lorenz benchmark and the conformance suite, on the GPUs that are present.
+"""`make gpu-check`: timings and the conformance suite, on the GPUs that are present.
 
-Arguments go to pytest. KERNGEN_TEST_TARGETS narrows the targets.
+`--only timing` or `--only suite` gives one of them all the time. Other arguments go to pytest.
+KERNGEN_TEST_TARGETS narrows the targets.
 """
 
+import argparse
 import importlib.util
 import os
 import signal
@@ -15,7 +17,7 @@ from benchmarks.settings import ROOT
 from kerngen.runtime.targets import LAUNCHERS, probe
 from tests import doubles
 
-TIME_LIMIT = 450  # Seconds, which leaves the whole command under eight minutes.
+TIME_LIMIT = 560  # Seconds, which leaves the whole command under ten minutes.
 SUITE = ["tests/conformance", "tests/test_device_arrays.py"]
 
 
@@ -40,7 +42,17 @@ def conforms(targets, seconds, arguments):
             return False
 
 
+def show(rows):
+    """Print them, and say whether every result was right."""
+    rows = list(rows)
+    print(*map(report.line, rows), sep="\n", flush=True)
+    return not any(row.ours.wrong for row in rows)
+
+
 def main(arguments):
+    parser = argparse.ArgumentParser("make gpu-check")
+    parser.add_argument("--only", choices=["timing", "suite"])
+    chosen, arguments = parser.parse_known_args(arguments)
     deadline = time.monotonic() + TIME_LIMIT
     wanted = doubles.real_targets() or LAUNCHERS
     gpus = {}
@@ -51,12 +63,20 @@ def main(arguments):
         print(f"{target}: {gpu.name if gpu else reason or 'no device is a GPU.'}", flush=True)
     if not gpus:
         sys.exit("There is no GPU here, so nothing was checked.")
-    results = []
-    for device in gpus.values():
-        for row in gpu_timing.lorenz(device):
-            print(report.line(row), flush=True)
-            results.append(not row.ours.wrong)
-    results.append(conforms(gpus, deadline - time.monotonic(), arguments))
+    results, timings = [], {device: [] for device in gpus.values() if chosen.only != "suite"}
+    for device, found in timings.items():
+        for timing in gpu_timing.time_ours(device):
+            found.append(timing)
+            results.append(show(gpu_timing.own_rows(device, timing)))
+    if chosen.only != "timing":
+        results.append(conforms(gpus, deadline - time.monotonic(), arguments))
+    # Last, with all the time that is left: its compilation is slow, and says nothing about faults.
+    for device, found in timings.items():
+        peers = gpu_timing.time_diffrax(
+            device, [timing.work for timing in found], deadline - time.monotonic()
+        )
+        for timing, readings in zip(found, peers, strict=True):
+            show(gpu_timing.peer_rows(device, timing, *readings))
     sys.exit(0 if all(results) else "The GPU check failed.")
 
 

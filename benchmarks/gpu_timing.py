@@ -1,33 +1,78 @@
-"""The standard Lorenz ensemble on a GPU: the kernel alone, the whole call, and Diffrax on the same device."""
+"""Ensembles on a GPU: the kernel alone, the whole call, and Diffrax on the same device."""
 
+import contextlib
 import importlib.util
+import json
 import subprocess
+import tempfile
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import kerngen as kg
-from benchmarks.ensembles import LORENZ
+from benchmarks.ensembles import BRUSSELATOR, LORENZ, ROBER, Ensemble
 from benchmarks.processes import in_new_process
 from benchmarks.results import Reading, Row
 from benchmarks.timing import best_time, timed
 from kerngen.runtime.targets import launcher_for
 
-STANDARD_SIZE = 2**23
-LONGEST_CALL_SECONDS, DIFFRAX_SECONDS = 2, 60
-# Options, the largest error that counts as right, and on an H100 the goal for the kernel's seconds.
-WORK = {
-    "1000 fixed Tsit5 steps, float32": ({"dtype": "float32", "dt": 1e-3}, 1e-4, 0.032),
-    "adaptive, tolerances 1e-8, float32": ({"dtype": "float32", "rtol": 1e-8, "atol": 1e-8}, 1e-4, 0.008),
-    "adaptive, tolerances 1e-8, float64": ({"dtype": "float64", "rtol": 1e-8, "atol": 1e-8}, 1e-5, None),
-}
+LONGEST_CALL_SECONDS = 2
 JAX_PLATFORMS = {"cuda": "cuda", "hip": "rocm"}
+# The goals on an H100, beside each kernel's own.
+TRANSFER_SECONDS, TIMES_DIFFRAX = 0.025, 50
 
 
-def _solve(solver: kg.Solver, device, values: np.ndarray, **options) -> tuple[float, float, kg.Solution]:
-    """The seconds from each launch to its end, summed; those of the whole call; and the solution."""
+@dataclass(frozen=True)
+class Work:
+    """`limit` is the largest error that counts as right, and `goal` the kernel's seconds on an H100."""
+
+    ensemble: Ensemble
+    title: str
+    size: int
+    dtype: str
+    tolerance: float | None  # Without one, 1000 fixed steps.
+    limit: float
+    goal: float | None = None
+
+    @property
+    def dt(self) -> float | None:
+        return None if self.tolerance else self.ensemble.end / 1000
+
+    @property
+    def methods(self) -> tuple[str, str]:
+        """Ours and Diffrax's."""
+        return ("rodas5p", "Kvaerno5") if self.ensemble.problem["stiff"] else ("tsit5", "Tsit5")
+
+    def values(self, size: int) -> np.ndarray:
+        return self.ensemble.values(size).astype(self.dtype)
+
+
+WORK = (
+    Work(LORENZ, "1000 fixed steps", 2**23, "float32", None, 1e-4, goal=0.032),
+    Work(LORENZ, "tolerances 1e-8", 2**23, "float32", 1e-8, 1e-4, goal=0.008),
+    Work(LORENZ, "tolerances 1e-8", 2**23, "float64", 1e-8, 1e-5),
+    Work(ROBER, "rtol 1e-6", 2**20, "float64", 1e-6, 1e-4),
+    Work(BRUSSELATOR, "rtol 1e-6", 2**15, "float64", 1e-6, 1e-4),
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Ours, on as much of the `work` as the device manages."""
+
+    work: Work
+    in_full: bool
+    launches: int
+    kernel: Reading
+    whole: Reading
+
+
+def _launch_times(device, solve) -> list[float]:
+    """The seconds from each launch to its end."""
     launcher, spans = launcher_for(device), []
     launch = launcher.launch
 
@@ -36,69 +81,101 @@ def _solve(solver: kg.Solver, device, values: np.ndarray, **options) -> tuple[fl
         spans.append(timed(lambda: (launch(*arguments), launcher.wait()))[0])
 
     with mock.patch.object(launcher, "launch", timed_launch):
-        whole, solution = timed(lambda: solver.solve((0, LORENZ.end), params={"rho": values}, **options))
-    return sum(spans), whole, solution
+        solve()
+    return spans
 
 
-def _ours(device, options: dict, largest: int) -> tuple[int, float, float, float]:
-    """The size that the device manages, the kernel's seconds, the whole call's, and the error."""
-    place = {"target": device.target, "device": device.index}
-    solver = kg.Solver(LORENZ.model, method="tsit5", progress=False, on_failure="ignore", **place, **options)
+def _time(device, work: Work, largest: int) -> Timing:
+    ensemble, largest = work.ensemble, min(largest, work.size)
+    options = {"target": device.target, "device": device.index, "dtype": work.dtype, "dt": work.dt}
+    if work.tolerance:
+        options |= {"rtol": work.tolerance, "atol": work.tolerance * ensemble.floor}
+    solver = kg.Solver(ensemble.model, method=work.methods[0], progress=False, on_failure="ignore", **options)
 
-    def values(size: int) -> np.ndarray:
-        return LORENZ.values(size).astype(options["dtype"])
+    def solve(**more) -> kg.Solution:
+        return solver.solve((0, ensemble.end), params={ensemble.swept: values}, **more)
 
-    size = min(2**11, largest)
-    _solve(solver, device, values(size))
-    while size < largest and 4 * _solve(solver, device, values(size))[1] < LONGEST_CALL_SECONDS:
-        size = min(4 * size, largest)
-    rho = values(size)
-    # In one piece, so that no two launches overlap.
-    kernel = min(_solve(solver, device, rho, chunk=size)[0] for _ in range(3))
-    whole = best_time(lambda: solver.solve((0, LORENZ.end), params={"rho": rho}), 0)
-    solution = solver.solve((0, LORENZ.end), params={"rho": rho})
-    return size, kernel, whole, LORENZ.error(solution.y) if solution.ok.all() else np.nan
+    values = work.values(min(2**11, largest))
+    solve()
+    while len(values) < largest and 4 * timed(solve)[0] < LONGEST_CALL_SECONDS:
+        values = work.values(min(4 * len(values), largest))
+    # In one chunk, so that no launch overlaps another. The first such solve finds the kernel's pace.
+    spans = min((_launch_times(device, lambda: solve(chunk=len(values))) for _ in range(4)), key=sum)
+    solution = solve()
+    error = ensemble.error(solution.y) if solution.ok.all() else np.nan
+    kernel, whole = (
+        Reading(label, seconds, "s", error, work.limit)
+        for label, seconds in (("the kernel", sum(spans)), ("the whole call", best_time(solve, 0.5)))
+    )
+    return Timing(replace(work, size=len(values)), len(values) == work.size, len(spans), kernel, whole)
 
 
-def diffrax_times(options: dict, size: int) -> tuple[float, float, float]:
-    """Its seconds with the arrays on the device, those from and to NumPy arrays, and its error."""
+def time_ours(device, largest: int = 2**23) -> Iterator[Timing]:
+    """A slow device gets fewer trajectories."""
+    for work in (work for work in WORK if work.dtype in device.dtypes):
+        with warnings.catch_warnings():
+            # The standard benchmark asks float32 for more than it can deliver.
+            warnings.simplefilter("ignore", kg.KerngenWarning)
+            timing = _time(device, work, largest)
+        yield timing
+
+
+def record_diffrax(works: list[Work], path: Path) -> None:
+    """A line for each: its seconds with the arrays on the device, those from and to NumPy, and its error."""
     from benchmarks.peers import diffrax_vmap
 
-    values, tolerance = LORENZ.values(size).astype(options["dtype"]), options.get("rtol")
-    with diffrax_vmap.on_device(LORENZ, "Tsit5", options.get("dt"), options["dtype"]) as (run, upload):
-        ends, resident = np.asarray(run(values, tolerance)), upload(values)
-        alone = best_time(lambda: run(resident, tolerance).block_until_ready(), 0, 2)
-        return alone, best_time(lambda: np.asarray(run(values, tolerance)), 0, 2), LORENZ.error(ends)
+    def time(work: Work) -> tuple[float, float, float]:
+        values, ensemble = work.values(work.size), work.ensemble
+        with diffrax_vmap.on_device(ensemble, work.methods[1], work.dt, work.dtype) as (run, upload):
+            ends, resident = np.asarray(run(values, work.tolerance)), upload(values)
+            alone = best_time(lambda: run(resident, work.tolerance).block_until_ready(), 1, 1)
+            return (
+                alone,
+                best_time(lambda: np.asarray(run(values, work.tolerance)), 1, 1),
+                ensemble.error(ends),
+            )
+
+    for work in works:
+        with path.open("a") as file:
+            print(json.dumps(time(work)), file=file)
 
 
-def _diffrax(device, options: dict, size: int) -> tuple[Reading, Reading]:
+def time_diffrax(device, works: list[Work], seconds: float) -> list[tuple[Reading, Reading]]:
+    """In one other process, whose finished measurements are kept if it fails or runs out of time."""
     if device.target not in JAX_PLATFORMS or not importlib.util.find_spec("diffrax"):
-        return (Reading("Diffrax absent", None),) * 2
+        return [(Reading("Diffrax absent", None),) * 2] * len(works)
     environment = {
         "KERNGEN_BENCH_JAX_PLATFORM": JAX_PLATFORMS[device.target],
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
-    try:
-        *times, error = in_new_process(diffrax_times, options, size, seconds=DIFFRAX_SECONDS, **environment)
-    except subprocess.SubprocessError:
-        return (Reading("Diffrax failed, or took too long", None),) * 2
-    return tuple(Reading("Diffrax Tsit5", seconds, "s", error) for seconds in times)
+    with tempfile.NamedTemporaryFile("r") as file:
+        with contextlib.suppress(subprocess.SubprocessError):
+            in_new_process(record_diffrax, works, Path(file.name), seconds=seconds, **environment)
+        found = [json.loads(line) for line in file]
+    readings = [
+        tuple(Reading(f"Diffrax {work.methods[1]}", time, "s", error) for time in times)
+        for work, (*times, error) in zip(works, found, strict=False)
+    ]
+    return readings + [(Reading("Diffrax failed, or ran out of time", None),) * 2] * (len(works) - len(found))
 
 
-def lorenz(device, largest: int = STANDARD_SIZE) -> Iterator[Row]:
-    """A slow device gets fewer than the `largest` number of trajectories."""
-    for title, (options, limit, goal) in WORK.items():
-        if options["dtype"] not in device.dtypes:
-            continue
-        with warnings.catch_warnings():
-            # The standard benchmark asks float32 for more than it can deliver.
-            warnings.simplefilter("ignore", kg.KerngenWarning)
-            size, kernel, whole, error = _ours(device, options, largest)
-        judged = goal is not None and size == STANDARD_SIZE and "H100" in device.name
-        alone, with_transfers = _diffrax(device, options, size) if goal else (None, None)
-        work = f"{device.name}, {size:,} Lorenz trajectories, {title}"
-        in_kernel = Reading("the kernel", kernel, "s", error, limit)
-        yield Row(work, in_kernel, at_most=goal if judged else None)
-        if alone and alone.value:
-            yield Row(work, in_kernel, alone, 50 if judged else None)
-        yield Row(work, Reading("the whole call, with transfers", whole, "s", error, limit), with_transfers)
+def _describe(device, timing: Timing) -> tuple[str, bool]:
+    """The work in words, and whether the goals apply to it."""
+    work = timing.work
+    text = f"{device.name}, {work.ensemble.title}, {work.size:,} trajectories, {work.title}, {work.dtype}"
+    return text, work.goal is not None and timing.in_full and "H100" in device.name
+
+
+def own_rows(device, timing: Timing) -> Iterator[Row]:
+    work, judged = _describe(device, timing)
+    kernel = replace(timing.kernel, label=f"the kernel, in {timing.launches} launch(es)")
+    yield Row(work, kernel, at_most=timing.work.goal if judged else None)
+    yield Row(work, timing.whole)
+    beyond = replace(timing.whole, label="beyond the kernel", value=timing.whole.value - kernel.value)
+    yield Row(work, beyond, at_most=TRANSFER_SECONDS if judged else None)
+
+
+def peer_rows(device, timing: Timing, alone: Reading, with_transfers: Reading) -> Iterator[Row]:
+    work, judged = _describe(device, timing)
+    yield Row(work, timing.kernel, alone, TIMES_DIFFRAX if judged else None)
+    yield Row(work, timing.whole, with_transfers)
