@@ -2,12 +2,13 @@
 
 import click
 
-from kerngen.runtime.targets import LAUNCHERS, probe
+from kerngen.runtime.diagnosis import unusable_gpus
+from kerngen.runtime.targets import LAUNCHERS, probe, start_fault
 
 
 @click.command()
 def devices() -> None:
-    """List what can run here, and why the other targets cannot.
+    """List what can run here, and why other targets and GPUs cannot.
 
     \b
     Each usable line starts with the values for --target and --device:
@@ -17,9 +18,13 @@ def devices() -> None:
     for found, _ in probed.values():
         for device in found:
             traits = f"{'GPU' if device.gpu else 'CPU'}, {device.memory / 2**30:.1f} GiB"
-            click.echo(
-                f"{device.target:<7}{device.index}  {device.name} ({traits}; {', '.join(device.dtypes)})"
-            )
+            line = f"{device.target:<7}{device.index}  {device.name} ({traits}; {', '.join(device.dtypes)})"
+            fault = start_fault(device)
+            click.echo(f"{line} does not start: {fault}" if fault else line)
     for target, (found, reason) in probed.items():
         if not found:
             click.echo(f"{target:<7}-  unavailable: {reason or 'no device was found.'}")
+        elif reason:
+            click.echo(f"{target:<7}-  {reason}")
+    if lines := unusable_gpus(probe):
+        click.echo("\n  ".join(["\nPresent but unusable:", *lines]))

@@ -1,6 +1,6 @@
 """The launcher for NVIDIA GPUs."""
 
-import contextlib
+import ctypes
 import sys
 
 from kerngen.codegen.source import Source
@@ -8,7 +8,8 @@ from kerngen.errors import TargetError
 from kerngen.runtime.cuda_drivers import BindingsDriver, CudaDriver, PyCudaDriver, bindings, pycuda
 from kerngen.runtime.driver import DriverLauncher, Kernel
 from kerngen.runtime.launcher import Device
-from kerngen.runtime.rtc import find_nvrtc, load_first
+from kerngen.runtime.libraries import load_first
+from kerngen.runtime.rtc import find_nvrtc, require_driver
 
 _WARP = 32
 _BLOCK_SIZES = (32, 64, 128, 256)
@@ -33,13 +34,32 @@ def block_size(registers: int, processor_registers: int, processor_threads: int)
 
 def choose_driver() -> type[CudaDriver]:
     """PyCUDA where it is installed and loads, else cuda-bindings."""
-    for load, driver in ((pycuda, PyCudaDriver), (bindings, BindingsDriver)):
-        with contextlib.suppress(ImportError):
+    faults = ""
+    for package, load, driver in (("pycuda", pycuda, PyCudaDriver), ("cuda", bindings, BindingsDriver)):
+        try:
             load()
+        except Exception as error:  # One built for another NumPy or toolkit may raise anything.
+            own_modules = (package, f"{package}.bindings", f"{package}.driver")
+            if not (isinstance(error, ModuleNotFoundError) and error.name in own_modules):
+                faults += f" Importing {package} failed with {type(error).__name__}: {error}."
+        else:
             return driver
     raise TargetError(
-        "The cuda target needs a binding: install kerngen's 'cuda' extra, or pip install cuda-bindings."
+        f"The cuda target needs a binding: install kerngen's 'cuda' extra, or pip install cuda-bindings.{faults}"
     )
+
+
+def _driver_library() -> ctypes.CDLL:
+    library = load_first(["nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"])
+    if library is None:
+        raise TargetError("No NVIDIA driver was found. Install one, or pass another target.")
+    return library
+
+
+def has_gpu() -> bool:
+    """Asks the driver without a binding."""
+    library, count = _driver_library(), ctypes.c_int()
+    return not library.cuInit(0) and not library.cuDeviceGetCount(ctypes.byref(count)) and count.value > 0
 
 
 def _capability(driver: CudaDriver) -> int:
@@ -61,19 +81,32 @@ class CudaLauncher(DriverLauncher):
 
     @classmethod
     def devices(cls) -> list[Device]:
-        # Asked first because importing a binding takes a tenth of a second.
-        if not load_first(["nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"]):
-            raise TargetError("No NVIDIA driver was found. Install one, or pass another target.")
+        return cls.survey()[0]
+
+    @classmethod
+    def survey(cls) -> tuple[list[Device], list[str]]:
+        """The usable devices, and why each of the others is not."""
+        # Asked first, because importing a binding takes a tenth of a second, and needs a recent driver.
+        supported = ctypes.c_int()
+        if not _driver_library().cuDriverGetVersion(ctypes.byref(supported)) and supported.value:
+            require_driver(supported.value // 1000)
         binding = choose_driver()
         count, version = binding.start()
-        drivers = [binding(index) for index in range(count)]
-        if not drivers:
-            raise TargetError("The NVIDIA driver found no GPU. Check CUDA_VISIBLE_DEVICES.")
-        find_nvrtc(max(map(_capability, drivers)), version // 1000)
-        return [
-            Device("cuda", index, driver.name, True, ("float32", "float64"), driver.total_bytes)
-            for index, driver in enumerate(drivers)
-        ]
+        found, refusals = [], {}
+        for index in range(count):
+            try:
+                driver = binding(index)
+                find_nvrtc(_capability(driver), version // 1000)
+            except TargetError as error:
+                refusals[index] = str(error)
+            else:
+                found.append(
+                    Device("cuda", index, driver.name, True, ("float32", "float64"), driver.total_bytes)
+                )
+        if not found:
+            reasons = " ".join(dict.fromkeys(refusals.values()))
+            raise TargetError(reasons or "The NVIDIA driver found no GPU. Check CUDA_VISIBLE_DEVICES.")
+        return found, [f"Device {index} is unusable. {reason}" for index, reason in refusals.items()]
 
     def _build(self, source: Source) -> bytes:
         return self._nvrtc.build(source.text, self._capability)

@@ -11,7 +11,8 @@ from typing import Any
 
 from kerngen.errors import TargetError
 from kerngen.runtime.driver import failure
-from kerngen.runtime.rtc import Hiprtc, load_first
+from kerngen.runtime.libraries import load_first
+from kerngen.runtime.rtc import Hiprtc
 
 _MAJOR_VERSIONS = (7, 6, 5)
 
@@ -53,12 +54,20 @@ def query(name: str, kind: Any, *arguments: Any) -> int:
     return int(result.value)
 
 
+def has_gpu() -> bool:
+    return query("hipGetDeviceCount", c_int) > 0
+
+
 @functools.cache
 def hiprtc() -> Hiprtc:
     major, minor = divmod(query("hipRuntimeGetVersion", c_int) // 100_000, 100)
     name = f"hiprtc{major:02}{minor:02}.dll" if sys.platform == "win32" else f"libhiprtc.so.{major}"
     # Early releases keep the compiler inside the runtime.
-    library = load_first(_with_rocm_paths([name])) or runtime()
+    try:
+        library = load_first(_with_rocm_paths([name])) or runtime()
+    except TargetError:
+        if not hasattr(library := runtime(), "hiprtcCompileProgram"):
+            raise
     if not hasattr(library, "hiprtcCompileProgram"):
         raise TargetError(f"{name} was not found. Install ROCm's hiprtc, or set ROCM_PATH to where it is.")
     return Hiprtc(library)

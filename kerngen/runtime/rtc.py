@@ -5,25 +5,20 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kerngen.cache import cached
 from kerngen.errors import TargetError
+from kerngen.runtime.libraries import load_first
 
 _OLDEST_NVRTC, _NEWEST_NVRTC = 12, 13
+# CUDA 12 dropped the GPUs before Maxwell, and CUDA 13 those before Turing.
+_MAXWELL, _TURING = 50, 75
 _NVRTC_ARITHMETIC = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # Without a bound on the block, the compiler allows for 1024 threads and spills past 128 registers.
 _HIPRTC_OPTIONS = ("-O3", "-ffp-contract=off", "--gpu-max-threads-per-block=256")
-
-
-def load_first(names: Iterable[str | Path]) -> ctypes.CDLL | None:
-    """The first of these shared libraries that loads."""
-    for name in names:
-        with contextlib.suppress(OSError):
-            return ctypes.CDLL(str(name))
-    return None
 
 
 class RuntimeCompiler:
@@ -110,18 +105,40 @@ class Nvrtc(RuntimeCompiler):
         return self._cached(text, *self.options(capability))
 
 
+def require_driver(major: int) -> None:
+    """Refuse a driver whose major version of CUDA is too old for any NVRTC."""
+    if major < _OLDEST_NVRTC:
+        raise TargetError(f"The NVIDIA driver supports CUDA {major}; update it to CUDA 12 or later.")
+
+
 def find_nvrtc(capability: int, driver_major: int = _NEWEST_NVRTC) -> Nvrtc:
-    """The newest NVRTC that knows GPUs as old as `capability`, and whose code the driver can load."""
-    if driver_major < _OLDEST_NVRTC:
-        raise TargetError(f"The NVIDIA driver supports CUDA {driver_major}; update it to CUDA 12 or later.")
+    """The newest NVRTC that knows GPUs as old as `capability`, and whose code the driver can load.
+
+    A driver loads the cubins of any NVRTC up to its own major version. It refuses PTX of a later minor
+    version, but PTX is made only for a GPU that is newer than NVRTC, and so then is the GPU's driver.
+    """
+    require_driver(driver_major)
+    faults = []
     for major in sorted({driver_major, *range(_OLDEST_NVRTC, min(driver_major, _NEWEST_NVRTC) + 1)})[::-1]:
-        nvrtc = _load_nvrtc(major)
+        if major > _OLDEST_NVRTC and capability < _TURING:
+            continue
+        try:
+            nvrtc = _load_nvrtc(major)
+        except TargetError as error:
+            faults.append(error)
+            continue
         if nvrtc and min(nvrtc.capabilities) <= capability:
             return nvrtc
-    # CUDA 13 dropped the GPUs before Turing.
-    if driver_major == _OLDEST_NVRTC or capability < 75:
+    if capability < _MAXWELL:
         raise TargetError(
-            f"This GPU (sm_{capability}) and driver need NVRTC 12: pip install nvidia-cuda-nvrtc-cu12."
+            f"This GPU (sm_{capability}) is too old even for nvidia-cuda-nvrtc-cu12. Pass target='opencl'."
+        )
+    if faults:
+        raise faults[0]
+    if driver_major == _OLDEST_NVRTC or capability < _TURING:
+        raise TargetError(
+            f"This GPU (sm_{capability}) and driver need NVRTC 12: "
+            "install kerngen's 'cuda' extra, or pip install nvidia-cuda-nvrtc-cu12."
         )
     raise TargetError(
         "NVRTC was not found: install kerngen's 'cuda' extra, or pip install nvidia-cuda-nvrtc."
@@ -132,15 +149,18 @@ def find_nvrtc(capability: int, driver_major: int = _NEWEST_NVRTC) -> Nvrtc:
 def _load_nvrtc(major: int) -> Nvrtc | None:
     windows = sys.platform == "win32"
     name = f"nvrtc64_{major}0_0.dll" if windows else f"libnvrtc.so.{major}"
-    for folder in _toolkit_folders(major):
-        if (folder / name).is_file():
-            # NVRTC opens this companion by its bare name, which the loader may not find by itself.
-            load_first(
-                folder.glob("nvrtc-builtins64_*.dll" if windows else f"libnvrtc-builtins.so.{major}.*")
-            )
-            if library := load_first([folder / name]):
-                return Nvrtc(library)
-    library = load_first([name])
+    companion = f"nvrtc-builtins64_{major}*.dll" if windows else f"libnvrtc-builtins.so.{major}.*"
+
+    def candidates() -> Iterator[str | Path]:
+        for folder in _toolkit_folders(major):
+            if (folder / name).is_file():
+                # NVRTC opens its companion by the bare name, which the loader may not find by itself.
+                with contextlib.suppress(TargetError):
+                    load_first(folder.glob(companion))
+                yield folder.absolute() / name
+        yield name
+
+    library = load_first(candidates())
     return Nvrtc(library) if library else None
 
 
@@ -150,4 +170,6 @@ def _toolkit_folders(major: int) -> Iterator[Path]:
     ]
     chosen = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), sys.prefix, "/usr/local/cuda"]
     for root in (*wheels, *map(Path, filter(None, chosen))):
-        yield from (root / folder for folder in ("lib", "lib64", "bin", "bin/x86_64", "bin/x64"))
+        yield from (
+            root / folder for folder in ("lib", "lib64", "bin", "bin/x86_64", "bin/x64", "Library/bin")
+        )
