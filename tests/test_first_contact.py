@@ -212,6 +212,13 @@ def test_a_rocm_that_does_not_load(machine):
     machine.assert_explains("AMD GPU: libamdhip64.so.7 is installed but does not load: libgone.so")
 
 
+def test_a_broken_rocm_is_not_hidden_by_an_older_one_that_finds_no_gpu(machine):
+    machine.plug(AMD)
+    (machine.root / "lib/libamdhip64.so.7").rename(machine.root / "lib/libamdhip64.so.6")
+    machine.break_library("libamdhip64.so.7")
+    machine.assert_explains("libgone.so", "With another runtime, hipGetDeviceCount failed")
+
+
 def test_a_hiprtc_that_does_not_load(machine):
     machine.break_library("libhiprtc.so.99")
     machine.assert_explains("AMD GPU: libhiprtc.so.99 is installed", "libgone.so", STUB_AMD_CARDS="1")

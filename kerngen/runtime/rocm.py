@@ -15,6 +15,8 @@ from kerngen.runtime.libraries import load_first
 from kerngen.runtime.rtc import Hiprtc
 
 _MAJOR_VERSIONS = (7, 6, 5)
+# Why runtimes did not load. An older one that then does may well not know the GPU.
+_passed_over: list[str] = []
 
 
 def _with_rocm_paths(names: list[str]) -> list[str | Path]:
@@ -32,10 +34,14 @@ def runtime() -> ctypes.CDLL:
         for name in names:
             with contextlib.suppress(OSError):
                 return ctypes.CDLL(name, os.RTLD_NOLOAD)
-    library = load_first(_with_rocm_paths(names))
-    if library is None:
-        raise TargetError("No HIP runtime was found. Install ROCm, or set ROCM_PATH to where it is.")
-    return library
+    for candidate in _with_rocm_paths(names):
+        try:
+            if library := load_first([candidate]):
+                return library
+        except TargetError as error:
+            _passed_over.append(str(error))
+    absent = "No HIP runtime was found. Install ROCm, or set ROCM_PATH to where it is."
+    raise TargetError(_passed_over[0] if _passed_over else absent)
 
 
 def call(name: str, *arguments: Any) -> None:
@@ -44,7 +50,8 @@ def call(name: str, *arguments: Any) -> None:
         # Left in place, the error would surface in the next library that asks for it.
         library.hipGetLastError()
         library.hipGetErrorName.restype = ctypes.c_char_p
-        raise failure(name, code, library.hipGetErrorName(code).decode())
+        error = failure(name, code, library.hipGetErrorName(code).decode())
+        raise TargetError(f"{_passed_over[0]} With another runtime, {error}") if _passed_over else error
 
 
 def query(name: str, kind: Any, *arguments: Any) -> int:
