@@ -1,29 +1,26 @@
 """Runs chunks on a Dask client or a concurrent.futures.Executor. The caller needs no device or compiler."""
 
 import functools
-import itertools
 import math
-import multiprocessing
 import os
 import pickle
 import threading
 import time
 import uuid
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerngen.ensemble.batch import Batch, Chunk
 from kerngen.ensemble.inputs import Array
 from kerngen.ensemble.options import Controls
+from kerngen.ensemble.placement import dask_seats, own_device
 from kerngen.ensemble.progress import ProgressBar
 from kerngen.ensemble.task import Piece, Task
 from kerngen.ensemble.workers import FULL_GPU, Abandoned, Workers
 from kerngen.errors import InputError, KerngenError, SolveError
 from kerngen.model.model import Model
 from kerngen.runtime.cpu import usable_cores
-from kerngen.runtime.launcher import Device
-from kerngen.runtime.targets import choose
 from kerngen.symbolic.program import Spec
 from kerngen.version import __version__
 
@@ -31,11 +28,8 @@ _CHUNKS_PER_WORKER = 32
 _PIECE_BYTES = 2**25
 _LANES = 32
 _RECOUNT_SECONDS = 2.0
-# A process's place on its node, as Open MPI, MPICH, MVAPICH and Slurm tell it.
-_LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 
 _unpickling = threading.Lock()
-_thread, _thread_numbers = threading.local(), itertools.count()
 # The runs that were given up. Only workers that are threads of the caller's process see them.
 _abandoned: set[str] = set()
 
@@ -54,6 +48,7 @@ class _Order:
     moments: bool
     target: str | None
     device: Any
+    seats: dict[str, int] = field(default_factory=dict)
 
 
 @functools.lru_cache(maxsize=64)
@@ -68,15 +63,13 @@ def _unpickled(model: bytes) -> Model:
     return found
 
 
-def _own_device(order: _Order) -> Device:
-    """Neighbouring ranks, processes and threads take neighbouring devices."""
-    devices = choose(order.target, "all" if order.device is None else order.device, order.spec.dtype)
-    if not hasattr(_thread, "number"):
-        _thread.number = next(_thread_numbers)
-    rank = next((int(os.environ[name]) for name in _LOCAL_RANKS if os.environ.get(name, "").isdigit()), 0)
-    child: int = sum(getattr(multiprocessing.current_process(), "_identity", ()))
-    turn: int = rank + child + _thread.number
-    return devices[turn % len(devices)]
+def _unlock_after_fork() -> None:
+    global _unpickling
+    _unpickling = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)
 
 
 def solve_chunk(order: _Order, chunk: Chunk) -> Piece:
@@ -93,7 +86,7 @@ def solve_chunk(order: _Order, chunk: Chunk) -> Piece:
             raise Abandoned
 
     task = Task(model, order.spec, order.controls, order.tables, order.threads, order.moments)
-    return task.piece(chunk, _own_device(order), heartbeat)
+    return task.piece(chunk, own_device(order.target, order.device, order.spec.dtype, order.seats), heartbeat)
 
 
 class ExecutorWorkers(Workers):
@@ -134,7 +127,7 @@ class ExecutorWorkers(Workers):
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
             if hasattr(self._client, "nthreads"):
                 try:
-                    count = sum(self._client.nthreads().values())
+                    count = self._count_dask_threads()
                 except Exception as error:
                     raise _failure(error) from error
             else:
@@ -143,6 +136,14 @@ class ExecutorWorkers(Workers):
                 )
             self._count, self._counted = count or usable_cores(), time.monotonic()
         return self._count
+
+    def _count_dask_threads(self) -> int:
+        threads: dict[str, int] = self._client.nthreads()
+        # Workers that were started one by one cannot tell their place on a node, but the scheduler can.
+        if self._order.target != "cpu" and threads.keys() != self._order.seats.keys():
+            workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
+            self._order = replace(self._order, seats=dask_seats(workers))
+        return sum(threads.values())
 
     def usual_size(self) -> int:
         groups = max(1, -(-self.batch.size // (_LANES * _CHUNKS_PER_WORKER * self._workers())))
