@@ -12,6 +12,7 @@ from pathlib import Path
 
 import kerngen as kg
 from benchmarks.results import Absent
+from kerngen.codegen.source import Source
 from kerngen.runtime.rtc import find_nvrtc
 
 
@@ -106,7 +107,7 @@ def _kernel(assembly: str, syntax: Syntax, log: str, *resources: str) -> Kernel:
     return Kernel(*usage, count(syntax.float64, instructions), instructions[loop.start : loop.stop], usual)
 
 
-def for_sm_90(source: str) -> Kernel:
+def for_sm_90(source: Source) -> Kernel:
     """Through NVRTC, with the options that the CUDA launcher uses."""
     wheel = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
     disassembler = shutil.which("nvdisasm", path=wheel) or shutil.which("nvdisasm")
@@ -116,8 +117,7 @@ def for_sm_90(source: str) -> Kernel:
         nvrtc = find_nvrtc(90)
     except kg.TargetError:
         raise Absent("NVRTC") from None
-    options, product = nvrtc.options(90)
-    cubin, log = nvrtc.compile(source, [*options, "--ptxas-options=-v"], product)
+    cubin, log = nvrtc.compile_source(source, 90)
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
         assembly = subprocess.check_output([disassembler, "-c", file.name], text=True)
@@ -126,11 +126,11 @@ def for_sm_90(source: str) -> Kernel:
     )
 
 
-def for_gfx90a(source: str) -> Kernel:
+def for_gfx90a(source: Source) -> Kernel:
     if not shutil.which("hipcc"):
         raise Absent("hipcc")
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.hip").write_text(source)
+        Path(folder, "kernel.hip").write_text(source.text)
         options = ["--offload-arch=gfx90a", "-O3", "-ffp-contract=off", "--cuda-device-only", "-S", "-w"]
         command = ["hipcc", *options, "kernel.hip", "-o", "kernel.s"]
         subprocess.run(command, check=True, cwd=folder, env=os.environ | {"HIP_PLATFORM": "amd"})

@@ -81,6 +81,19 @@ attempt(solve, TARGET)
     assert run(code, target) == ["spawn", "spawn", "spawn", "ran", "spawn", "ran", "ran", "ran"]
 
 
+@pytest.mark.parametrize("target", ["cuda", "hip"])
+def test_a_child_can_read_results_on_the_host_but_not_those_on_the_gpu(target):
+    code = """
+from kerngen.runtime import device_array
+on_gpu = device_array.upload(targets.launcher_for(targets.choose(TARGET, 0, "float32")[0]), np.ones(99))
+hosted, resident = (kg.solve(model, (0, 1), initial={"x": y}, target=TARGET) for y in (np.ones(99), on_gpu))
+in_child(lambda: hosted.stats["accepted"])
+in_child(lambda: resident.status)
+in_child(np.asarray, resident["x"])
+"""
+    assert run(code, target) == ["ran", "spawn", "spawn"]
+
+
 @pytest.mark.parametrize("target", ["opencl", "cuda"])
 def test_listing_devices_starts_the_drivers_and_spawning_is_the_remedy(target):
     code = "kg.devices(); in_child(solve, TARGET); in_child(kg.devices); on_pool('spawn', TARGET)"

@@ -22,7 +22,7 @@ ARCHITECTURES = {
 def _compiled(architecture: str, problem: str, **options) -> machine_code.Kernel:
     target, compile_source = ARCHITECTURES[architecture]
     model = problems.model(problem)
-    return compile_source(SolverCode(model, make_spec(model, options)).source(target).text)
+    return compile_source(SolverCode(model, make_spec(model, options)).source(target))
 
 
 def _rows(architecture: str):

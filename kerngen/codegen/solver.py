@@ -1,6 +1,5 @@
 """Renders a program as a solver kernel in any dialect."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -187,5 +186,8 @@ class SolverCode:
             dialect = replace(dialect, templates=("warps", *dialect.templates))
         linker = self.linker(dialect, lanes, packing=PACKING, progress=PROGRESS)
         text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail")
-        private = math.prod((self.private_values, np.dtype(self.layout.dtype).itemsize, lanes.count))
-        return Source(f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes)
+        size = np.dtype(self.layout.dtype).itemsize * lanes.count
+        private, live = size * self.private_values, size * (self.live_values + self.run_values)
+        return Source(
+            f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes, live
+        )

@@ -37,3 +37,4 @@ class Source:
     dtype: str
     private_bytes: int = 0  # An estimate of one work-item's own memory.
     lanes: Lanes = Lanes()  # The SIMD shape that the text was written for.
+    live_bytes: int = 0  # An estimate of what its hot loop holds at once, if there is one.

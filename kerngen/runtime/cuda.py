@@ -7,7 +7,7 @@ from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.cuda_drivers import BindingsDriver, CudaDriver, PyCudaDriver, bindings, pycuda
 from kerngen.runtime.driver import DriverLauncher, Kernel
-from kerngen.runtime.launcher import Device
+from kerngen.runtime.launcher import Device, survey_each
 from kerngen.runtime.libraries import load_first
 from kerngen.runtime.rtc import find_nvrtc, require_driver
 
@@ -85,31 +85,24 @@ class CudaLauncher(DriverLauncher):
 
     @classmethod
     def survey(cls) -> tuple[list[Device], list[str]]:
-        """The usable devices, and why each of the others is not."""
         # Asked first, because importing a binding takes a tenth of a second, and needs a recent driver.
         supported = ctypes.c_int()
         if not _driver_library().cuDriverGetVersion(ctypes.byref(supported)) and supported.value:
             require_driver(supported.value // 1000)
         binding = choose_driver()
         count, version = binding.start()
-        found, refusals = [], {}
-        for index in range(count):
-            try:
-                driver = binding(index)
-                find_nvrtc(_capability(driver), version // 1000)
-            except TargetError as error:
-                refusals[index] = str(error)
-            else:
-                found.append(
-                    Device("cuda", index, driver.name, True, ("float32", "float64"), driver.total_bytes)
-                )
-        if not found:
-            reasons = " ".join(dict.fromkeys(refusals.values()))
-            raise TargetError(reasons or "The NVIDIA driver found no GPU. Check CUDA_VISIBLE_DEVICES.")
-        return found, [f"Device {index} is unusable. {reason}" for index, reason in refusals.items()]
+        if not count:
+            raise TargetError("The NVIDIA driver found no GPU. Check CUDA_VISIBLE_DEVICES.")
+
+        def describe(index: int) -> Device:
+            driver = binding(index)
+            find_nvrtc(_capability(driver), version // 1000)
+            return Device("cuda", index, driver.name, True, ("float32", "float64"), driver.total_bytes)
+
+        return survey_each(count, describe)
 
     def _build(self, source: Source) -> bytes:
-        return self._nvrtc.build(source.text, self._capability)
+        return self._nvrtc.build(source, self._capability)
 
     def _fit(self, kernel: Kernel) -> None:
         cuda = self._cuda
@@ -117,10 +110,8 @@ class CudaLauncher(DriverLauncher):
         registers = cuda.function_attribute(kernel.function, "NUM_REGS")
         limits = registers, cuda.attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"), threads
         largest = cuda.function_attribute(kernel.function, "MAX_THREADS_PER_BLOCK")
-        kernel.block_size, processors = (
-            min(block_size(*limits), largest),
-            cuda.attribute("MULTIPROCESSOR_COUNT"),
-        )
+        processors = cuda.attribute("MULTIPROCESSOR_COUNT")
+        kernel.block_size = min(block_size(*limits), largest)
         kernel.resident_threads = processors * occupancy(kernel.block_size, *limits)
         # The driver reserves local memory for every thread that could be resident, however few are launched.
         resident = threads * processors

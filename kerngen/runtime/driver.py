@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
+from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.staging import StagedLauncher, Stream
 
@@ -159,18 +160,19 @@ class DriverLauncher(StagedLauncher):
             )
 
     def _release_with(self, holder: object, release: Callable[[Any], None], resource: Any) -> None:
-        driver = self._driver
+        driver, target = self._driver, self.device.target
 
         def finish() -> None:
-            # A failed device, or one inherited through fork, has nothing left to release.
-            with contextlib.suppress(TargetError), driver.current():
-                release(resource)
+            if not forks.inherited(target):
+                # A failed device has nothing left to release.
+                with contextlib.suppress(TargetError), driver.current():
+                    release(resource)
 
         weakref.finalize(holder, finish)
 
     def _open_stream(self, staging_bytes: int) -> Stream:
         driver = self._driver
-        with driver.current():
+        with self.current():
             stream = Stream(staging=driver.allocate_pinned(staging_bytes), handle=driver.create_stream())
 
         def close(parts: tuple[int, NDArray[np.uint8], list[Any]]) -> None:
@@ -188,18 +190,19 @@ class DriverLauncher(StagedLauncher):
         return int(self._stream.handle)
 
     def current(self) -> AbstractContextManager[None]:
-        """Make the device current, for another library that insists on that."""
+        """Make the device current. A forked child may still hold GPU arrays, and is stopped here."""
+        forks.check(self.device.target)
         return self._driver.current()
 
     def free_memory(self) -> int:
-        with self._driver.current():
+        with self.current():
             free = self._driver.free_bytes()
         return int(_MEMORY_SHARE * max(free - (self._reserve_needed - self._reserve_made), 0))
 
     def compile(self, source: Source) -> Kernel:
         self._refuse_private(source.private_bytes, self.private_limit)
         image = self._build(source)
-        with self._driver.current():
+        with self.current():
             module, function = self._driver.load(image, source.entry)
             kernel = Kernel(function)
             self._release_with(kernel, self._driver.unload, module)
@@ -212,7 +215,7 @@ class DriverLauncher(StagedLauncher):
 
     def allocate(self, size: int) -> Buffer:
         try:
-            with self._driver.current():
+            with self.current():
                 buffer = Buffer(self._driver.allocate(max(size, 1)), size)
         except TargetError:
             if self.pool.clear():
@@ -222,11 +225,11 @@ class DriverLauncher(StagedLauncher):
         return buffer
 
     def _start_upload(self, stream: Stream, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
-        with self._driver.current():
+        with self.current():
             self._driver.upload(buffer.address + offset, data, stream.handle)
 
     def _start_download(self, stream: Stream, data: NDArray[np.uint8], buffer: Buffer, offset: int) -> None:
-        with self._driver.current():
+        with self.current():
             self._driver.download(data, buffer.address + offset, stream.handle)
 
     def launch(self, kernel: Kernel, items: int, arguments: Sequence[Any]) -> None:
@@ -234,10 +237,10 @@ class DriverLauncher(StagedLauncher):
             return
         stream, blocks = self._stream, -(-int(items) // kernel.block_size)
         stream.in_use.append((kernel, tuple(arguments)))
-        with self._driver.current():
+        with self.current():
             self._driver.launch(kernel.function, blocks, kernel.block_size, pack(arguments), stream.handle)
         self._reserve_made = max(self._reserve_made, kernel.reserved_bytes)
 
     def _synchronize(self, stream: Stream) -> None:
-        with self._driver.current():
+        with self.current():
             self._driver.synchronize(stream.handle)

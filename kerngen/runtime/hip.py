@@ -20,7 +20,7 @@ from kerngen.runtime.driver import (
     bytes_at,
     failure,
 )
-from kerngen.runtime.launcher import Device
+from kerngen.runtime.launcher import Device, survey_each
 from kerngen.runtime.rocm import call, hiprtc, query, runtime
 
 _NAME_BYTES = 256
@@ -112,15 +112,20 @@ class HipLauncher(DriverLauncher):
 
     @classmethod
     def devices(cls) -> list[Device]:
+        return cls.survey()[0]
+
+    @classmethod
+    def survey(cls) -> tuple[list[Device], list[str]]:
         count = query("hipGetDeviceCount", c_int)
         if not count:
             raise failure("hipGetDeviceCount", 100, "hipErrorNoDevice")
         hiprtc()
-        sizes = [query("hipDeviceTotalMem", c_size_t, index) for index in range(count)]
-        return [
-            Device("hip", index, _identify(index)[0], True, ("float32", "float64"), size)
-            for index, size in enumerate(sizes)
-        ]
+
+        def describe(index: int) -> Device:
+            size = query("hipDeviceTotalMem", c_size_t, index)
+            return Device("hip", index, _identify(index)[0], True, ("float32", "float64"), size)
+
+        return survey_each(count, describe)
 
     def _build(self, source: Source) -> bytes:
         return hiprtc().build(source.text, self._architecture, query("hipRuntimeGetVersion", c_int))

@@ -1,13 +1,14 @@
 """The interface that every vendor's launcher implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
 from kerngen.codegen.source import Lanes, Source
+from kerngen.errors import TargetError
 from kerngen.runtime.pool import BufferPool
 
 # Between solves, a device's buffers are kept up to this share of its memory, and this many bytes.
@@ -27,6 +28,19 @@ class Device:
     gpu: bool
     dtypes: tuple[str, ...]
     memory: int  # In bytes.
+
+
+def survey_each(count: int, describe: Callable[[int], Device]) -> tuple[list[Device], list[str]]:
+    """A survey of a driver's devices, in which one that is unusable does not hide the others."""
+    found, refusals = [], {}
+    for index in range(count):
+        try:
+            found.append(describe(index))
+        except TargetError as error:
+            refusals[index] = str(error)
+    if not found:
+        raise TargetError(" ".join(dict.fromkeys(refusals.values())))
+    return found, [f"Device {index} is unusable. {reason}" for index, reason in refusals.items()]
 
 
 def threads_within(threads: int, source: Source) -> int:
@@ -55,6 +69,11 @@ class Launcher(ABC):
     @abstractmethod
     def devices(cls) -> list[Device]:
         """The usable devices. If there are none, a TargetError says why and what to install."""
+
+    @classmethod
+    def survey(cls) -> tuple[list[Device], list[str]]:
+        """The usable devices, and why each of the others is not."""
+        return cls.devices(), []
 
     def lanes(self, dtype: str, live_values: int, private_values: int, tight: bool = False) -> Lanes:
         """The SIMD shape for a kernel with this many values in its hot loop, and in all.

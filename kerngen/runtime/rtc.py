@@ -4,18 +4,21 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kerngen.cache import cached
+from kerngen.codegen.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.libraries import load_first
 
 _OLDEST_NVRTC, _NEWEST_NVRTC = 12, 13
 # CUDA 12 dropped the GPUs before Maxwell, and CUDA 13 those before Turing.
 _MAXWELL, _TURING = 50, 75
+_FEW_REGISTERS = 48
 _NVRTC_ARITHMETIC = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # Without a bound on the block, the compiler allows for 1024 threads and spills past 128 registers.
 _HIPRTC_OPTIONS = ("-O3", "-ffp-contract=off", "--gpu-max-threads-per-block=256")
@@ -68,10 +71,6 @@ class RuntimeCompiler:
         finally:
             self._call("DestroyProgram", ctypes.byref(program))
 
-    def _cached(self, text: str, options: Sequence[str], product: str, release: str = "") -> bytes:
-        key = [self._prefix, self.version, release, *options, text]
-        return cached(key, lambda: self.compile(text, options, product)[0])
-
 
 class Hiprtc(RuntimeCompiler):
     def __init__(self, library: ctypes.CDLL) -> None:
@@ -83,7 +82,9 @@ class Hiprtc(RuntimeCompiler):
 
     def build(self, text: str, architecture: str, release: int) -> bytes:
         """A code object. hiprtc's own version does not change with ROCm's `release`."""
-        return self._cached(text, self.options(architecture), "Code", str(release))
+        options = self.options(architecture)
+        key = ["hiprtc", self.version, str(release), *options, text]
+        return cached(key, lambda: self.compile(text, options, "Code")[0])
 
 
 class Nvrtc(RuntimeCompiler):
@@ -101,8 +102,23 @@ class Nvrtc(RuntimeCompiler):
         kind, product = ("sm", "CUBIN") if known == capability else ("compute", "PTX")
         return [f"--gpu-architecture={kind}_{known}", *_NVRTC_ARITHMETIC], product
 
-    def build(self, text: str, capability: int) -> bytes:
-        return self._cached(text, *self.options(capability))
+    def compile_source(self, source: Source, capability: int) -> tuple[bytes, str]:
+        """The image, and the assembler's report on it.
+
+        The assembler spends registers freely up to 56. With 48 a tenth more warps fit, so a kernel that may
+        fit those gets them, unless it then spills.
+        """
+        options, product = self.options(capability)
+        options += ["--ptxas-options=-v"]
+        if product == "CUBIN" and 0 < source.live_bytes <= 4 * _FEW_REGISTERS:
+            image, log = self.compile(source.text, [*options, f"--maxrregcount={_FEW_REGISTERS}"], product)
+            if not re.search(r"[1-9]\d* bytes spill", log):
+                return image, log
+        return self.compile(source.text, options, product)
+
+    def build(self, source: Source, capability: int) -> bytes:
+        key = ["nvrtc", self.version, *self.options(capability)[0], str(source.live_bytes), source.text]
+        return cached(key, lambda: self.compile_source(source, capability)[0])
 
 
 def require_driver(major: int) -> None:

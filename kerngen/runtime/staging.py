@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kerngen.errors import TargetError
+from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, Launcher
 
 # Long enough that a transfer's latency does not count, and short enough to stay in the processor's cache.
@@ -87,7 +88,7 @@ class StagedLauncher(Launcher):
     def _take_back(self, stream: Stream) -> None:
         # A stream whose work failed is not used again.
         with contextlib.suppress(TargetError):
-            if stream.in_use:
+            if stream.in_use and not forks.inherited(self.device.target):
                 self._drain(stream)
             self._idle_streams.append(stream)
 

@@ -40,8 +40,7 @@ def probe(target: str) -> tuple[tuple[Device, ...], str]:
         forks.check(target)
         if target in _DRIVEN:
             forks.starting(target)
-        launcher = _launcher_class(target)
-        found, refusals = launcher.survey() if hasattr(launcher, "survey") else (launcher.devices(), [])
+        found, refusals = _launcher_class(target).survey()
     except Exception as error:  # A broken binding may raise anything, and must not hide the other targets.
         return (), _explain(target, error)
     if any(device.gpu for device in found):
