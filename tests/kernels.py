@@ -95,10 +95,15 @@ KERNELS = {
 }
 
 
+def code_of(model, options):
+    """The solver that `solve` makes for these options, to be rendered for any target."""
+    return SolverCode(model, make_spec(model, options))
+
+
 @functools.cache
 def _code(name, dtype):
     model, options = KERNELS[name]()
-    return SolverCode(model, make_spec(model, options | {"dtype": dtype}))
+    return code_of(model, options | {"dtype": dtype})
 
 
 def kernel_text(name, target, dtype):
