@@ -99,7 +99,7 @@ def test_hiprtc_takes_the_launchers_options():
 
 
 def ocloc(text, device, folder):
-    command = [require("ocloc"), "compile", "-device", device, "-file"]
+    command = [require("ocloc"), "compile", "-device", device, "-options", "-DHAS_SUB_GROUPS", "-file"]
     said = complaints(command, text, folder / "kernel.cl").removesuffix("Build succeeded.")
     # A count of spilled registers is about the kernel's size, and not a fault in its source.
     return re.sub(

@@ -179,6 +179,9 @@ class OpenCLLauncher(StagedLauncher):
         options = ["-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        # Some compilers define the macro of every extension, whatever the device has.
+        if "cl_intel_subgroups" in device.extensions.split():
+            options.append("-DHAS_SUB_GROUPS")
 
         def build(*contents: Any) -> Any:
             # Some drivers chat in the log of every build, and PyOpenCL turns that into a warning.
