@@ -20,10 +20,11 @@ from kerngen.status import STIFF, Status
 
 # Told between launches how many of the chunk's trajectories have been started. May raise to end the run.
 Heartbeat = Callable[[int], None]
+Allocate = Callable[[int], Any]
 _UNFINISHED, _NEXT = PROGRESS.index("unfinished"), PROGRESS.index("next")
 _PROGRESS_ITEMS = len(PROGRESS) + len(Status)
 _BRIEF_OPERATIONS, _FEWEST_STEPS = 400_000, 16
-_NUMBERS_WORTH_A_TRANSFER = 2**15
+_LARGE_COLUMN = 2**15
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Launch:
             return self._run(take, tables, outputs, start, heartbeat)
 
     def _run(
-        self, take: Callable[[int], Any], tables: Array | None, outputs: Outputs, start: int, beat: Heartbeat
+        self, take: Allocate, tables: Array | None, outputs: Outputs, start: int, beat: Heartbeat
     ) -> Ending:
         kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
         progress, columns = np.zeros(_PROGRESS_ITEMS, np.int32), (start, start + count)
@@ -77,20 +78,19 @@ class Launch:
         left = np.count_nonzero(counts[0] == STIFF) if self._controls.switch_if_stiff else 0
         return Ending(Failures.of(counts), int(left))
 
-    def _send_inputs(
-        self, take: Callable[[int], Any], tables: Array | None, progress: Array
-    ) -> dict[str, Any]:
-        """The small columns travel together. Each large one, and each on the device, goes straight to its place."""
+    def _send_inputs(self, take: Allocate, tables: Array | None, progress: Array) -> dict[str, Any]:
+        """Small columns travel together. Each large one, and each on the device, goes straight to its place."""
         launcher, chunk, layout = self._kernel.launcher, self._chunk, self._kernel.code.layout
-        atol, columns = self._controls.atol, chunk.columns
         apart = {
             slot: column
-            for slot, column in enumerate(() if launcher.shares_memory else columns)
-            if column is not None
-            and (isinstance(column, DeviceArray) or column.size >= _NUMBERS_WORTH_A_TRANSFER)
+            for slot, column in enumerate(() if launcher.shares_memory else chunk.columns)
+            if column is not None and (isinstance(column, DeviceArray) or column.size >= _LARGE_COLUMN)
         }
-        together = [None if slot in apart else c for slot, c in enumerate(columns)] if apart else columns
-        packed, slots = _pack(together, atol, layout.dtype, self._kernel.lanes.count)
+        together = (
+            [None if k in apart else c for k, c in enumerate(chunk.columns)] if apart else chunk.columns
+        )
+        padding = self._kernel.lanes.count
+        packed, slots = _pack(together, self._controls.atol, layout.dtype, padding)
         arrays: dict[str, Any] = {"slots": slots, "progress": progress, "tables": tables}
         if layout.noise:
             seeds = chunk.seed
@@ -98,18 +98,15 @@ class Launch:
         if launcher.shares_memory:
             return arrays | {"inputs": packed}
 
-        # Those apart come first, so that the padding stays last.
-        size, offset, large = packed.itemsize, len(atol), sum(column.size for column in apart.values())
-        inputs = take(size * (packed.size + large))
-        offsets = slots[:, SLOT_FIELDS.index("offset")]
-        offsets[offsets > 0] += large
-        launcher.upload(inputs, packed[:offset])
+        offset, size = packed.size, packed.itemsize
+        buffers = {"inputs": take(size * (offset + sum(c.size for c in apart.values()) + padding))}
+        launcher.upload(buffers["inputs"], packed)
         for slot, column in apart.items():
             slots[slot] = _slot(column, offset)
-            anywhere.send(launcher, inputs, column, size * offset, packed.dtype)
+            anywhere.send(launcher, buffers["inputs"], column, size * offset, packed.dtype)
             offset += column.size
-        launcher.upload(inputs, packed[len(atol) :], size * offset)
-        buffers = {"inputs": inputs}
+        if apart and padding > 1:
+            launcher.upload(buffers["inputs"], packed[-padding:], size * offset)
         for name, array in arrays.items():
             if array is not None:
                 dtype = np.dtype(np.uint64 if name == "seeds" else array.dtype)
