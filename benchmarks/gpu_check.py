@@ -18,7 +18,7 @@ from kerngen.runtime.targets import LAUNCHERS, probe
 from tests import doubles
 
 TIME_LIMIT = 560  # Seconds, which leaves the whole command under ten minutes.
-SUITE = ["tests/conformance", "tests/test_device_arrays.py"]
+SUITE = ["tests/conformance", "tests/runtime/test_device_arrays.py"]
 
 
 def conforms(targets, seconds, arguments):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import kerngen as kg
 from benchmarks.results import Absent
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.runtime.rtc import find_nvrtc
 
 

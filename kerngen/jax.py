@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.ensemble.batch import Batch
-from kerngen.ensemble.differentiable import SECOND_DERIVATIVE, STATS, Call, DifferentiableSolution
-from kerngen.ensemble.inputs import Input
-from kerngen.ensemble.solution import Solution
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
+from kerngen.inputs.arrays import Input
+from kerngen.inputs.batch import Batch
 from kerngen.model.model import Model
+from kerngen.results.solution import Solution
+from kerngen.run.differentiable import SECOND_DERIVATIVE, STATS, Call, DifferentiableSolution
 from kerngen.runtime.anywhere import stack_last
 
 __all__ = ["solve"]

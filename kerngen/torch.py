@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.ensemble.differentiable import (
+from kerngen.errors import InputError
+from kerngen.extras import import_extra
+from kerngen.model.model import Model
+from kerngen.run.differentiable import (
     SECOND_DERIVATIVE,
     STATS,
     Call,
     DifferentiableSolution,
     counts_in_place,
 )
-from kerngen.errors import InputError
-from kerngen.extras import import_extra
-from kerngen.model.model import Model
 
 __all__ = ["solve"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 
 import kerngen as kg
-from kerngen.codegen.solver import SolverCode
-from kerngen.codegen.spec import make_spec
+from kerngen.kernel.code import SolverCode
+from kerngen.kernel.spec import make_spec
 
 t, x, v, w, a, b = sp.symbols("t x v w a b")
 k = sp.Symbol("k", integer=True)

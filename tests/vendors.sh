@@ -35,7 +35,7 @@ assert 'Intel' in platform.name" || exit 1
 ) || status=1
 
 echo "== PyCUDA, against the double of the driver"
-"$pycuda/bin/python" -m pytest -q tests/test_launchers.py tests/test_device_arrays.py -k cuda || status=1
+"$pycuda/bin/python" -m pytest -q tests/runtime/test_launchers.py tests/runtime/test_device_arrays.py -k cuda || status=1
 KERNGEN_TARGET=cpu "$pycuda/bin/python" -c "
 import os, sys
 from tests import doubles

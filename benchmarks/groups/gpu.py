@@ -2,8 +2,8 @@
 
 from benchmarks import machine_code
 from benchmarks.results import Absent, Reading, Row
-from kerngen.codegen.solver import SolverCode
-from kerngen.codegen.spec import make_spec
+from kerngen.kernel.code import SolverCode
+from kerngen.kernel.spec import make_spec
 from tests import problems
 
 # Options, the goal for one step, and a fixed step's own arithmetic, which shows how often a loop is unrolled.

@@ -9,12 +9,12 @@ import click
 
 from kerngen.cli import values
 from kerngen.cli.reporting import report
-from kerngen.codegen.dialects import DIALECTS
-from kerngen.codegen.spec import dtype_named
 from kerngen.errors import InputError, TargetError, suggest
+from kerngen.kernel.spec import dtype_named
 from kerngen.model.formulas import Formulas
-from kerngen.model.load import load_object
 from kerngen.model.model import Model
+from kerngen.readers.load import load_object
+from kerngen.targets.dialects import DIALECTS
 from kerngen.vendoring import check as compilers
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
 

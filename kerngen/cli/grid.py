@@ -50,7 +50,7 @@ def build_grid(
 
 def _table_grid(model: Model, path: Path, decimal: str | None, later_axes: int) -> Grid:
     import_extra("pyarrow", "tables", "--params")
-    from kerngen.cli.tables.read import read_table
+    from kerngen.inputs.sheets.read import read_table
 
     table = read_table(path, model, decimal)
     for notice in table.notices:

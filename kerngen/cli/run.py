@@ -13,12 +13,12 @@ import kerngen as kg
 from kerngen.cli import values
 from kerngen.cli.grid import build_grid
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
-from kerngen.ensemble.export.describe import count_failures, describe
-from kerngen.ensemble.export.files import check_destination, save_contents
-from kerngen.ensemble.export.table import stream_csv
-from kerngen.ensemble.export.zarr_store import add_labels
-from kerngen.ensemble.plot import check_picture_path, save_plot
 from kerngen.errors import InputError, SolveError, suggest
+from kerngen.results.formats.describe import count_failures, describe
+from kerngen.results.formats.files import check_destination, save_contents
+from kerngen.results.formats.table import stream_csv
+from kerngen.results.formats.zarr_store import add_labels
+from kerngen.results.plots.figure import check_picture_path, save_plot
 
 _PATH = click.Path(path_type=Path, readable=False)
 _STANDARD_OUTPUT = Path("-")
@@ -88,7 +88,7 @@ def _executor(scheduler: str | None, mpi: bool) -> contextlib.AbstractContextMan
         return contextlib.nullcontext()
     if scheduler is not None and mpi:
         raise InputError("Give either --scheduler or --mpi, not both.")
-    from kerngen.ensemble.clusters import dask_executor, mpi_executor
+    from kerngen.run.clusters import dask_executor, mpi_executor
 
     return mpi_executor() if scheduler is None else dask_executor(scheduler)
 

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kerngen import cache
-from kerngen.codegen.context import LIBRARY_FUNCTIONS
-from kerngen.codegen.source import Lanes, Source
+from kerngen.emit.context import LIBRARY_FUNCTIONS
+from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
 from kerngen.runtime.compiler import (
     INSTRUCTION_SETS,

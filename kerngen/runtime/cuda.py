@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.cuda_drivers import BindingsDriver, CudaDriver, PyCudaDriver, bindings, pycuda
 from kerngen.runtime.driver import DriverLauncher, Kernel

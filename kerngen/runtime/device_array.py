@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import InputError
 from kerngen.runtime import dlpack
 from kerngen.runtime.driver import Buffer, DriverLauncher, Kernel

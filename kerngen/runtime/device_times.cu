@@ -1,4 +1,4 @@
-/* What ensemble/times.py does with spans and save times, for those that are on the device. CUDA and HIP alike. */
+/* What inputs/times.py does with spans and save times, for those that are on the device. CUDA and HIP alike. */
 
 /* A step is the distance between two members' numbers: 0 if they share them. */
 struct Times {

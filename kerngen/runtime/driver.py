@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device

@@ -9,7 +9,7 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.driver import (
     NON_BLOCKING,

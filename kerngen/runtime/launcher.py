@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from kerngen.codegen.source import Lanes, Source
+from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
 from kerngen.runtime.pool import BufferPool
 

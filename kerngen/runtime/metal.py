@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.launcher import Device, Launcher, threads_within
 

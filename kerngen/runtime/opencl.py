@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.cache import cached
-from kerngen.codegen.source import Lanes, Source
+from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
 from kerngen.runtime.launcher import Device, threads_within
 from kerngen.runtime.staging import StagedLauncher, Stream

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kerngen.cache import cached
-from kerngen.codegen.source import Source
+from kerngen.emit.source import Source
 from kerngen.errors import TargetError
 from kerngen.runtime.libraries import load_first
 

@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kerngen.codegen.dialects import dialect_for
-from kerngen.codegen.elementwise import files_for
-from kerngen.codegen.spec import dtype_named
-from kerngen.ensemble.export.atomic import replacing
 from kerngen.errors import InputError
+from kerngen.fused.code import files_for
+from kerngen.kernel.spec import dtype_named
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
+from kerngen.results.formats.atomic import replacing
+from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.sources import Sources
 

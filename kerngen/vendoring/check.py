@@ -7,8 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kerngen.codegen.dialects import DIALECTS
 from kerngen.errors import TargetError
+from kerngen.targets.dialects import DIALECTS
 from kerngen.vendoring.bundle import Bundle
 
 # Each target's command, to which the source is added, and where to get it.

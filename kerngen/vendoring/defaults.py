@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.codegen.printer import Printer
-from kerngen.codegen.solver import SolverCode
-from kerngen.codegen.spec import dtype_named, make_spec
-from kerngen.ensemble.batch import Batch
-from kerngen.ensemble.inputs import Input, by_name
-from kerngen.ensemble.options import LIMITS, OPTIONS, least_rtol, read_controls
+from kerngen.emit.printer import Printer
 from kerngen.errors import InputError, suggest
+from kerngen.inputs.arrays import Input, by_name
+from kerngen.inputs.batch import Batch
+from kerngen.inputs.options import LIMITS, OPTIONS, least_rtol, read_controls
+from kerngen.kernel.code import SolverCode
+from kerngen.kernel.spec import dtype_named, make_spec
 from kerngen.model.model import Model
 
 _ACCEPTED = """

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kerngen.codegen.context import base_context
-from kerngen.codegen.dialects import dialect_for
-from kerngen.codegen.layout import COUNT_ROWS, PROGRESS
-from kerngen.codegen.linker import Linker, environment
-from kerngen.codegen.names import identifiers
-from kerngen.codegen.source import Lanes
-from kerngen.ensemble.options import MOST_STEPS
+from kerngen.emit.context import base_context
+from kerngen.emit.linker import Linker, environment
+from kerngen.emit.names import identifiers
+from kerngen.emit.source import Lanes
 from kerngen.errors import InputError, ModelError
+from kerngen.inputs.options import MOST_STEPS
+from kerngen.kernel.layout import COUNT_ROWS, PROGRESS
 from kerngen.status import Status
+from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
 from kerngen.version import __version__

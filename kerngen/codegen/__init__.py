@@ -1,1 +1,0 @@
-"""Operation graphs to source code: the printer, dialects, buffer layout and templates."""

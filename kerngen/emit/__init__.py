@@ -1,0 +1,1 @@
+"""From graphs and templates to C text. Nothing here knows the solver."""

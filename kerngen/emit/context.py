@@ -1,0 +1,68 @@
+"""The variables and functions that any template may use."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from kerngen.emit.dialect import Dialect
+from kerngen.emit.printer import Printer
+from kerngen.emit.series import economised, taylor
+from kerngen.emit.source import Lanes
+
+_LOG_2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
+_HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")
+
+# C's math functions that graphs may call, and how many arguments each takes.
+LIBRARY_FUNCTIONS = dict.fromkeys(
+    "exp2 log2 log10 log1p tan asin acos atan sinh cosh asinh acosh atanh cbrt erf erfc tgamma lgamma".split(),
+    1,
+) | dict.fromkeys(("pow", "atan2", "hypot", "fmod"), 2)
+# The cpu target has its own vector forms of these.
+INLINED_FUNCTIONS = ("fma", "fabs", "sqrt", "floor", "exp", "expm1", "log", "sin", "cos", "tanh")
+
+
+def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:
+    """Numbers of `dtype` whose sum is `value` to `count` times the precision."""
+    parts = []
+    for _ in range(count):
+        parts.append(float(dtype.type(float(value))))
+        value -= Fraction(parts[-1])
+    return parts
+
+
+def printer_for(dialect: Dialect, dtype: str, lanes: Lanes) -> Printer:
+    # OpenCL's functions do not mix scalars with vectors.
+    return Printer(dtype, cast_literals=dialect.name == "opencl" and lanes.count > 1)
+
+
+def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
+    printer, real = printer_for(dialect, dtype, lanes), np.dtype(dtype)
+    single = dtype == "float32"
+
+    def raw(value: int) -> str:
+        return (
+            f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' or lanes.count > 1 else 'ull'}"
+        )
+
+    return {
+        "dialect": dialect,
+        "lanes": lanes,
+        "simd": lanes.count > 1,
+        "single": single,
+        "scalar": "float" if single else "double",
+        "epsilon": float(np.finfo(real).eps),
+        "r": printer.literal,
+        "number": printer.number,
+        "raw": raw,
+        "bits": lambda value: raw(int(np.array(value, real).view(f"u{real.itemsize}"))),
+        "taylor": taylor,
+        "economised": economised,
+        "log2_parts": _parts(_LOG_2, 2, real),
+        "half_pi_parts": _parts(_HALF_PI, 3, real),
+        "ln": math.log,
+        "pi": math.pi,
+        "nan": math.nan,
+        "inf": math.inf,
+    }

@@ -1,1 +1,0 @@
-"""Solver and Solution: broadcasting, chunks, executors, export and plots."""

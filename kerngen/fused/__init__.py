@@ -1,0 +1,1 @@
+"""`elementwise`: formulas as one kernel."""

@@ -1,0 +1,1 @@
+"""Operation graphs: conversion from SymPy, derivatives, bounds and sparse factors. Nothing here knows the solver."""

@@ -1,0 +1,252 @@
+"""SymPy expressions to graph nodes: once, iteratively, and by the class of each node."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.logic.boolalg import BooleanAtom
+
+from kerngen.errors import ModelError
+from kerngen.graph.composites import COMPOSITES
+from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
+from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
+from kerngen.graph.tables import TableData
+from kerngen.model.expressions import is_variable, name_of, walk
+from kerngen.model.functions import FUNCTION_NAMES
+from kerngen.model.table import Lookup
+
+# Repeated multiplication loses about an ulp for every two factors; beyond this, pow is better.
+_LARGEST_EXPANDED_POWER = 8
+
+
+def sign(x: Node) -> Node:
+    return (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, math.nan)))
+
+
+def _heaviside(x: Node, at_zero: Node) -> Node:
+    return (x > 0).select(1, (x < 0).select(0, x.eq(0).select(at_zero, math.nan)))
+
+
+def _modulo(a: Node, b: Node) -> Node:
+    return a.call("remainder", b, (a / b).call("floor"))
+
+
+def _piecewise(*parts: Node) -> Node:
+    result = parts[0].graph.nan
+    for value, condition in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
+        result = _as_condition(condition).select(value, result)
+    return result
+
+
+def _as_condition(node: Node) -> Node:
+    return node if node.op in CONDITIONS else ~node.eq(0)
+
+
+def _extreme(op: str, *values: Node) -> Node:
+    # What varies goes first: at a tie, the derivative is that of the second operand.
+    return functools.reduce(lambda a, b: a.call(op, b), sorted(values, key=lambda node: -node.depends))
+
+
+def _reciprocal_of(function: str) -> Callable[[Node], Node]:
+    return lambda x: 1 / x.call(function)
+
+
+def _without_negative_zero(x: Node) -> Node:
+    """Pulling signs outwards can turn 0 into -0, which would pick the other side of a pole or a branch cut."""
+    return x.call("plus_zero")
+
+
+_RULES: dict[str, Callable[..., Node]] = {
+    "cot": _reciprocal_of("tan"),
+    "sec": _reciprocal_of("cos"),
+    "csc": _reciprocal_of("sin"),
+    "coth": _reciprocal_of("tanh"),
+    "acot": lambda x: x.graph.make("div", 1, _without_negative_zero(x)).call("atan"),
+    **COMPOSITES,
+    "atan2": lambda y, x: _without_negative_zero(y).call("atan2", _without_negative_zero(x)),
+    "log": lambda x, base=None: x.call("log") if base is None else x.call("log") / base.call("log"),
+    "gamma": lambda x: x.call("tgamma"),
+    "loggamma": lambda x: (x < 0).select(math.nan, x.call("lgamma")),
+    "Sqrt": lambda x: x ** Fraction(1, 2),
+    "Cbrt": lambda x: x.call("cbrt"),
+    "fma": lambda a, b, c: a * b + c,
+    "Abs": abs,
+    "sign": sign,
+    "ceiling": lambda x: -(-x).call("floor"),
+    "frac": lambda x: _modulo(x, x.graph.one),
+    "Mod": _modulo,
+    "Heaviside": _heaviside,
+    "Min": functools.partial(_extreme, "min"),
+    "Max": functools.partial(_extreme, "max"),
+    "Piecewise": _piecewise,
+    "re": lambda x: x,
+    "im": lambda x: x.graph.zero,
+    "conjugate": lambda x: x,
+    "UnevaluatedExpr": lambda x: x,
+    "StrictLessThan": operator.lt,
+    "LessThan": operator.le,
+    "StrictGreaterThan": operator.gt,
+    "GreaterThan": operator.ge,
+    "Equality": Node.eq,
+    "Unequality": lambda a, b: ~a.eq(b),
+}
+# These have a pole at 0, where the sign of the zero decides the sign of the infinity.
+_ODD_POLES = frozenset({"cot", "csc", "coth", "csch", "acsch", "gamma"})
+_LOGIC: dict[str, Callable[..., Node]] = {
+    "And": lambda *terms: functools.reduce(operator.and_, terms),
+    "Or": lambda *terms: functools.reduce(operator.or_, terms),
+    "Not": operator.invert,
+    "Xor": lambda *terms: functools.reduce(lambda a, b: (a & ~b) | (~a & b), terms),
+    "Implies": lambda a, b: ~a | b,
+    "Equivalent": lambda *terms: _LOGIC["And"](*terms) | ~_LOGIC["Or"](*terms),
+    "ITE": lambda condition, a, b: (condition & a) | (~condition & b),
+}
+
+
+class Converter:
+    """Converts expressions whose names are all in `variables` or `arrays`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        variables: Mapping[str, Node],
+        dtype: str,
+        arrays: Sequence[str] = (),
+        tables: TableData | None = None,
+    ) -> None:
+        self._graph, self._variables, self._dtype = graph, variables, dtype
+        self._arrays, self._tables = list(arrays), tables
+        self._seen: dict[int, Any] = {}
+        self._nodes: dict[int, Node] = {}
+        self._checked: set[Node] = set()
+        # Numbers that a double cannot hold, which are fine if they fold into an exponent.
+        self._huge: dict[int, sp.Number] = {}
+        # What may come out as -0 where the formula as written gives 0, as 1 - x does once it is -(x - 1).
+        self._flipped: set[int] = set()
+
+    def with_variable(self, name: str, node: Node) -> "Converter":
+        return Converter(
+            self._graph, {**self._variables, name: node}, self._dtype, self._arrays, self._tables
+        )
+
+    def __call__(self, expression: sp.Basic, where: str) -> Node:
+        """The node for `expression`; `where` names it in errors."""
+        self._where = where
+        for part, operands in walk([expression], self._seen):
+            self._nodes[id(part)] = node = self._convert(part, operands)
+            if (
+                node.op not in ("add", "sub")
+                if isinstance(part, sp.Add | sp.Sum)
+                else any(id(operand) in self._flipped for operand in operands)
+            ):
+                self._flipped.add(id(part))
+        root = self._operand(expression)
+        limits = np.finfo(self._dtype)
+        for node in ordered([root], stop=self._checked.__contains__):
+            self._checked.add(node)
+            size = abs(node.detail) if node.op == "const" else 0
+            if 0 < size < float(limits.tiny) or float(limits.max) < size < math.inf:
+                raise self._out_of_range(node.detail)
+        return root
+
+    def _out_of_range(self, number: Any) -> ModelError:
+        return ModelError(
+            f"{self._where} has the constant {sp.Float(number, 3)}, outside the range of {self._dtype}. "
+            "Rescale the model, or make the scale a parameter."
+        )
+
+    def _operand(self, expression: sp.Basic) -> Node:
+        if id(expression) in self._huge:
+            raise self._out_of_range(expression)
+        return self._nodes[id(expression)]
+
+    def _convert(self, part: sp.Basic, operands: Sequence[sp.Basic]) -> Node:
+        graph = self._graph
+        if isinstance(part, sp.Indexed) and name_of(part) not in self._variables:
+            index = graph.node(int(part.indices[0])) if not operands else self._operand(operands[0])
+            return graph.make("element", index, detail=self._arrays.index(part.base.name))
+        if is_variable(part) or isinstance(part, sp.Idx):
+            return self._variables[name_of(part)]
+        if isinstance(part, BooleanAtom):
+            return graph.true if part else graph.false
+        if isinstance(part, sp.Number | sp.NumberSymbol):
+            value = float(part)
+            if part.is_finite and not part.is_zero and not 0 < abs(value) < math.inf:
+                self._huge[id(part)] = part
+            return graph.node(value)
+        if isinstance(part, sp.Mul):
+            return self._product(operands)
+        if isinstance(part, sp.Pow):
+            return self._product([part])
+        args = [self._operand(operand) for operand in operands]
+        if isinstance(part, Lookup):
+            assert self._tables is not None
+            return self._tables.lookup(part.table, args)
+        if isinstance(part, sp.Add | sp.Sum):
+            # What is fixed goes first, to be computed once; products go last, to be fused.
+            args.sort(key=lambda n: (n.varies, (n.args[0] if n.op == "neg" else n).op == "mul"))
+            return repair_sum(factored_total(args) if args else graph.zero)
+        name = FUNCTION_NAMES[type(part)]
+        if name in _LOGIC:
+            return _LOGIC[name](*map(_as_condition, args))
+        if name != "Piecewise":
+            args = [arg.as_number() for arg in args]
+        if name in _ODD_POLES and id(operands[0]) in self._flipped:
+            args = [_without_negative_zero(args[0])]
+        return _RULES[name](*args) if name in _RULES else graph.make(name, *args)
+
+    def _product(self, factors: Sequence[sp.Basic]) -> Node:
+        coefficient = sp.S.One
+        above: list[Node] = []
+        below: list[Node] = []
+        flipped: set[Node] = set()
+        for factor in factors:
+            if isinstance(factor, sp.Number) and factor.is_finite:
+                coefficient *= factor
+            elif not isinstance(factor, sp.Pow):
+                above.append(self._operand(factor))
+            else:
+                base, exponent = self._operand(factor.base), self._operand(factor.exp)
+                if id(factor.base) in self._flipped and exponent.op != "const":
+                    base = _without_negative_zero(base)
+                if exponent.op == "const" and exponent.detail < 0:
+                    below.append(_power(base, -exponent))
+                    if id(factor.base) in self._flipped and exponent.detail % 2:
+                        flipped.add(below[-1])
+                else:
+                    above.append(
+                        base.graph.make("exp", exponent) if factor.base is sp.E else _power(base, exponent)
+                    )
+        repair_quotient(above, below)
+        below = [_without_negative_zero(node) if node in flipped else node for node in below]
+        size = 0.0 if coefficient.is_zero else float(sp.log(abs(coefficient).evalf(30)))
+        exponential = next((node for node in above if node.op == "exp"), None)
+        if abs(size) > FOLD_BEYOND and exponential is not None:
+            above[above.index(exponential)] = (exponential.args[0] + size).call("exp")
+            coefficient = sp.sign(coefficient)
+        elif abs(size) > 709:
+            raise self._out_of_range(coefficient)
+        # Dividing keeps floor(x/49) exact. A modest coefficient goes last, so that k x y and 2 k x y share.
+        exact = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) < 2**24
+        top, bottom = (coefficient.p, coefficient.q) if exact else (float(coefficient), 1)
+        result = self._graph.node(top if abs(size) > FOLD_BEYOND and not exact else 1)
+        last = 1 if not result.equals(1) else top
+        result = math.prod(sorted(above, key=lambda node: node.varies), start=result)
+        for varying in (True, False):
+            result = result / math.prod((n for n in below if n.varies == varying), start=self._graph.one)
+        return result * last / bottom
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    if (
+        exponent.op == "const"
+        and 0 <= exponent.detail <= _LARGEST_EXPANDED_POWER
+        and exponent.detail % 0.5 == 0
+    ):
+        return base ** Fraction(exponent.detail)
+    return base.call("pow", exponent)

@@ -1,0 +1,110 @@
+"""Finds jumps that move with a parameter, which differentiating each branch would miss."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kerngen.graph.nodes import COMPARISONS, Node, evaluate, ordered
+from kerngen.graph.tables import Array
+
+_TRIALS = 24
+_BUDGET = 400_000  # Operations to evaluate before giving up, a second or two.
+
+
+class _Point:
+    """Random values for the inputs of a graph."""
+
+    def __init__(self, chance: random.Random, tables: Array, positive: bool) -> None:
+        self._chance, self._tables, self._positive = chance, tables, positive
+        self.inputs: dict[Node, float] = {}
+
+    def __call__(self, node: Node, operands: list[float]) -> float:
+        if node.op == "entry":
+            offset, strides = node.detail
+            return float(self._tables[offset + int(np.dot(operands, strides))])
+        if node.op == "cell":
+            return float(np.searchsorted(self.knots(node), operands[0], side="right") - 1)
+        if node not in self.inputs:
+            chance = self._chance
+            size = (
+                10 ** chance.uniform(-1, 1)
+                if self._positive
+                else chance.choice((-1, 1)) * 10 ** chance.uniform(-2, 3)
+            )
+            self.inputs[node] = (
+                chance.choice((-1, 1)) if node.op == "input" and node.detail[0] == "side" else size
+            )
+        return self.inputs[node]
+
+    def knots(self, cell: Node) -> Array:
+        return self._tables[cell.detail.offset : cell.detail.offset + cell.detail.size]
+
+    def move_onto(self, switch: Node, argument: Sequence[Node], variable: Node) -> bool:
+        """Change `variable` until the switch's argument, the last of its ordered nodes, is at a jump."""
+
+        def value(x: float) -> float:
+            self.inputs[variable] = x
+            return evaluate(argument, self)[argument[-1]]
+
+        a = self(variable, [])
+        b, at_a = a * 1.01, value(a)
+        if not math.isfinite(at_a):
+            return False
+        goal = (
+            round(at_a)
+            if switch.op == "floor"
+            else self._chance.choice(self.knots(switch))
+            if switch.op == "cell"
+            else 0
+        )
+        for _ in range(30):
+            at_b = value(b)
+            if at_b == goal or abs(b - a) <= 1e-14 * abs(b):
+                return abs(at_b - goal) <= 1e-9 * (1 + abs(goal))
+            if not math.isfinite(at_b) or at_b == at_a:
+                return False
+            a, at_a, b = b, at_b, float(b - (at_b - goal) * (b - a) / (at_b - at_a))
+        return False
+
+    def gaps(self, order: Sequence[Node], roots: Sequence[Node], variable: Node) -> list[list[float]]:
+        """How much each root changes across the present point, over a wide and a narrow interval."""
+        centre, gaps = self.inputs[variable], []
+        for width in (1e-5, 1e-11):
+            sides = []
+            for way in (-1, 1):
+                self.inputs[variable] = centre + way * width * (1 + abs(centre))
+                sides.append(evaluate(order, self))
+            gaps.append([max(abs(sides[1][r] - sides[0][r]) - 1e-13 * abs(sides[0][r]), 0) for r in roots])
+        return gaps
+
+
+def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Array) -> tuple[int | None, bool]:
+    """The index of a root that jumps where an input that `moves` crosses a switch, and whether that is sure.
+
+    Continuity cannot be proved in general, so each switch is tried at random points on its surface.
+    """
+    order, chance, sure, spent = ordered(roots), random.Random(0), True, 0
+    for switch in order:
+        stepped = switch.op == "cell" and switch.detail.method in ("previous", "nearest")
+        tests_for_nan = switch.op == "eq" and switch.args[0] is switch.args[1]
+        if tests_for_nan or not switch.varies or not (stepped or switch.op in COMPARISONS | {"floor"}):
+            continue
+        argument = ordered([switch.args[0] - switch.args[1] if switch.op in COMPARISONS else switch.args[0]])
+        # A comparison of a cell or a floor changes only when that does, and that is tried on its own.
+        smooth = ordered([argument[-1]], stop=lambda node: node.op in ("cell", "floor", "entry"))
+        variables = [node for node in smooth if node.op in ("input", "element") and moves(node)]
+        tried = not variables
+        for trial in range(_TRIALS if variables and spent < _BUDGET else 0):
+            point, variable = (
+                _Point(chance, tables, positive=trial % 2 == 0),
+                variables[trial // 2 % len(variables)],
+            )
+            if point.move_onto(switch, argument, variable):
+                spent, tried = spent + 4 * len(order), True
+                for index, (wide, narrow) in enumerate(zip(*point.gaps(order, roots, variable), strict=True)):
+                    if narrow > wide / 2 and math.isfinite(narrow):
+                        return index, True
+        sure &= tried
+    return None, sure

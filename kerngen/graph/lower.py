@@ -1,0 +1,115 @@
+"""From the graph's own operations to those of C, with reciprocals shared and multiply-adds fused."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+
+from kerngen.graph.nodes import COMPARISONS, Node, Operand, ordered, rewrite
+
+
+def _expand_power(base: Node, exponent: Fraction) -> Node:
+    if exponent < 0:
+        return 1 / _expand_power(base, -exponent)
+    if exponent.denominator == 2:
+        return _expand_power(base, exponent - Fraction(1, 2)) * base.call("sqrt")
+    if exponent < 2:
+        return base if exponent else base.graph.one
+    root = _expand_power(base, Fraction(exponent // 2))
+    return root * root * (base if exponent % 2 else 1)
+
+
+def _smooth(op: str, a: Node, b: Operand) -> Node:
+    """A comparison across which the result is continuous, so that its operands' last bits do not matter."""
+    return a.graph.make(op, a, b, detail="smooth")
+
+
+def _expand(node: Node, args: list[Node]) -> Node | None:
+    match node.op, args:
+        case "power", [base]:
+            return _expand_power(base, node.detail)
+        case "logistic", [x]:
+            # This exponential cannot overflow, and is shared with the logistic function of -x.
+            small = (-abs(x)).call("exp")
+            return _smooth("lt", x, 0).select(small, 1) / (1 + small)
+        case "bernoulli", [x]:
+            return _smooth("eq", x, 0).select(1, x / x.call("expm1"))
+        case "weak", [factor, tangent]:
+            return _smooth("eq", tangent, 0).select(0, factor * tangent)
+        case "min" | "max", [a, b]:
+            low, high = (a, b) if node.op == "min" else (b, a)
+            if b.op == "const":
+                return _smooth("lt", high, low).select(b, a)
+            return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
+        case "remainder", [a, b, _]:
+            rest = a.call("fmod", b)
+            return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).select(rest + b, rest)
+        case "cell", [x]:
+            located: Node = node.detail.locate(x)
+            return located
+    return None
+
+
+def _exact(roots: Sequence[Node]) -> set[Node]:
+    """The nodes to compute just as written, because a jump or the edge of a domain depends on their last bit."""
+    order = ordered(roots)
+    jumps = [node for node in order if node.op in COMPARISONS | {"floor", "fmod"} and node.detail != "smooth"]
+    exact = set(ordered(arg for node in jumps for arg in node.args))
+    for node in order:
+        if node.op in ("sqrt", "pow", "log", "acos", "asin"):
+            argument = node.args[0].args[0] if node.args[0].op == "neg" else node.args[0]
+            if argument.op in ("sub", "div"):
+                exact.add(argument)
+    return exact
+
+
+def expand(roots: Sequence[Node]) -> list[Node]:
+    """`roots` in operations that C has."""
+    return rewrite(roots, _expand)
+
+
+def share_reciprocals(roots: Sequence[Node]) -> list[Node]:
+    """Multiply by 1/b where b is fixed, or divides several things. Costs at most one more rounding."""
+    exact = _exact(roots)
+    uses = Counter(node.args[1] for node in ordered(roots) if node.op == "div")
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if node.op != "div" or node in exact or not node.varies:
+            return None
+        divisor = node.args[1]
+        if divisor.op == "const":
+            return args[0] * (1 / divisor) if 1e-30 < abs(divisor.detail) < 1e30 else None
+        return args[0] * (1 / args[1]) if uses[divisor] > 1 or not divisor.varies else None
+
+    return rewrite(roots, rule)
+
+
+def fuse(roots: Sequence[Node]) -> list[Node]:
+    """Turn a b + c into one fma wherever nothing else needs the product. Compilers are told not to."""
+    exact = _exact(roots)
+    uses = Counter([*roots, *(arg for node in ordered(roots) for arg in node.args)])
+
+    def rule(node: Node, args: list[Node]) -> Node | None:
+        if not node.args:
+            return None
+        if node.op in ("add", "sub") and node not in exact:
+            for side in (1, 0):
+                if node.args[side].op == "mul" and args[side].op == "mul" and uses[node.args[side]] == 1:
+                    (a, b), c = args[side].args, args[1 - side]
+                    if node.op == "sub":
+                        b, c = (-b, c) if side else (b, -c)
+                    return node.graph.make("fma", a, b, c)
+        if node.op == "neg" and uses[node.args[0]] == 1:
+            return _negated(args[0])
+        return node.graph.make(node.op, *args, detail=node.detail)
+
+    return rewrite(roots, rule)
+
+
+def _negated(node: Node) -> Node:
+    """With the sign moved inside, where it costs no instruction."""
+    match node.op, node.args:
+        case "fma", (a, b, c):
+            return node.graph.make("fma", a, -b, -c)
+        case "sub", (a, b):
+            return node.graph.make("sub", b, a)
+    return -node

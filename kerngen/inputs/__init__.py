@@ -1,0 +1,1 @@
+"""A solve's options and arrays, checked and cut into chunks."""

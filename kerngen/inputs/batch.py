@@ -1,0 +1,217 @@
+"""All the inputs of one solve, and the chunks that are cut from them."""
+
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError, suggest
+from kerngen.inputs.arrays import Array, Input, by_name, flat_range, numbers
+from kerngen.inputs.labels import labels_of
+from kerngen.inputs.options import count
+from kerngen.inputs.times import check_times, even_columns, read_times
+from kerngen.kernel.program import Program
+from kerngen.model.expressions import name_of
+from kerngen.model.model import Model
+from kerngen.runtime.anywhere import indices_between, take_columns
+from kerngen.runtime.device_array import DeviceArray
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Trajectories `start` to `start + count` of a batch: small, picklable, and solvable on its own."""
+
+    start: int
+    count: int
+    # For each slot of the layout: shape (length, count), (length, 1) if shared, or None if not given.
+    columns: list[Array | None]
+    saves: int
+    samples: int
+    seed: int | Array  # An array has shape (count,).
+    backward: bool  # Whether its middle span is. Fixed steps are faster in that direction.
+
+    @property
+    def varying_numbers(self) -> int:
+        """How many input numbers each trajectory has of its own."""
+        return sum(len(column) for column in self.columns if column is not None and column.shape[1] > 1)
+
+    def part(self, start: int, stop: int) -> "Chunk":
+        """A range of its trajectories, counted from its first."""
+        columns = [c if c is None or c.shape[1] == 1 else c[:, start:stop] for c in self.columns]
+        seed = self.seed if isinstance(self.seed, int) else self.seed[start:stop]
+        return replace(self, start=self.start + start, count=stop - start, columns=columns, seed=seed)
+
+    def select(self, indices: Array) -> "Chunk":
+        """Some of its trajectories. Not for noise, whose streams follow the position."""
+        columns = [c if c is None or c.shape[1] == 1 else take_columns(c, indices) for c in self.columns]
+        return replace(self, count=len(indices), columns=columns)
+
+
+class Batch:
+    """The inputs, checked against the model and against each other."""
+
+    def __init__(self, model: Model, t_span: Any, options: Mapping[str, Any], dtype: str) -> None:
+        self._model, self._dtype = model, dtype
+        self.times = read_times(t_span, options.get("saveat"), dtype)
+        starts, given = (by_name(options.get(what), what) for what in ("initial", "params"))
+        self.initial = self._read_initial(starts)
+        self.tables = {t.name: given.pop(t.name) for t in model._scope.tables if t.name and t.name in given}
+        self.params = self._read_params(given)
+        sources = self.params | self.initial
+        self.labels = labels_of(
+            {
+                name: c
+                for name, c in (given | starts).items()
+                if name in sources and len(sources[name].batch_shape) == 1
+            }
+        )
+        self.samples = count(options, "samples")
+        if self.samples is not None and not model.noise:
+            raise InputError(
+                "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
+            )
+        self.seed = _read_seed(options.get("seed")) if model.noise else None
+        by_state = {model._aliases.get(name, name): source for name, source in self.initial.items()}
+        self._slots = [
+            self.times.t0,
+            self.times.t1,
+            *map(by_state.get, model._scope.states),
+            *self.params.values(),
+        ]
+        if isinstance(self.times.saveat, Input):
+            self._slots.append(self.times.saveat)
+        self.inputs = [source for source in (*self._slots, self.seed) if isinstance(source, Input)]
+        self.members = _broadcast(self.inputs)
+        self.shape = self.members if self.samples is None else (*self.members, self.samples)
+        self.size = math.prod(self.shape)
+        if model.noise and max(math.prod(self.members), 2 * (self.samples or 1)) > 2**32:
+            raise InputError(
+                "Noise has streams for 2**32 members and 2**31 samples. Split the run over seeds."
+            )
+
+    def _read_initial(self, given: dict[str, Any]) -> dict[str, Input]:
+        scope, initial = self._model._scope, {}
+        arrays = scope.state_arrays() if given.keys() - scope.states.keys() else {}
+        # Whole arrays first, so that single elements can override them.
+        for name, value in sorted(given.items(), key=lambda item: item[0] not in arrays):
+            values = numbers(value, f"The initial value of {name!r}", self._dtype)
+            if name in scope.states or name in self._model._aliases:
+                initial[name] = Input(name, values)
+            elif name in arrays:
+                names = arrays[name]
+                if values.ndim and values.shape[-names.ndim :] != names.shape:
+                    raise InputError(
+                        f"The initial value of {name!r} has shape {values.shape}; it must end in {names.shape}."
+                    )
+                for index, element in np.ndenumerate(names):
+                    initial[str(element)] = Input(
+                        str(element), values[(..., *index)] if values.ndim else values
+                    )
+            else:
+                hint = (
+                    "It is a parameter: pass it in params."
+                    if scope.find(name) is not None
+                    else suggest(name, scope.states)
+                )
+                raise InputError(f"initial names {name!r}, which is not a state. {hint}")
+        covered = {self._model._aliases.get(name, name) for name in initial}
+        for name, state in scope.states.items():
+            if name not in covered and state not in self._model.initial:
+                raise InputError(f"The state {name!r} has no initial value: pass initial={{{name!r}: ...}}.")
+        return initial
+
+    def _read_params(self, given: dict[str, Any]) -> dict[str, Input]:
+        scope, params = self._model._scope, {}
+        declared = scope.params | scope.arrays
+        for name in given.keys() - declared.keys():
+            known = [*declared, *(table.name for table in scope.tables if table.name)]
+            hint = "It is a state: pass it in initial." if name in scope.states else suggest(name, known)
+            if hasattr(given[name], "iloc") and name not in scope.states:
+                hint += f" To carry it to the results as a label, use set_index({name!r})."
+            raise InputError(f"params names {name!r}, which is not a parameter. {hint}")
+        for name, symbol in declared.items():
+            value = given.get(name, self._model.params[symbol])
+            if value is None:
+                raise InputError(f"The parameter {name!r} has no default: pass params={{{name!r}: ...}}.")
+            values = numbers(value, f"The parameter {name!r}", self._dtype)
+            if name in scope.arrays and not values.ndim:
+                raise InputError(f"The parameter {name!r} is indexed, and takes an array: write [{value}].")
+            params[name] = Input(name, values, indexed=name in scope.arrays)
+        return params
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {name: source.length for name, source in self.params.items() if source.indexed}
+
+    def check(self, program: Program, dt: float | None) -> None:
+        """The checks that need the model's graphs, or the step."""
+        check_times(self.times, dt, self._dtype)
+        lengths = self.lengths
+        for array, least in program.required_lengths.items():
+            name = program.arrays[array]
+            if lengths[name] < least:
+                raise InputError(
+                    f"The model reads {name}[{least - 1}], but {name!r} has length {lengths[name]}."
+                )
+        for trigger in program.triggers:
+            together = {program.arrays[array]: lengths[program.arrays[array]] for array in trigger.arrays}
+            if len(set(together.values())) > 1:
+                raise InputError(
+                    f"Event {trigger.event.name!r} runs over arrays of mismatched lengths: {together}."
+                )
+            every = trigger.event.every
+            period = self.params.get(name_of(every)) if hasattr(every, "name") else None
+            if period is not None and len(indices_between(period.values, -math.inf, 0)):
+                raise InputError(
+                    f"Event {trigger.event.name!r}: the period {period.name!r} must be positive."
+                )
+
+    @property
+    def varying_numbers(self) -> int:
+        """How many input numbers each trajectory has of its own."""
+        own = sum(source.length for source in self.inputs if source.batch_shape)
+        spans_vary = self.times.t0.batch_shape or self.times.t1.batch_shape
+        return own + (self.times.saves if isinstance(self.times.saveat, int) and spans_vary else 0)
+
+    def _range(self, source: Input, start: int, stop: int) -> Array:
+        if not source.values.ndim:
+            return source.values.reshape(1, 1)
+        values = source.values if source.indexed else source.values[..., None]
+        return flat_range(values if self.samples is None else values[..., None, :], self.shape, start, stop)
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        columns = [None if source is None else self._range(source, start, stop) for source in self._slots]
+        t0, t1 = (column for column in columns[:2] if column is not None)
+        if isinstance(self.times.saveat, int):
+            columns.append(even_columns(t0, t1, self.times.saveat))
+        seed: int | Array = self.seed if isinstance(self.seed, int) else 0
+        if isinstance(self.seed, Input):
+            seeds = self._range(self.seed, start, stop)[0]
+            seed = seeds if len(seeds) == stop - start else np.broadcast_to(seeds, stop - start)
+        backward = float(t1[0, t1.size // 2]) < float(t0[0, t0.size // 2])
+        return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
+
+
+def _read_seed(seed: Any) -> int | Input:
+    if seed is None:
+        return secrets.randbits(63)
+    values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
+    if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
+        raise InputError(
+            f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
+        )
+    return Input("seed", values) if values.ndim else int(values)
+
+
+def _broadcast(inputs: list[Input]) -> tuple[int, ...]:
+    shapes = {source.batch_shape for source in inputs} - {()}
+    try:
+        return np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop() if shapes else ()
+    except ValueError:
+        listed = ", ".join(f"{source.name} {source.batch_shape}" for source in inputs if source.batch_shape)
+        raise InputError(
+            f"These shapes do not broadcast: {listed}. For a grid, give each an axis of its own, as a[:, None] does."
+        ) from None

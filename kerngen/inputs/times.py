@@ -1,0 +1,136 @@
+"""The spans and save times of a batch."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError
+from kerngen.inputs.arrays import Array, Input, flat_range, numbers
+from kerngen.inputs.options import LIMITS, MOST_STEPS
+from kerngen.runtime import device_times
+from kerngen.runtime.device_array import DeviceArray
+
+# In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.
+_UNRESOLVED = 4 * LIMITS["float64"][0], 256 * LIMITS["float32"][0]
+
+
+@dataclass(frozen=True)
+class Times:
+    """`saveat` is None for the end only, a count of even points, or the times themselves."""
+
+    t0: Input
+    t1: Input
+    saveat: Input | int | None
+
+    @property
+    def saves(self) -> int:
+        return self.saveat.length if isinstance(self.saveat, Input) else self.saveat or 1
+
+    def saved(self, members: tuple[int, ...], samples: int | None) -> Array:
+        """The saved times: without the batch's axes if they are shared."""
+        if isinstance(self.saveat, int):
+            times = even_points(self.t0.values, self.t1.values, self.saveat)
+        else:
+            times = np.array(self.saveat.values if self.saveat else self.t1.values[..., None], np.float64)
+        if times.ndim > 1 and samples is None:
+            times = np.broadcast_to(times, (*members, self.saves))
+        elif times.ndim > 1:
+            times = np.broadcast_to(times[..., None, :], (*members, samples or 1, self.saves))
+        return times if self.saveat else times[..., 0]
+
+
+def even_points(t0: Array, t1: Array, count: int) -> Array:
+    """On a last axis. Unlike in np.linspace, an empty span does not change its neighbours' rounding."""
+    t0, t1 = (np.asarray(t, np.float64)[..., None] for t in (t0, t1))
+    points: Array = np.arange(count) * ((t1 - t0) / (count - 1)) + t0
+    points[..., -1:] = t1
+    return points
+
+
+def even_columns(t0: Array, t1: Array, count: int) -> Any:
+    """From a chunk's columns of starts and ends, that of its save times: on the GPU if one of those is."""
+    if isinstance(t0, DeviceArray) or isinstance(t1, DeviceArray):
+        return device_times.even_points(t0, t1, count)
+    return even_points(t0[0], t1[0], count).T
+
+
+def read_times(t_span: Any, saveat: Any, dtype: str) -> Times:
+    try:
+        start, end = t_span
+    except (TypeError, ValueError):
+        raise InputError("t_span must be a pair (start, end). Times in between go in saveat.") from None
+    t0, t1 = (Input(name, numbers(t, name, dtype)) for t, name in ((start, "t_span[0]"), (end, "t_span[1]")))
+    if saveat is not None:
+        values = numbers(saveat, "saveat", dtype)
+        if values.ndim == 0 and values.dtype.kind == "f":
+            raise InputError(
+                f"saveat={saveat} is ambiguous. Give a count of points as an int, or a list of times."
+            )
+        if values.size == 0 if values.ndim else not 2 <= values < 2**31:
+            raise InputError(
+                "saveat needs at least one time, or a count of 2 or more, since both ends are included."
+            )
+        saveat = Input("saveat", values, indexed=True) if values.ndim else int(values)
+    return Times(t0, t1, saveat)
+
+
+def check_times(times: Times, dt: float | None, dtype: str) -> None:
+    """Once the shapes are known to broadcast. NaN is left to fail its own trajectory."""
+    if not (times.t0.batch_shape or times.t1.batch_shape or isinstance(times.saveat, Input)):
+        # NumPy is slow on single numbers, and this case is most of a small solve's checks.
+        start, end = float(times.t0.values), float(times.t1.values)
+        if start == 0 and abs(end) < MOST_STEPS * (dt or math.inf):
+            return
+    sources = [source for source in (times.t0, times.t1, times.saveat) if isinstance(source, Input)]
+    coarse = dtype == "float32" and any(source.values.dtype == np.float32 for source in sources)
+    slack = 4 * LIMITS["float32" if coarse else "float64"][0]
+    if any(isinstance(source.values, DeviceArray) for source in sources):
+        limits = MOST_STEPS * (dt or math.inf), *(_UNRESOLVED if dtype == "float32" else (0, 0)), slack
+        if unsound := _unsound_member(sources, limits):
+            check_times(unsound, dt, dtype)
+        return
+    t0, t1 = times.t0.values.astype(np.float64, copy=False), times.t1.values.astype(np.float64, copy=False)
+    if np.isinf(t0).any() or np.isinf(t1).any():
+        raise InputError("t_span must be finite. To run until an event, give a generous end.")
+    length, scale = np.abs(t1 - t0), np.maximum(np.abs(t0), np.abs(t1))
+    if dt is not None and (length > MOST_STEPS * dt).any():
+        raise InputError(f"dt={dt:g} would take more than {MOST_STEPS:,} steps over the span.")
+    if dtype == "float32" and ((length > _UNRESOLVED[0] * scale) & (length < _UNRESOLVED[1] * scale)).any():
+        raise InputError(
+            "t_span is too short for float32 to resolve so far from 0. Shift the time, or use float64."
+        )
+    if not isinstance(times.saveat, Input):
+        return
+    saves = times.saveat.values
+    lowest, highest = np.fmin.reduce(saves, axis=-1), np.fmax.reduce(saves, axis=-1)
+    for extreme, outside in (
+        (lowest, lowest < np.minimum(t0, t1) - slack * scale),
+        (highest, highest > np.maximum(t0, t1) + slack * scale),
+    ):
+        if outside.any():
+            time, start, end = (np.broadcast_to(x, outside.shape)[outside].flat[0] for x in (extreme, t0, t1))
+            raise InputError(f"saveat has the time {time:.17g}, outside the span ({start:.17g}, {end:.17g}).")
+    rises, falls = (
+        (saves[..., 1:] > saves[..., :-1]).any(axis=-1),
+        (saves[..., 1:] < saves[..., :-1]).any(axis=-1),
+    )
+    if ((falls & (t1 > t0)) | (rises & (t1 < t0))).any():
+        raise InputError("saveat must be ordered along the span: rising, or falling on a backward span.")
+
+
+def _unsound_member(sources: list[Input], limits: tuple[float, ...]) -> Times | None:
+    """The GPU finds one, and only its times come to the host, to be explained."""
+    members = np.broadcast_shapes(*(source.batch_shape for source in sources))
+    size = math.prod(members)
+    columns = [flat_range(s.values if s.indexed else s.values[..., None], members, 0, size) for s in sources]
+    saves = columns[2] if len(columns) > 2 else np.empty((0, 1))
+    member = device_times.unsound_member(columns[0], columns[1], saves, size, limits)
+    if member is None:
+        return None
+    t0, t1, *saveat = (
+        replace(source, values=np.asarray(column[:, member % column.shape[1]]))
+        for source, column in zip(sources, columns, strict=True)
+    )
+    return Times(t0, t1, saveat[0] if saveat else None)

@@ -1,0 +1,1 @@
+"""The solver, specialised to one model: its parts, its method, its step control and its buffers."""

@@ -1,0 +1,1 @@
+"""The features of a solver, each with its own template."""

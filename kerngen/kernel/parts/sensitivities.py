@@ -1,0 +1,78 @@
+"""Sensitivities: each direction adds one tangent of every state, and of every parameter that events set."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from kerngen.errors import InputError, suggest
+from kerngen.graph.derive import tangents
+from kerngen.graph.nodes import Graph, Node
+
+
+class Directions:
+    """Extends lists of nodes with their tangents: all the values, then all for direction 0, and so on."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        names: Sequence[str],
+        states: Sequence[str],
+        params: Sequence[str],
+        arrays: Sequence[str],
+        assigned: Sequence[str],
+        moving_time: bool,
+    ) -> None:
+        self._graph, self.names, self._moving_time = graph, list(names), moving_time
+        self.count, self._size = len(names), max(len(states), 1)
+        self._params: dict[int, dict[int, Node]] = {}
+        self.elements: dict[int, dict[int, int]] = {}
+        self.states: dict[int, int] = {}  # For a direction that is an initial value: that state.
+        for d, name in enumerate(names):
+            element = re.fullmatch(r"(.*)\[(\d+)\]", name)
+            if name in states:
+                self.states[d] = states.index(name)
+            elif name in params:
+                self._params[params.index(name)] = {d: graph.one}
+            elif element and element[1] in arrays:
+                self.elements.setdefault(arrays.index(element[1]), {})[d] = int(element[2])
+            else:
+                known = [*params, *states, *arrays]
+                raise InputError(
+                    f"sensitivities names {name!r}, which is no parameter or state. {suggest(name, known)}"
+                )
+        # The tangents of assigned parameters follow the parameters in p, and start from these values.
+        self.starts: list[int] = []
+        self.slots: dict[int, list[int]] = {}
+        for index in map(params.index, assigned):
+            self.slots[index] = [len(params) + len(self.starts) + d for d in range(self.count)]
+            self.starts += [int(d in self._params.get(index, {})) for d in range(self.count)]
+            self._params[index] = {d: graph.input("p", slot) for d, slot in enumerate(self.slots[index])}
+
+    def seed(self, node: Node) -> Mapping[int, Node]:
+        """The tangents of an input, at a fixed time."""
+        if node.op == "element":
+            return {d: node.args[0].eq(k).select(1, 0) for d, k in self.elements.get(node.detail, {}).items()}
+        array, index = node.detail if node.op == "input" else ("", 0)
+        if array == "y":
+            return {d: self._graph.input("y", index + self._size * (d + 1)) for d in range(self.count)}
+        return self._params.get(index, {}) if array == "p" else {}
+
+    def extend(
+        self,
+        roots: Sequence[Node],
+        *,
+        total: bool = False,
+        seeds: Mapping[Node, Sequence[Node]] | None = None,
+    ) -> list[Node]:
+        """With `total`, the time moves too, as that of an event does. `seeds` overrides inputs' tangents."""
+        if not self.count:
+            return list(roots)
+        given = dict(seeds or {})
+        if total and self._moving_time:
+            given[self._graph.time] = self._graph.inputs("shift", self.count)
+        found = tangents(
+            roots, lambda node: dict(enumerate(given[node])) if node in given else self.seed(node)
+        )
+        return [*roots, *(tangent.get(d, self._graph.zero) for d in range(self.count) for tangent in found)]
+
+    def of(self, root: Node) -> list[Node]:
+        return self.extend([root])[1:]

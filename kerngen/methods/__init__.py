@@ -1,1 +1,0 @@
-"""The coefficients of each method, as data that is checked when it is loaded."""

@@ -1,0 +1,77 @@
+"""A solution in a few lines of text."""
+
+import math
+
+import numpy as np
+
+from kerngen.results.formats.schema import Contents, Key, title
+from kerngen.status import Status
+
+_MAX_LINES = 12
+# Beyond this a range would take noticeable time, or much reading from disk.
+_MAX_SCANNED = 50_000_000
+
+
+def count_failures(contents: Contents) -> int:
+    if ("status",) in contents.arrays:
+        return int(np.count_nonzero(np.asarray(contents.arrays["status",]) > Status.TERMINATED))
+    return int(contents.facts["samples"] * math.prod(contents.shape) - np.sum(contents.arrays["n",]))
+
+
+def heading(contents: Contents) -> str:
+    """The model's name and the number of trajectories."""
+    count = math.prod(contents.shape) * (contents.facts["samples"] if ("n",) in contents.arrays else 1)
+    return f"{contents.facts['model']}: {count:,} {'trajectory' if count == 1 else 'trajectories'}"
+
+
+def describe(contents: Contents) -> str:
+    facts = contents.facts
+    settings = [str(facts[name]) for name in ("method", "dtype") if facts.get(name)]
+    if facts.get("seed") is not None:
+        settings.append(f"seed {facts['seed']}")
+    layout = f" in shape {contents.shape}" * (len(contents.shape) > 1)
+    lines = [f"{heading(contents)}{layout} ({', '.join(settings)})"]
+    rows = [("status", _outcome(contents))] if math.prod(contents.shape) <= _MAX_SCANNED else []
+    if rows and (stiff := np.count_nonzero(np.asarray(contents.arrays.get(("stats", "stiff"), 0)))):
+        rows.append(("stiff", f"{stiff:,}; unless a method was named, rodas5p solved those"))
+    if contents.timed:
+        rows.append(("t", f"{_extent(contents, ('t',))}, saved at {contents.arrays['t',].shape[-1]:,} times"))
+    roles = (
+        "param",
+        "initial",
+        "value",
+        "summary",
+        "value_mean",
+        "summary_mean",
+        "value_grad",
+        "summary_grad",
+    )
+    # A swept parameter that is also saved, as in SBML, is listed once.
+    keys = [
+        key
+        for key in contents.having(*roles, "event_count")
+        if key[0] != "param" or ("value", key[1]) not in contents.arrays
+    ]
+    rows += [(title(key), _extent(contents, key)) for key in keys[:_MAX_LINES]]
+    if keys[_MAX_LINES:]:
+        rows.append(("...", f"and {len(keys) - _MAX_LINES} more"))
+    width = max((len(name) for name, _ in rows), default=0)
+    return "\n".join(lines + [f"  {name:<{width}}  {text}" for name, text in rows])
+
+
+def _outcome(contents: Contents) -> str:
+    if ("status",) not in contents.arrays:
+        failed = count_failures(contents)
+        return f"{failed:,} failed" if failed else "all ok"
+    statuses = np.asarray(contents.arrays["status",])
+    counts = {status.name: np.count_nonzero(statuses == status) for status in Status}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+
+def _extent(contents: Contents, key: Key) -> str:
+    size = math.prod(contents.arrays[key].shape)
+    if not 0 < size <= _MAX_SCANNED:
+        return f"{size:,} values"
+    array = np.asarray(contents.arrays[key])
+    low, high = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
+    return f"{low:.6g} to {high:.6g}" if low < high else f"{low:.10g}"

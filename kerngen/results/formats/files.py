@@ -1,0 +1,86 @@
+"""Choosing a file format by suffix, to save or to open."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kerngen.errors import InputError, KerngenError
+from kerngen.extras import import_extra
+from kerngen.results.formats.atomic import check_writable, replacing
+from kerngen.results.formats.dataset import read_netcdf, write_netcdf
+from kerngen.results.formats.npz import read_npz, write_npz
+from kerngen.results.formats.schema import COMPLETE_ATTRIBUTE, VERSION_ATTRIBUTE, Contents
+from kerngen.results.formats.table import write_csv, write_parquet
+from kerngen.results.formats.zarr_store import read_zarr, store_attributes, write_zarr
+
+
+@dataclass(frozen=True)
+class _Format:
+    write: Callable[[Contents, Path], None]
+    read: Callable[[Path], Contents] | None = None
+    extra: str = ""
+    libraries: tuple[str, ...] = ()
+
+
+_FORMATS = {
+    ".csv": _Format(write_csv),
+    ".parquet": _Format(write_parquet, None, "tables", ("pyarrow",)),
+    ".npz": _Format(write_npz, read_npz),
+    ".nc": _Format(write_netcdf, read_netcdf, "xarray", ("xarray", "netCDF4")),
+    ".zarr": _Format(write_zarr, read_zarr, "zarr", ("zarr",)),
+}
+
+
+def _format_of(path: Path) -> _Format:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"{path} has no known format: the name must end in one of {', '.join(_FORMATS)}.")
+    found = _FORMATS[path.suffix.lower()]
+    for library in found.libraries:
+        import_extra(library, found.extra, f"A {path.suffix} file")
+    return found
+
+
+def _as_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected a path, not a {type(path).__name__}.")
+    return Path(os.path.expanduser(path))
+
+
+def check_destination(path: Path) -> None:
+    """Refuse what `save_contents` would refuse, so that no solve is wasted."""
+    is_store = _format_of(path).write is write_zarr
+    check_writable(path, folder=is_store)
+    if is_store and path.exists() and any(path.iterdir()) and VERSION_ATTRIBUTE not in store_attributes(path):
+        raise InputError(f"Will not replace the folder {path}: it is not a solution saved by kerngen.")
+
+
+def save_contents(contents: Contents, path: str | os.PathLike[str]) -> None:
+    path = _as_path(path)
+    check_destination(path)
+    if not store_attributes(path).get(COMPLETE_ATTRIBUTE, True):
+        raise InputError(f"Will not replace {path}: it holds an unfinished run. Resume or delete it.")
+    with replacing(path) as draft:
+        _format_of(path).write(contents, draft)
+
+
+def open_contents(path: str | os.PathLike[str]) -> Contents:
+    path = _as_path(path)
+    if not os.path.exists(path):
+        raise InputError(f"There is no file {path}.")
+    read = _format_of(path).read
+    if read is None:
+        raise InputError(
+            f"{path} holds a flat table, not a whole solution. Read it with pandas; kg.open reads .npz, .nc "
+            "and .zarr."
+        )
+    try:
+        return read(path)
+    except InputError as error:
+        raise InputError(f"Cannot open {path}: {error}") from None
+    except (KerngenError, MemoryError):
+        raise
+    except Exception as error:  # Each library has many kinds of error for a broken file.
+        raise InputError(
+            f"Cannot open {path}: it is damaged, or no saved solution ({error!s:.200})."
+        ) from None

@@ -1,0 +1,51 @@
+"""Arrays that are looked up by a name, a symbol, or the name of a whole array of states."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from kerngen.errors import InputError, suggest
+from kerngen.inputs.arrays import Array
+from kerngen.model.expressions import name_of
+from kerngen.model.scope import name_grid
+from kerngen.results.deferred import loaded
+from kerngen.runtime.anywhere import stack_last
+
+
+class MissingName(InputError, KeyError):
+    """A KeyError too, so that `in` and `get` work."""
+
+    __str__ = InputError.__str__
+
+
+def elements_of(base: str, names: Iterable[str]) -> Array | None:
+    """The names base[i, j], in the shape of the grid that they fill; None if they fill none."""
+    pattern = re.compile(re.escape(base) + r"\[(-?\d+(?:, -?\d+)*)\]")
+    found = {tuple(map(int, m[1].split(", "))): m[0] for m in map(pattern.fullmatch, names) if m}
+    return name_grid(found)
+
+
+class NamedArrays(Mapping[Any, Array]):
+    """A read-only dict. "u" gives u[0], u[1], ... on trailing axes."""
+
+    def __init__(self, arrays: Mapping[str, Array], what: str) -> None:
+        self._arrays, self._what = arrays, what
+
+    def __getitem__(self, key: Any) -> Array:
+        name = name_of(key)
+        if name in self._arrays:
+            return loaded(self._arrays[name])
+        names = elements_of(name, self._arrays)
+        if names is None:
+            raise MissingName(f"There is no {self._what} named {name!r}. {suggest(name, self._arrays)}")
+        stacked: Array = stack_last([self._arrays[str(element)] for element in names.flat])
+        return stacked.reshape(stacked.shape[:-1] + names.shape)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return repr(dict(self._arrays))

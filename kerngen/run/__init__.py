@@ -1,0 +1,1 @@
+"""Solving: chunks, and the devices, executors and stores that they go to."""

@@ -1,0 +1,216 @@
+"""What kerngen.torch and kerngen.jax share: a solve as a function of a framework's arrays, and its result."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError, suggest
+from kerngen.inputs.arrays import by_name
+from kerngen.inputs.options import check_names
+from kerngen.kernel.spec import dtype_named, make_spec
+from kerngen.model.expressions import name_of
+from kerngen.model.model import Model
+from kerngen.results.deferred import DeferredCounts, loaded
+from kerngen.results.named import MissingName, elements_of
+from kerngen.results.solution import Solution
+from kerngen.run.solver import solve
+from kerngen.status import Status
+
+SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
+STATS = ("accepted", "rejected", "stiff")
+_REFUSED = {
+    "sensitivities": "the framework says which derivatives it needs",
+    "out": "the results are the framework's arrays",
+    "reduce": "average over the samples in the framework",
+}
+
+
+@dataclass(frozen=True)
+class Operand:
+    """The place of one of the framework's arrays among the arguments of `solve`."""
+
+    group: str  # "params", "initial", "t_span", "options" or "tables".
+    name: str
+    shape: tuple[int, ...]
+    dtype: Any
+    indexed: bool  # Whether a last axis is its own, and not the batch's.
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.shape[:-1] if self.indexed else self.shape
+
+    @property
+    def length(self) -> int:
+        return self.shape[-1] if self.indexed else 1
+
+    def require_differentiable(self) -> None:
+        if self.group not in ("params", "initial"):
+            what = {"t_span": "t_span", "tables": f"the values of the table {self.name!r}"}
+            raise InputError(
+                f"There is no derivative by {what.get(self.group, self.name)}, only by params and initial. "
+                "Detach it (jax.lax.stop_gradient), or make it a parameter of the model."
+            )
+
+
+class Call:
+    """The arguments of one solve. Those for which `is_operand` holds are given anew to each `run`."""
+
+    def __init__(
+        self, model: Model, t_span: Any, options: Mapping[str, Any], is_operand: Callable[[Any], bool]
+    ) -> None:
+        check_names(options)
+        for name, reason in _REFUSED.items():
+            if options.get(name) is not None:
+                raise InputError(f"A differentiable solve does not take {name}: {reason}.")
+        spec = make_spec(model, options)
+        self.model, self.dtype, self.saved = model, dtype_named(options.get("dtype")), spec.save
+        self.outputs = (*spec.save, *(name for name, _ in spec.summaries), "t_end")
+        try:
+            t0, t1 = t_span
+        except (TypeError, ValueError):
+            raise InputError(f"t_span must be a pair (start, end), not {t_span!r:.60}.") from None
+        others = {name: value for name, value in options.items() if name not in ("params", "initial")}
+        if model.noise and others.get("seed") is None:
+            # Drawn here, so that a framework that runs the solve again meets the same noise.
+            others["seed"] = secrets.randbits(63)
+        seed: Any = others.get("seed")
+        lone = model.noise and not is_operand(seed) and np.ndim(seed) == 0
+        self.fixed_seed: Any = np.asarray(seed).item() if lone else None
+        self.sampled = options.get("samples") is not None
+        params, tables = by_name(options.get("params"), "params"), [t.name for t in model._scope.tables]
+        self._groups: dict[str, dict[str, Any]] = {
+            "t_span": {"start": t0, "end": t1},
+            "options": others,
+            "tables": {name: params.pop(name) for name in list(params) if name in tables},
+            "params": params,
+            "initial": _by_element(model, by_name(options.get("initial"), "initial"), is_operand),
+        }
+        own_axis = {("options", "saveat"), *(("params", name) for name in model._scope.arrays)}
+        self.operands = [
+            Operand(
+                group, name, tuple(value.shape), value.dtype, (group, name) in own_axis and value.ndim > 0
+            )
+            for group, values in self._groups.items()
+            for name, value in values.items()
+            if is_operand(value)
+        ]
+
+    def take_operands(self) -> list[Any]:
+        """The operands' arrays, which the call lets go of: it may outlive a trace or a graph."""
+        arrays = [self._groups[operand.group][operand.name] for operand in self.operands]
+        for operand in self.operands:
+            self._groups[operand.group][operand.name] = None
+        return arrays
+
+    def arguments(self, arrays: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
+        """`t_span` and the options, with `arrays` in the place of the operands."""
+        groups = {group: dict(values) for group, values in self._groups.items()}
+        for operand, array in zip(self.operands, arrays, strict=True):
+            groups[operand.group][operand.name] = array
+        named = {"params": groups["params"] | groups["tables"], "initial": groups["initial"]}
+        return tuple(groups["t_span"].values()), groups["options"] | named
+
+    def run(self, arrays: Sequence[Any], active: Sequence[int], **overrides: Any) -> Solution:
+        """The solution, with derivatives by the operands at the positions `active`."""
+        t_span, options = self.arguments(arrays)
+        directions = [self.operands[k].name for k in active]
+        return solve(self.model, t_span, **options | overrides | {"sensitivities": directions or None})
+
+    def results(self, solution: Solution, active: Sequence[int]) -> tuple[list[Any], list[Any]]:
+        """Each of `outputs`, and if any operand is active, each one's derivatives on a last axis."""
+        values = [*(solution[name] for name in self.outputs[:-1]), solution.t_end]
+        return values, [solution.grad(name) for name in self.outputs if active]
+
+    def directions(
+        self, active: Sequence[int], ndim: int, members: int
+    ) -> list[tuple[slice, tuple[int, ...]]]:
+        """For each active operand: its columns among the derivatives of an output with `ndim` axes, and
+        the shape in which it broadcasts against those. `members` of the axes come from the inputs."""
+        found, start = [], 0
+        for operand in (self.operands[k] for k in active):
+            shape = (*operand.batch_shape, *[1] * (ndim - members), operand.length)
+            found.append((slice(start, start + operand.length), shape))
+            start += operand.length
+        return found
+
+    def solution(
+        self, values: Sequence[Any], t: Any, status: Any, stats: Sequence[Any], stack: Callable[..., Any]
+    ) -> "DifferentiableSolution":
+        named, counts = dict(zip(self.outputs, values, strict=True)), dict(zip(STATS, stats, strict=True))
+        return DifferentiableSolution(named, t, status, counts, self.saved, self.fixed_seed, stack)
+
+
+def counts_in_place(solution: Solution) -> list[Any]:
+    """The status and the STATS: on the GPU, if the solution is."""
+    counts: list[Any] = [solution._record.status, *(solution._record.stats[name] for name in STATS)]
+    return [array.in_place() if isinstance(array, DeferredCounts) else loaded(array) for array in counts]
+
+
+def _by_element(model: Model, initial: dict[str, Any], is_operand: Callable[[Any], bool]) -> dict[str, Any]:
+    """Whole arrays of states are cut up by the framework, which then gathers their derivatives itself."""
+    elements: dict[str, Any] = {}
+    for name, names in model._scope.state_arrays().items():
+        value: Any = initial.get(name)
+        # One of the wrong shape is left for solve to refuse.
+        if is_operand(value) and (not value.ndim or tuple(value.shape[-names.ndim :]) == names.shape):
+            whole = initial.pop(name)
+            elements |= {str(e): whole[(..., *k)] if whole.ndim else whole for k, e in np.ndenumerate(names)}
+    return elements | initial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DifferentiableSolution:
+    """As `Solution`, in a framework's arrays. ``sol["x"]``, `y` and `t_end` are differentiable."""
+
+    _values: dict[str, Any]
+    t: Any
+    status: Any
+    stats: dict[str, Any]
+    names: tuple[str, ...]
+    seed: int | None  # None without noise, or if it was given as an array.
+    _stack: Callable[..., Any]
+
+    def __getitem__(self, key: Any) -> Any:
+        name = name_of(key)
+        if name in self._values:
+            return self._values[name]
+        elements = elements_of(name, self._values)
+        if elements is None:
+            raise MissingName(
+                f"There is no saved value or summary named {name!r}. {suggest(name, self._values)}"
+            )
+        stacked = self._stack([self._values[str(element)] for element in elements.flat], -1)
+        return stacked.reshape((*stacked.shape[:-1], *elements.shape))
+
+    def __contains__(self, key: Any) -> bool:
+        return name_of(key) in self._values or elements_of(name_of(key), self._values) is not None
+
+    __iter__ = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The batch shape B."""
+        return tuple(self.status.shape)
+
+    @property
+    def y(self) -> Any:
+        """All saved values, with a last axis in the order of `names`."""
+        if not self.names:
+            raise InputError("This solution has no saved values: it was made with save=[].")
+        return self._stack([self._values[name] for name in self.names], -1)
+
+    @property
+    def t_end(self) -> Any:
+        """Where each trajectory stopped: shape B."""
+        return self._values["t_end"]
+
+    @property
+    def ok(self) -> Any:
+        """Whether each trajectory reached its end or a terminal event: shape B."""
+        return self.status <= int(Status.TERMINATED)
+
+    def __repr__(self) -> str:
+        return f"<Differentiable solution of {', '.join(self._values)}>"

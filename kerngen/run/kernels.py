@@ -1,0 +1,78 @@
+"""The solvers that this process has compiled lately."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from kerngen.emit.source import Lanes
+from kerngen.kernel.code import SolverCode
+from kerngen.kernel.program import Spec
+from kerngen.model.model import Model
+from kerngen.run.pace import Pace
+from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.targets import launcher_for
+
+_compiling = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A solver that is loaded on one device."""
+
+    code: SolverCode
+    launcher: Launcher
+    lanes: Lanes
+    handle: Any
+    _paces: dict[int, Pace] = field(default_factory=dict)
+
+    @property
+    def tallies(self) -> bool:
+        """Whether it is a GPU's scalar kernel, which packs its counts and tallies its failures."""
+        return self.lanes.count == 1
+
+    def workers(self) -> int:
+        """The work-items that keep the device busy."""
+        return (
+            self.launcher.workers() if self.lanes.count > 1 else self.launcher.resident_threads(self.handle)
+        )
+
+    def pace(self, saves: int) -> Pace:
+        """One for each magnitude of `saves`, since many can cost more than the steps between them."""
+        if (key := saves.bit_length()) not in self._paces:
+            seconds, cost = self.launcher.launch_seconds, self.code.cost * self.lanes.vectors
+            total, each = self.launcher.least_speeds(self.code.layout.dtype)
+            self._paces[key] = Pace(seconds, total * seconds / cost, each * seconds / cost)
+        return self._paces[key]
+
+
+@functools.lru_cache(maxsize=64)
+def _code(model: Model, spec: Spec) -> SolverCode:
+    return SolverCode(model, spec)
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
+    code, launcher = _code(model, spec), launcher_for(device)
+    lanes = launcher.lanes(spec.dtype, code.live_values, code.private_values, code.tight)
+    return Kernel(code, launcher, lanes, launcher.compile(code.source(device.target, lanes)))
+
+
+def code_for(model: Model, spec: Spec) -> SolverCode:
+    with _compiling:
+        return _code(model, spec)
+
+
+def kernel_for(model: Model, spec: Spec, device: Device) -> Kernel:
+    with _compiling:
+        return _kernel(model, spec, device)
+
+
+def _unlock_after_fork() -> None:
+    global _compiling
+    _compiling = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -1,1 +1,0 @@
-"""SymPy to operation graphs: checks, simplification, derivatives and sparse LU."""
