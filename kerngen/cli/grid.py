@@ -10,6 +10,7 @@ import numpy as np
 from kerngen.cli.reporting import report
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
 
@@ -31,9 +32,9 @@ def build_grid(
     decimal: str | None,
 ) -> Grid:
     """The table's rows lie along the first axis, then each swept parameter, then each swept initial value."""
-    scope = model._scope
+    declared = inventory(model)
     # For these a list is one value, not a sweep.
-    whole = {*scope.arrays, *scope.state_arrays(), *(data.name for data in scope.tables)}
+    whole = {*declared.arrays, *declared.state_arrays, *(data.name for data in declared.tables)}
     swept = [
         name for name, value in (*params.items(), *initial.items()) if np.ndim(value) and name not in whole
     ]
@@ -44,7 +45,7 @@ def build_grid(
                 raise InputError(f"{name!r} is given by both {flag} and a column of {table}. Drop one.")
             if name in swept:
                 value = np.reshape(value, (-1, *[1] * (len(swept) - 1 - swept.index(name))))
-            group[name] = np.atleast_1d(value) if name in scope.arrays else value
+            group[name] = np.atleast_1d(value) if name in declared.arrays else value
     return grid
 
 

@@ -14,6 +14,7 @@ from kerngen.cli import values
 from kerngen.cli.grid import build_grid
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
 from kerngen.errors import InputError, SolveError, suggest
+from kerngen.model.inventory import inventory
 from kerngen.results.formats.describe import count_failures, describe
 from kerngen.results.formats.files import check_destination, save_contents
 from kerngen.results.formats.table import stream_csv
@@ -165,9 +166,9 @@ def _check_plotted(
     save = options.get("save")
     if plot is not None and save == [] and not options.get("summaries"):
         raise InputError("--plot has nothing to draw, since --save keeps no values.")
-    scope = model._scope
-    arrays = scope.state_arrays()
-    saved = [*scope.states, *model.observables] if save is None else save
+    declared = inventory(model)
+    arrays = declared.state_arrays
+    saved = [*declared.states, *model.observables] if save is None else save
     saved = [str(element) for name in saved for element in (arrays[name].flat if name in arrays else [name])]
     for name in phase or ():
         if name not in saved:

@@ -15,6 +15,7 @@ from kerngen.inputs.options import count
 from kerngen.inputs.times import check_times, even_columns, read_times
 from kerngen.kernel.program import Program
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime.anywhere import indices_between, take_columns
 from kerngen.runtime.device_array import DeviceArray
@@ -58,7 +59,9 @@ class Batch:
         self.times = read_times(t_span, options.get("saveat"), dtype)
         starts, given = (by_name(options.get(what), what) for what in ("initial", "params"))
         self.initial = self._read_initial(starts)
-        self.tables = {t.name: given.pop(t.name) for t in model._scope.tables if t.name and t.name in given}
+        self.tables = {
+            t.name: given.pop(t.name) for t in inventory(model).tables if t.name and t.name in given
+        }
         self.params = self._read_params(given)
         sources = self.params | self.initial
         self.labels = labels_of(
@@ -74,11 +77,11 @@ class Batch:
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
         self.seed = _read_seed(options.get("seed")) if model.noise else None
-        by_state = {model._aliases.get(name, name): source for name, source in self.initial.items()}
+        by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self._slots = [
             self.times.t0,
             self.times.t1,
-            *map(by_state.get, model._scope.states),
+            *map(by_state.get, inventory(model).states),
             *self.params.values(),
         ]
         if isinstance(self.times.saveat, Input):
@@ -93,12 +96,12 @@ class Batch:
             )
 
     def _read_initial(self, given: dict[str, Any]) -> dict[str, Input]:
-        scope, initial = self._model._scope, {}
-        arrays = scope.state_arrays() if given.keys() - scope.states.keys() else {}
+        listed, initial = inventory(self._model), {}
+        arrays = listed.state_arrays if given.keys() - listed.states.keys() else {}
         # Whole arrays first, so that single elements can override them.
         for name, value in sorted(given.items(), key=lambda item: item[0] not in arrays):
             values = numbers(value, f"The initial value of {name!r}", self._dtype)
-            if name in scope.states or name in self._model._aliases:
+            if name in listed.states or name in inventory(self._model).aliases:
                 initial[name] = Input(name, values)
             elif name in arrays:
                 names = arrays[name]
@@ -113,23 +116,23 @@ class Batch:
             else:
                 hint = (
                     "It is a parameter: pass it in params."
-                    if scope.find(name) is not None
-                    else suggest(name, scope.states)
+                    if listed.declares(name)
+                    else suggest(name, listed.states)
                 )
                 raise InputError(f"initial names {name!r}, which is not a state. {hint}")
-        covered = {self._model._aliases.get(name, name) for name in initial}
-        for name, state in scope.states.items():
+        covered = {inventory(self._model).aliases.get(name, name) for name in initial}
+        for name, state in listed.states.items():
             if name not in covered and state not in self._model.initial:
                 raise InputError(f"The state {name!r} has no initial value: pass initial={{{name!r}: ...}}.")
         return initial
 
     def _read_params(self, given: dict[str, Any]) -> dict[str, Input]:
-        scope, params = self._model._scope, {}
-        declared = scope.params | scope.arrays
+        listed, params = inventory(self._model), {}
+        declared = {**listed.params, **listed.arrays}
         for name in given.keys() - declared.keys():
-            known = [*declared, *(table.name for table in scope.tables if table.name)]
-            hint = "It is a state: pass it in initial." if name in scope.states else suggest(name, known)
-            if hasattr(given[name], "iloc") and name not in scope.states:
+            known = [*declared, *(table.name for table in listed.tables if table.name)]
+            hint = "It is a state: pass it in initial." if name in listed.states else suggest(name, known)
+            if hasattr(given[name], "iloc") and name not in listed.states:
                 hint += f" To carry it to the results as a label, use set_index({name!r})."
             raise InputError(f"params names {name!r}, which is not a parameter. {hint}")
         for name, symbol in declared.items():
@@ -137,9 +140,9 @@ class Batch:
             if value is None:
                 raise InputError(f"The parameter {name!r} has no default: pass params={{{name!r}: ...}}.")
             values = numbers(value, f"The parameter {name!r}", self._dtype)
-            if name in scope.arrays and not values.ndim:
+            if name in listed.arrays and not values.ndim:
                 raise InputError(f"The parameter {name!r} is indexed, and takes an array: write [{value}].")
-            params[name] = Input(name, values, indexed=name in scope.arrays)
+            params[name] = Input(name, values, indexed=name in listed.arrays)
         return params
 
     @property

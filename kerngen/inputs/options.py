@@ -13,6 +13,7 @@ from kerngen.kernel.families.tableau import method_named
 from kerngen.kernel.program import Spec
 from kerngen.kernel.spec import DEFAULT_TOLERANCES
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
 OPTIONS = frozenset(
@@ -109,13 +110,13 @@ def read_controls(model: Model, spec: Spec, options: Mapping[str, Any]) -> Contr
             f"rtol={rtol:g} is below what {dtype} can deliver, so rounding will limit the accuracy. {remedy}"
         )
     rtol = max(rtol, least_rtol(dtype, method_named(spec.method).implicit))
-    states = model._scope.states
+    states = inventory(model).states
     given = options.get("atol")
-    each = {name: atol * model._scales.get(name, 1) for name in states}
+    each = {name: atol * inventory(model).scales.get(name, 1) for name in states}
     if given is None:
         atols = list(each.values()) or [atol]
     elif isinstance(given, Mapping):
-        arrays = model._scope.state_arrays()
+        arrays = inventory(model).state_arrays
         for key, value in given.items():
             name = name_of(key)
             if name not in states and name not in arrays:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kerngen.errors import InputError
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime import device_array, dlpack
 from kerngen.runtime.driver import DriverLauncher
@@ -62,7 +63,7 @@ def adopt(model: Model, t_span: Any, options: dict[str, Any]) -> tuple[Any, dict
         varies = stays and math.prod(array.shape[: array.ndim - own_axes]) > 1
         return device_array.duplicate(array, array.shape) if varies else np.asarray(array)
 
-    tables = {table.name for table in model._scope.tables}
+    tables = {table.name for table in inventory(model).tables}
     for what, values in named.items():
         options[what] = {key: adopted(v, stays and name_of(key) not in tables) for key, v in values.items()}
     options |= {

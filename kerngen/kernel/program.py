@@ -4,7 +4,6 @@ The inputs of these nodes are the time t, the state y (with its tangents), an ex
 list states, and the trajectory's own p, side, shift, level, tally, t0 and direction.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,8 +26,8 @@ from kerngen.kernel.parts.sensitivities import Directions
 from kerngen.kernel.parts.summaries import Summaries
 from kerngen.kernel.parts.switches import Switches, earliest
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.model.parse import parse
 from kerngen.model.summary import Summary
 
 MAX_OPERATIONS = 100_000
@@ -62,15 +61,19 @@ class Program:
     def __init__(self, model: Model, spec: Spec) -> None:
         self.model, self.spec = model, spec
         self.graph = graph = Graph()
-        scope = model._scope
-        self.states, self.params, self.arrays = list(scope.states), list(scope.params), list(scope.arrays)
+        declared = inventory(model)
+        self.states, self.params, self.arrays = (
+            list(declared.states),
+            list(declared.params),
+            list(declared.arrays),
+        )
         # A model of observables alone gets one idle state, since C has no empty arrays.
         self.size = max(len(self.states), 1)
         self.y = graph.inputs("y", self.size)
         variables = dict(zip(self.states, self.y, strict=False)) | {model.time.name: graph.time}
         variables |= zip(self.params, graph.inputs("p", len(self.params)), strict=True)
         self._variables = variables
-        self.tables = TableData(scope.tables, spec.dtype)
+        self.tables = TableData(declared.tables, spec.dtype)
         self._convert = convert = Converter(graph, variables, spec.dtype, self.arrays, self.tables)
 
         titles = [
@@ -101,7 +104,7 @@ class Program:
         )
         self.width = self.size * (1 + directions.count)
         self.triggers = [
-            read_event(event, scope, variables, convert, self.switches, directions, graph)
+            read_event(event, declared, variables, convert, self.switches, directions, graph)
             for event in model.events
         ]
         self.summaries = Summaries(graph, spec.summaries, self._convert_option, directions)
@@ -118,34 +121,17 @@ class Program:
 
     def _convert_option(self, expression: Any, where: str, constant: bool) -> Node:
         """An expression given to solve(), which may be text and may name observables."""
-        scope, observables = self.model._scope, self.model.observables
-        if isinstance(expression, str) and (expression in observables or expression in self._variables):
-            expression = sp.Symbol(expression) if scope.find(expression) is None else scope.find(expression)
-        if isinstance(expression, str):
-            expression = parse(
-                expression, lambda name: sp.Symbol(name) if scope.find(name) is None else scope.find(name)
-            )
-        symbols = expression.atoms(sp.Symbol)
-        named = {
-            s: observables[s.name] for s in symbols if s.name in observables and scope.find(s.name) is None
-        }
-        # A model that never mentions the time has made up its own symbol for it.
-        expression = expression.xreplace(
-            named | {s: scope.time for s in symbols if s.name == scope.time.name}
-        )
-        # A copy, so that a table of this expression is not added to the model.
-        scope = dataclasses.replace(scope, tables=list(scope.tables))
-        scope.check(expression, where, constant=constant)
-        self.tables.include(scope.tables)
+        expression, tables = inventory(self.model).formula(expression, where, constant)
+        self.tables.include(tables)
         return self._convert(expression, where).as_number()
 
     def _initial(self) -> list[Node]:
         """The state at the start: y[i] where x[i] says that it was given, and the model's value elsewhere."""
         model, given, convert = self.model, self.spec.given, self._convert
-        aliased = {model._aliases[name]: name for name in given if name in model._aliases}
+        aliased = {inventory(model).aliases[name]: name for name in given if name in inventory(model).aliases}
         for state, name in aliased.items():
             convert = convert.with_variable(name, self._variables[state])
-        values, defaults = [], model._initial_given(given)
+        values, defaults = [], inventory(model).initial_given(given)
         for i, state in enumerate(model.states):
             node = convert(defaults.get(state, sp.S.Zero), f"The initial value of {name_of(state)!r}")
             is_given = self.graph.input("x", i) > 0
@@ -160,7 +146,7 @@ class Program:
                 raise InputError(
                     f"sensitivities names {self.states[i]!r}, whose initial value is only a guess."
                 )
-            if self.states[i] not in given and model._others_follow(frozenset([self.states[i]])):
+            if self.states[i] not in given and inventory(model).others_follow(frozenset([self.states[i]])):
                 raise InputError(
                     f"sensitivities names {self.states[i]!r}, from which other initial values follow. "
                     "Give its value under that name in initial."

@@ -9,6 +9,7 @@ from kerngen.errors import InputError, suggest
 from kerngen.kernel.families.tableau import method_named
 from kerngen.kernel.program import Spec
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 
@@ -48,8 +49,8 @@ def _given(model: Model, initial: Any, differentiated: bool) -> frozenset[str]:
     """Empty unless it matters, so that most models have one kernel whatever is given."""
     keys = getattr(initial, "column_names", getattr(initial, "columns", initial))
     names = frozenset(map(name_of, keys if isinstance(keys, Iterable) else ()))
-    is_linked = differentiated and model._initial_given(names) is not model.initial
-    return names if is_linked or model._others_follow(names) else frozenset()
+    is_linked = differentiated and inventory(model).initial_given(names) is not model.initial
+    return names if is_linked or inventory(model).others_follow(names) else frozenset()
 
 
 def _method(model: Model, name: Any, fixed: bool) -> str:
@@ -81,10 +82,10 @@ def _names(given: Any, what: str) -> list[str]:
 
 
 def _saved(model: Model, save: Any) -> tuple[str, ...]:
-    known = [*model._scope.states, *model.observables]
+    known = [*inventory(model).states, *model.observables]
     if save is None:
         return tuple(known)
-    arrays, names = model._scope.state_arrays(), []
+    arrays, names = inventory(model).state_arrays, []
     for name in _names(save, "save"):
         if name not in known and name not in arrays:
             raise InputError(f"save names {name!r}, which is no state or observable. {suggest(name, known)}")
@@ -97,7 +98,7 @@ def _summaries(model: Model, summaries: Any) -> tuple[tuple[str, Summary], ...]:
         return ()
     if not isinstance(summaries, Mapping) or not all(isinstance(s, Summary) for s in summaries.values()):
         raise InputError("summaries must be a dict such as {'peak': kg.summary.max(x)}.")
-    taken = {*model._scope.states, *model._scope.state_arrays(), *model.observables, "t_end"}
+    taken = {*inventory(model).states, *inventory(model).state_arrays, *model.observables, "t_end"}
     for name in map(name_of, summaries):
         if name in taken:
             raise InputError(
@@ -109,11 +110,11 @@ def _summaries(model: Model, summaries: Any) -> tuple[tuple[str, Summary], ...]:
 def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) -> tuple[str, ...]:
     if sensitivities is None:
         return ()
-    scope, names = model._scope, []
-    state_arrays = scope.state_arrays()
+    declared, names = inventory(model), []
+    state_arrays = declared.state_arrays
     for name in _names(sensitivities, "sensitivities"):
-        if name in scope.arrays:
-            default = model.params[scope.arrays[name]]
+        if name in declared.arrays:
+            default = model.params[declared.arrays[name]]
             if default is None and name not in lengths:
                 raise InputError(f"sensitivities names {name!r}, whose length is unknown: give it in params.")
             names += [f"{name}[{k}]" for k in range(lengths[name] if name in lengths else len(default))]

@@ -47,9 +47,8 @@ class Model:
     calculus: str
     events: tuple[Event, ...]
     _scope: Scope
-    # {name: state}: other forms in which `solve` takes an initial value, such as a species' concentration.
+    # Readers of files set these. inventory.py explains them.
     _aliases: Mapping[str, str] = MappingProxyType({})
-    # A factor on the default atol, for states whose typical size is known to be far below 1.
     _scales: Mapping[str, float] = MappingProxyType({})
 
     def __init__(
@@ -110,15 +109,7 @@ class Model:
         return cls(**first_order_arguments(equations, arguments))
 
     def _initial_given(self, names: frozenset[str]) -> Mapping[sp.Basic, sp.Basic]:
-        """`initial` when `solve` is given `names`. A symbol of such a name stands for the given value."""
         return self.initial
-
-    def _others_follow(self, names: frozenset[str]) -> bool:
-        """Whether giving `names` changes the initial value of a state that is not among them."""
-        initial = self._initial_given(names)
-        return initial is not self.initial and any(
-            value != self.initial.get(state) for state, value in initial.items() if state.name not in names
-        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: dict(v) if isinstance(v, Mapping) else v for key, v in vars(self).items()}

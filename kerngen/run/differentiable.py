@@ -12,6 +12,7 @@ from kerngen.inputs.arrays import by_name
 from kerngen.inputs.options import check_names
 from kerngen.kernel.spec import dtype_named, make_spec
 from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.results.deferred import DeferredCounts, loaded
 from kerngen.results.named import MissingName, elements_of
@@ -80,7 +81,7 @@ class Call:
         lone = model.noise and not is_operand(seed) and np.ndim(seed) == 0
         self.fixed_seed: Any = np.asarray(seed).item() if lone else None
         self.sampled = options.get("samples") is not None
-        params, tables = by_name(options.get("params"), "params"), [t.name for t in model._scope.tables]
+        params, tables = by_name(options.get("params"), "params"), [t.name for t in inventory(model).tables]
         self._groups: dict[str, dict[str, Any]] = {
             "t_span": {"start": t0, "end": t1},
             "options": others,
@@ -88,7 +89,7 @@ class Call:
             "params": params,
             "initial": _by_element(model, by_name(options.get("initial"), "initial"), is_operand),
         }
-        own_axis = {("options", "saveat"), *(("params", name) for name in model._scope.arrays)}
+        own_axis = {("options", "saveat"), *(("params", name) for name in inventory(model).arrays)}
         self.operands = [
             Operand(
                 group, name, tuple(value.shape), value.dtype, (group, name) in own_axis and value.ndim > 0
@@ -152,7 +153,7 @@ def counts_in_place(solution: Solution) -> list[Any]:
 def _by_element(model: Model, initial: dict[str, Any], is_operand: Callable[[Any], bool]) -> dict[str, Any]:
     """Whole arrays of states are cut up by the framework, which then gathers their derivatives itself."""
     elements: dict[str, Any] = {}
-    for name, names in model._scope.state_arrays().items():
+    for name, names in inventory(model).state_arrays.items():
         value: Any = initial.get(name)
         # One of the wrong shape is left for solve to refuse.
         if is_operand(value) and (not value.ndim or tuple(value.shape[-names.ndim :]) == names.shape):

@@ -12,6 +12,7 @@ from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import check_names, count, read_controls
 from kerngen.inputs.resident import adopt
 from kerngen.kernel.spec import dtype_named, make_spec
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.results import reopen
 from kerngen.results.failures import Failures
@@ -44,7 +45,7 @@ class Solver:
         spec = make_spec(model, options | {"sensitivities": None})
         if options.get("sensitivities") is not None:
             given = by_name(options.get("params"), "params")
-            unknown = {n: 1 for n, symbol in model._scope.arrays.items() if model.params[symbol] is None}
+            unknown = {n: 1 for n, symbol in inventory(model).arrays.items() if model.params[symbol] is None}
             spec = make_spec(
                 model, options, unknown | {n: np.shape(v)[-1] for n, v in given.items() if np.ndim(v)}
             )

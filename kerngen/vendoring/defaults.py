@@ -14,6 +14,7 @@ from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import LIMITS, OPTIONS, least_rtol, read_controls
 from kerngen.kernel.code import SolverCode
 from kerngen.kernel.spec import dtype_named, make_spec
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
 _ACCEPTED = """
@@ -49,22 +50,24 @@ class Defaults:
 
     def __init__(self, model: Model, options: Mapping[str, Any]) -> None:
         _check_names(model, options)
-        dtype, scope = dtype_named(options.get("dtype")), model._scope
+        dtype, declared = dtype_named(options.get("dtype")), inventory(model)
         # What has no default is left for the C caller to give.
-        absent = {name for name, s in (scope.params | scope.arrays).items() if model.params[s] is None}
+        absent = {
+            name for name, s in {**declared.params, **declared.arrays}.items() if model.params[s] is None
+        }
         params, initial = (by_name(options.get(what), what) for what in ("params", "initial"))
         absent -= params.keys()
-        for name in sorted(initial.keys() & model._aliases.keys()):
+        for name in sorted(initial.keys() & declared.aliases.keys()):
             raise InputError(
-                f"The C interface takes initial values of states only: give {model._aliases[name]!r}, not {name!r}."
+                f"The C interface takes initial values of states only: give {declared.aliases[name]!r}, not {name!r}."
             )
-        unstarted = {name: math.nan for name, state in scope.states.items() if state not in model.initial}
-        for name, elements in scope.state_arrays().items():
+        unstarted = {name: math.nan for name, state in declared.states.items() if state not in model.initial}
+        for name, elements in declared.state_arrays.items():
             if name in initial:
                 unstarted = {key: value for key, value in unstarted.items() if key not in elements}
         given = {
             **options,
-            "params": {name: [math.nan] if name in scope.arrays else math.nan for name in absent} | params,
+            "params": {name: [math.nan] if name in declared.arrays else math.nan for name in absent} | params,
             "initial": unstarted | initial,
             "seed": options.get("seed", 0),
         }
@@ -78,11 +81,11 @@ class Defaults:
         lengths = {name: length for name, length in batch.lengths.items() if name not in absent}
         self.code = code = SolverCode(model, replace(make_spec(model, options, lengths), compact=False))
         layout, self._printer = code.layout, Printer(dtype)
-        if not absent & scope.arrays.keys():
+        if not absent & declared.arrays.keys():
             batch.check(code.program, None)
 
         self.params = [float(batch.params[name].values) for name in layout.params]
-        self.has_params = not absent & scope.params.keys()
+        self.has_params = not absent & declared.params.keys()
         self.lists = [None if n in absent else batch.params[n].values.tolist() for n in layout.arrays]
         self.initial = {
             i: float(batch.initial[name].values)
@@ -92,7 +95,7 @@ class Defaults:
         self.starts = not unstarted.keys() - initial.keys()
         self.missing = sorted(absent | (unstarted.keys() - initial.keys()))
         self.tables = code.program.tables.pack(batch.tables)
-        self.replaceable = [table for table in scope.tables if table.name]
+        self.replaceable = [table for table in declared.tables if table.name]
         saveat = batch.times.saveat
         self.saves = batch.times.saves
         self.save_times = saveat.values.astype(np.float64) if isinstance(saveat, Input) else None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kerngen.errors import InputError
+from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]")
@@ -31,16 +32,16 @@ class Inputs:
     """The names that a table for one model may use."""
 
     def __init__(self, model: Model) -> None:
-        scope = model._scope
+        declared = inventory(model)
         self._exact = {
-            **{name: Input(name) for name in scope.params},
-            **{name: Input(name, index=0) for name in scope.arrays},
-            **{name: Input(name, is_state=True) for name in (*scope.states, *model._aliases)},
+            **{name: Input(name) for name in declared.params},
+            **{name: Input(name, index=0) for name in declared.arrays},
+            **{name: Input(name, is_state=True) for name in (*declared.states, *inventory(model).aliases)},
         }
         self._folded: dict[str, list[Input]] = {}
         for name, found in self._exact.items():
             self._folded.setdefault(_fold(name), []).append(found)
-        self._tables = {table.name for table in scope.tables if table.name}
+        self._tables = {table.name for table in declared.tables if table.name}
 
     def candidates(self, header: str) -> list[Input]:
         """What `header` may mean: that exact name, else those equal but for case and spaces."""

@@ -10,7 +10,7 @@ from kerngen.kernel.parts.sensitivities import Directions
 from kerngen.kernel.parts.switches import Switches, earliest
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
-from kerngen.model.scope import Scope
+from kerngen.model.inventory import Inventory
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Trigger:
 
 def read_event(
     event: Event,
-    scope: Scope,
+    declared: Inventory,
     variables: Mapping[str, Node],
     convert: Converter,
     switches: Switches,
@@ -41,15 +41,15 @@ def read_event(
     graph: Graph,
 ) -> Trigger:
     trigger, where = Trigger(event), f"Event {event.name!r}"
-    index = scope.free_index(event.at or (), where)
+    index = declared.free_index(event.at or (), where)
     if index is not None:
-        convert = convert.with_variable(name_of(index), graph.input("x", 0))
+        convert = convert.with_variable(index, graph.input("x", 0))
     assignments = {name_of(key): convert(value, where) for key, value in (event.set or {}).items()}
     trigger.values = directions.extend([node.as_number() for node in assignments.values()], total=True)
     trigger.targets = targets = [variables[name].detail for name in assignments]
     for d in range(directions.count):
         targets += [
-            (array, i + (d + 1) * len(scope.states) if array == "y" else directions.slots[i][d])
+            (array, i + (d + 1) * len(declared.states) if array == "y" else directions.slots[i][d])
             for array, i in targets[: len(assignments)]
         ]
     if event.when is not None:

@@ -1,0 +1,85 @@
+"""What the rest of kerngen may ask of a Model, beyond its public attributes."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from kerngen.model.expressions import name_of
+from kerngen.model.model import Model
+from kerngen.model.parse import parse
+from kerngen.model.table import Table
+
+
+class Inventory:
+    """A model's names, by what they stand for. The mappings keep the user's order."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._scope = model, model._scope
+        self.states: Mapping[str, sp.Basic] = self._scope.states
+        self.params: Mapping[str, sp.Basic] = self._scope.params
+        self.arrays: Mapping[str, sp.Basic] = self._scope.arrays  # The indexed parameters.
+        self.tables: Sequence[Table] = self._scope.tables
+        # {name: state}: other forms in which `solve` takes an initial value, such as a species' concentration.
+        self.aliases = model._aliases
+        # A factor on the default atol, for states whose typical size is known to be far below 1.
+        self.scales = model._scales
+
+    @functools.cached_property
+    def state_arrays(self) -> Mapping[str, NDArray[np.str_]]:
+        """For states u[0], u[1], ... that fill a grid: "u", and their names in that grid's shape."""
+        return self._scope.state_arrays()
+
+    def declares(self, name: str) -> bool:
+        """Whether it is the time, a state or a parameter."""
+        return self._scope.find(name) is not None
+
+    def initial_given(self, names: frozenset[str]) -> Mapping[sp.Basic, sp.Basic]:
+        """`initial` when `solve` is given `names`. A symbol of such a name stands for the given value."""
+        return self._model._initial_given(names)
+
+    def others_follow(self, names: frozenset[str]) -> bool:
+        """Whether giving `names` changes the initial value of a state that is not among them."""
+        initial, usual = self.initial_given(names), self._model.initial
+        return initial is not usual and any(
+            value != usual.get(state) for state, value in initial.items() if state.name not in names
+        )
+
+    def free_index(self, times: Sequence[sp.Basic], where: str) -> str | None:
+        """The k of an event's times such as td[k]."""
+        index = self._scope.free_index(times, where)
+        return None if index is None else name_of(index)
+
+    def formula(self, expression: Any, where: str, constant: bool) -> tuple[sp.Basic, Sequence[Table]]:
+        """An option of `solve`, which may be text and may name observables, and the tables with its own."""
+        scope, observables = self._scope, self._model.observables
+
+        def symbol(name: str) -> sp.Basic:
+            return scope.find(name) if self.declares(name) else sp.Symbol(name)
+
+        if isinstance(expression, str):
+            is_name = expression in observables or (
+                self.declares(expression) and expression not in self.arrays
+            )
+            expression = symbol(expression) if is_name else parse(expression, symbol)
+        symbols = expression.atoms(sp.Symbol)
+        named = {
+            s: observables[s.name] for s in symbols if s.name in observables and not self.declares(s.name)
+        }
+        # A model that never mentions the time has made up its own symbol for it.
+        expression = expression.xreplace(
+            named | {s: scope.time for s in symbols if s.name == scope.time.name}
+        )
+        # A copy, so that a table of this expression is not added to the model.
+        scope = dataclasses.replace(scope, tables=list(scope.tables))
+        scope.check(expression, where, constant=constant)
+        return expression, scope.tables
+
+
+@functools.lru_cache(maxsize=64)
+def inventory(model: Model) -> Inventory:
+    return Inventory(model)
