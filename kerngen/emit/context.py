@@ -41,13 +41,20 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
     printer, real = printer_for(dialect, dtype, lanes), np.dtype(dtype)
     single = dtype == "float32"
 
+    qualifiers = {"THREAD": dialect.thread, "DEVICE": dialect.device, "CONSTANT": dialect.constant}
+    qualifiers |= {"INLINE": dialect.inline, "OUTLINE": dialect.outline}
+
     def raw(value: int) -> str:
         return (
             f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' or lanes.count > 1 else 'ull'}"
         )
 
     return {
+        # Each brings the space that follows it, since it may be empty.
+        **{name: text + " " * bool(text) for name, text in qualifiers.items()},
         "dialect": dialect,
+        "library_functions": LIBRARY_FUNCTIONS,
+        "inlined_functions": INLINED_FUNCTIONS,
         "lanes": lanes,
         "simd": lanes.count > 1,
         "single": single,

@@ -1,168 +1,174 @@
 """Assembles a source file from the templates' definitions, leaving out all that it does not use.
 
 Each macro without arguments in a template defines the C function, type or constant of the same name. Starting
-from the entry point, the linker renders those that are mentioned, each after the ones that it needs.
+from the entry points, the linker renders those that are mentioned, each after the ones that it needs. A template
+may also set these variables:
+
+    section     the heading that its definitions stand under
+    constants   {NAME: (value, meaning)}; a float becomes a `real`, and anything else is written as it is
+    instances   {macro: {name: arguments}}, where a macro with arguments defines several names
+    replaces    {template: names}, for each name that another template defines too
+    builtins    patterns for the names that the language itself provides
 """
 
 import functools
 import re
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 
-from kerngen import cache
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
 from kerngen.emit.dialect import Dialect
+from kerngen.emit.formatting import COMMENT, banner, tidy
+from kerngen.emit.templates import environment
 
-_COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
-# Functions where they are called, constants in capitals, and types.
-_MENTION = re.compile(r"(?<![\w.>])(?:[a-z]\w*(?=\()|[A-Z][A-Z0-9_]+\b|\w+_t\b|word\b)")
-_FUNCTION = re.compile(r"(?:INLINE|OUTLINE|COLD|HOT) [\w ]+\((.*)\) \{")
-
-
-@functools.cache
-def environment() -> jinja2.Environment:
-    package = Path(__file__).resolve().parent.parent
-    # Inside the package when installed from a wheel, beside it in a checkout.
-    folder = package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-        bytecode_cache=_Bytecode(),
-    )
-    environment.filters["enumerate"] = enumerate
-    return environment
+# Every file opens with these two sections. What a template without a section defines is a helper.
+TYPES, HELPERS = "Types", "Helpers"
+_NOT_CODE = re.compile(rf'{COMMENT.pattern}|"[^"\n]*"|^ *#(?!define)[^\n]*', re.DOTALL | re.MULTILINE)
+# Functions where they are called, constants in capitals, and types where something is declared with them.
+_MENTION = re.compile(r"(?<![\w.>])(?:[a-z]\w*(?=\()|[A-Z][A-Z0-9_]+\b|\w+_t\b(?= [*&]?\w| \*\)|\))|word\b)")
+# What a definition may declare besides its own name.
+_DECLARED = re.compile(
+    r"#define (\w+)|\b(?!return|else)\w+ (\w+)\(|(?:\}|struct) (\w+)|typedef ([^;{]*)|enum \{([^}]*)"
+)
+_STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
 
 
-class _Bytecode(jinja2.BytecodeCache):
-    """Spares each new process from parsing the templates."""
+class LinkError(Exception):
+    """A fault in the templates, and never in a user's model."""
 
-    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        bucket.bytecode_from_string(cache.read(self._key(bucket)) or b"")
 
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        cache.write(self._key(bucket), bucket.bytecode_to_string())
-
-    def _key(self, bucket: jinja2.bccache.Bucket) -> list[str]:
-        return ["template", jinja2.__version__, sys.version, bucket.key, bucket.checksum]
+@dataclass(frozen=True)
+class _Definition:
+    write: Callable[[], Any]
+    section: str
 
 
 class Linker:
-    """Renders one file. The dialect's templates take precedence, then the earlier of `templates`."""
+    """Renders one file. Every template sees `shared`, and the variables that `templates` gives for it."""
 
     def __init__(
-        self,
-        dialect: Dialect,
-        templates: Sequence[str],
-        context: Mapping[str, Any],
-        qualifiers: Mapping[str, str] | None = None,
+        self, dialect: Dialect, templates: Mapping[str, Mapping[str, Any]], shared: Mapping[str, Any]
     ) -> None:
-        self._definitions: dict[str, Callable[..., Any]] = {}
-        self.macros: dict[str, Any] = {}
-        shared = [*dialect.templates, "math/logarithm"]
-        for name in reversed([*shared, *templates]):
-            module = environment().get_template(f"{name}.j2").make_module(dict(context))
-            self.macros |= {key: m for key, m in vars(module).items() if isinstance(m, jinja2.runtime.Macro)}
-        self._definitions = {key: macro for key, macro in self.macros.items() if not macro.arguments}
-        if "library_function" in self.macros:
-            for name, arity in LIBRARY_FUNCTIONS.items():
-                self.define(name, self.macros["library_function"], name, arity)
-        elif "renamed_function" in self.macros:
-            for name in (*LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS):
-                self.define(name, self.macros["renamed_function"], name)
-        self._qualifiers = {
-            "THREAD": dialect.thread,
-            "DEVICE": dialect.device,
-            "CONSTANT": dialect.constant,
-            "INLINE": dialect.inline,
-            "OUTLINE": dialect.outline,
+        self._dialect, self._builtins = dialect, [*_STANDARD]
+        self._definitions: dict[str, _Definition] = {}
+        self._modules = {
+            name: vars(environment().get_template(f"{name}.j2").make_module({**shared, **own}))
+            for name, own in templates.items()
         }
-        self._qualifiers |= {name: self._qualifiers[meaning] for name, meaning in (qualifiers or {}).items()}
-        self._namespaces = dialect.namespaces
-        self._linked: dict[str, str] = {}
+        offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
+        for template, module in self._modules.items():
+            self._builtins += module.get("builtins", ())
+            for name, write in _definitions_in(module, shared["r"]).items():
+                section = TYPES if name.endswith("_t") else module.get("section", HELPERS)
+                offers[name][template] = _Definition(write, section)
+        replaced = set(self._replaced(offers))
+        for name, offered in offers.items():
+            standing = [template for template in offered if (template, name) not in replaced]
+            if len(standing) != 1:
+                raise LinkError(f"{' and '.join(offered)} each define {name}: one must say what it `replaces`.")
+            self._definitions[name] = offered[standing[0]]
 
-    def define(self, name: str, write: Callable[..., str], *arguments: Any, **keywords: Any) -> None:
+    def _replaced(self, offers: Mapping[str, Mapping[str, Any]]) -> Iterable[tuple[str, str]]:
+        for template, module in self._modules.items():
+            for other, names in module.get("replaces", {}).items():
+                for name in names if other in self._modules else ():
+                    if not {template, other} <= offers.get(name, {}).keys():
+                        raise LinkError(f"{template} replaces {name} of {other}, but one does not define it.")
+                    yield other, name
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._definitions
+
+    def define(self, name: str, write: Callable[[], str], section: str = HELPERS) -> None:
         """Add a definition that is written in Python, if it turns out to be needed."""
-        self._definitions[name] = functools.partial(write, *arguments, **keywords)
+        if name in self._definitions:
+            raise LinkError(f"{name} is defined twice.")
+        self._definitions[name] = _Definition(write, TYPES if name.endswith("_t") else section)
 
     def render(self, name: str) -> str:
-        return str(self._definitions[name]()).strip()
+        if name not in self._definitions:
+            raise LinkError(f"No template defines {name}.")
+        return str(self._definitions[name].write()).strip()
 
-    def _require(self, text: str, visiting: set[str]) -> None:
-        for name in _MENTION.findall(_COMMENT.sub("", text)):
-            if name in self._definitions and name not in visiting:
-                visiting.add(name)
-                definition = self.render(name)
-                self._require(definition, visiting)
-                self._linked[name] = definition
+    def _needed(self, roots: Mapping[str, str]) -> tuple[dict[str, str], dict[str, list[str]]]:
+        """The text of all that `roots` lead to, and the definitions that each mentions."""
+        texts, needs, unknown, declared = dict(roots), {}, {}, set[str]()
+        for name in (queue := list(roots)):
+            code = _NOT_CODE.sub("", texts[name])
+            declared.update(re.findall(r"\w+", " ".join(map(" ".join, _DECLARED.findall(code)))))
+            # The language's own opening lines are written in more than the subset that all dialects share.
+            mentions = dict.fromkeys(() if name in ("prelude", "types") else _MENTION.findall(code))
+            needs[name] = [other for other in mentions if other in self._definitions and other not in roots]
+            unknown |= {other: name for other in mentions if other not in self._definitions}
+            for other in needs[name]:
+                if other not in texts:
+                    texts[other] = self.render(other)
+                    queue.append(other)
+        builtin = re.compile("|".join(self._builtins))
+        for name, user in unknown.items():
+            if name not in declared and not builtin.fullmatch(name):
+                raise LinkError(f"{user} uses {name}, which no template defines.")
+        return texts, needs
 
-    def link(self, heading: str, entries: Sequence[str], namespace: str) -> str:
-        """The heading, the prelude, all that `entries` need, and those entry points themselves."""
-        ends = [self.render(entry) for entry in entries]
-        types = self.render("types")
-        self._require("\n".join(ends), {"types", *entries})
-        definitions = [text for text in self._linked.values() if text]
-        # Constants first, as one block: they depend on nothing at the place where they are defined.
-        constants = [text for text in definitions if _COMMENT.sub("", text).strip().startswith("#define")]
-        body = [types, "\n".join(constants), *(text for text in definitions if text not in constants)]
-        if self._namespaces:
+    def link(
+        self,
+        heading: str,
+        entries: Sequence[str],
+        namespace: str,
+        sections: Sequence[str] = (),
+        declarations: str = "",
+        kept_macros: Sequence[str] = (),
+    ) -> str:
+        """The heading, the prelude and `declarations`, all that `entries` need, and those themselves.
+
+        `sections` follow the types and the helpers. A definition moves up to an earlier one that needs it.
+        """
+        roots = {name: self.render(name) for name in ("prelude", "types", *entries)}
+        roots["prelude"] += f"\n\n{declarations}"
+        texts, needs = self._needed(roots)
+        order, placed = [*dict.fromkeys([TYPES, HELPERS, *sections])], set(roots)
+
+        def place(name: str) -> list[str]:
+            if name in placed:
+                return []
+            placed.add(name)
+            return [*(text for other in needs[name] for text in place(other)), texts[name]]
+
+        body = []
+        for section in order:
+            members = [n for n, definition in self._definitions.items() if definition.section == section]
+            found = [text for name in members if name in texts for text in place(name) if text]
+            macros = [text for text in found if COMMENT.sub("", text).strip().startswith("#define")]
+            found = [roots["types"] * (section == TYPES), "\n".join(macros), *(t for t in found if t not in macros)]
+            body += [banner(section), *found] if any(found) else []
+        for name in texts.keys() - placed:
+            raise LinkError(f"{name} is in the section {self._definitions[name].section!r}, which is not listed.")
+        if self._dialect.namespaces:
             body = [f"namespace {namespace} {{", *body, f"}} /* namespace {namespace} */"]
-        text = "\n\n".join([heading, self.render("prelude"), *body, *ends])
+        ends = [banner("What the host calls"), *(roots[entry] for entry in entries)]
+        text = "\n\n".join([heading, roots["prelude"], *body, *ends])
         # So that another model's source, or the user's own code, can follow.
-        undefined = [
-            f"#undef {name}" for name in dict.fromkeys(re.findall(r"^\s*#define (\w+)", text, re.MULTILINE))
-        ]
-        return self.tidy("\n\n".join([text, "\n".join(undefined)]))
-
-    def tidy(self, text: str) -> str:
-        """Spell out the qualifiers, mark unused parameters, and indent."""
-        lines = _indent(_mark_unused([line.strip() for line in text.strip().splitlines()]))
-        pattern = re.compile(rf"\b({'|'.join(self._qualifiers)}) ")
-        return pattern.sub(lambda m: f"{self._qualifiers[m[1]]} ".lstrip(), "\n".join(lines)) + "\n"
+        defined = dict.fromkeys(re.findall(r"^\s*#define (\w+)", text, re.MULTILINE))
+        undefined = [f"#undef {name}" for name in defined if name not in kept_macros]
+        return tidy("\n\n".join([text, "\n".join(undefined)]), self._dialect)
 
 
-def _mark_unused(lines: list[str]) -> list[str]:
-    """Functions keep their parameters whichever features use them, and compilers are told so."""
-    marked = []
-    for number, line in enumerate(lines):
-        marked.append(line)
-        if signature := _FUNCTION.fullmatch(line):
-            depth, words = 1, set[str]()
-            for inner in lines[number + 1 :]:
-                depth += inner.count("{") - inner.count("}")
-                if depth == 0:
-                    break
-                words.update(re.findall(r"(?<![\w.>])\w+", _COMMENT.sub("", inner)))
-            unused = [name for name in re.findall(r"[ *&](\w+)(?:,|$)", signature[1]) if name not in words]
-            marked += [" ".join(f"(void){name};" for name in unused)] if unused else []
-    return marked
+def define_constant(name: str, value: Any, meaning: str = "") -> str:
+    text = str(value) if re.fullmatch(r"[\w.]+", str(value)) else f"({value})"
+    return f"#define {name} {text}" + f" /* {meaning} */" * bool(meaning)
 
 
-def _indent(lines: list[str]) -> list[str]:
-    indented: list[str] = []
-    depth, open_call = 0, False
-    for line in lines:
-        if not line and (not indented or not indented[-1] or (indented[-1].endswith("{") and depth)):
-            continue
-        flat = line.startswith(("#", "namespace ", "} /* namespace"))
-        continues = (
-            bool(indented)
-            and indented[-1].count("(") > indented[-1].count(")")
-            and line.endswith((",", "{", ";"))
-        )
-        open_call = continues or (open_call and indented[-1].endswith(","))
-        level = 0 if flat else depth - line.startswith("}") + open_call
-        indented.append(
-            "    " * level + (" " if line.startswith(("* ", "*/")) or line == "*" else "") + line
-            if line
-            else ""
-        )
-        depth += 0 if flat else line.count("{") - line.count("}")
-    return indented
+def _definitions_in(module: Mapping[str, Any], literal: Callable[[float], str]) -> dict[str, Callable[[], Any]]:
+    macros = {name: item for name, item in module.items() if isinstance(item, jinja2.runtime.Macro)}
+    found: dict[str, Callable[[], Any]] = {
+        name: functools.partial(define_constant, name, literal(value) if isinstance(value, float) else value, meaning)
+        for name, (value, meaning) in module.get("constants", {}).items()
+    }
+    found |= {name: macro for name, macro in macros.items() if not macro.arguments}
+    for macro, instances in module.get("instances", {}).items():
+        found |= {name: functools.partial(macros[macro], *arguments) for name, arguments in instances.items()}
+    return found

@@ -66,7 +66,7 @@ class Printer:
             case "const":
                 return self.literal(node.detail), _UNARY if node.detail < 0 else _ATOM
             case "truth":
-                return f"{self.literal(0)} {'==' if node.detail else '!='} {self.literal(0)}", _RELATION
+                return "ALL_LANES" if node.detail else "NO_LANES", _ATOM
             case "neg" | "not":
                 return ("-" if node.op == "neg" else "!") + bound(0, _ATOM), _UNARY
             case "plus_zero":
@@ -95,9 +95,9 @@ class Printer:
         return f"{self._functions.get(node.op, node.op)}({', '.join(texts)})", _ATOM
 
     def segments(
-        self, outputs: Mapping[int, Node], leaf: Callable[[Node], tuple[str, str] | None]
+        self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None]
     ) -> tuple[list[list[str]], int]:
-        """Statements that fill `out`, cut into segments, and how many values pass between those in `carry`.
+        """Statements that assign each node to its key, cut into segments, and how many values pass between those in `carry`.
 
         `leaf` gives a name (or "") and the C source for each node that is read instead of computed.
         """
@@ -108,7 +108,7 @@ class Printer:
         uses = Counter([*outputs.values(), *(arg for node in computed for arg in node.args)])
         crossing = (arg for node in computed for arg in node.args if home.get(arg, home[node]) != home[node])
         carried = {node: place for place, node in enumerate(dict.fromkeys(crossing))}
-        places: dict[Node, list[int]] = {}
+        places: dict[Node, list[str]] = {}
         for place, node in outputs.items():
             places.setdefault(node, []).append(place)
 
@@ -150,7 +150,7 @@ class Printer:
                         else text
                     )
                     body.append(f"carry[{carried[node]}] = {stored};")
-                body += [f"out[{place}] = {text};" for place in places.get(node, ())]
+                body += [f"{place} = {text};" for place in places.get(node, ())]
             return head + body
 
         return [segment(number) for number in range(count)], len(carried)

@@ -4,46 +4,21 @@ Buffers are structures of arrays: a row holds one number for every trajectory, s
 coalesce. With sensitivities a quantity has `layers` rows: its value, then its derivative in each direction.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kerngen.emit.source import Argument
-from kerngen.kernel.program import Program
 
-# The struct that is passed by value, after any `weights`: (name, type, meaning). Wide members come first.
-SETTINGS = (
-    ("rtol", "scalar", "relative tolerance; the absolute ones open the inputs"),
-    (
-        "dt",
-        "scalar",
-        "the fixed step, signed as the bulk of the spans; or the first adaptive one (0: automatic)",
-    ),
-    ("max_dt", "scalar", "the longest adaptive step"),
-    ("count", "int", "trajectories in this launch"),
-    ("stride", "int", "distance between rows of the outputs"),
-    ("saves", "int", "save times for each trajectory"),
-    ("max_steps", "int", "attempts that a trajectory may make"),
-    ("budget", "int", "attempts that a work-item may make in this launch"),
-    ("resume", "int", "0 in the first launch, 1 in those that carry on"),
-    ("leave_if_stiff", "int", "whether a trajectory that proves stiff gives up"),
-    ("workers", "int", "work-items that share the trajectories, with SIMD lanes"),
-    ("share", "int", "trajectories that such a work-item takes at a time"),
-    ("own_seeds", "int", "whether each trajectory's seed is in the seeds buffer"),
-    ("seed_low", "unsigned", "the seed's low half"),
-    ("seed_high", "unsigned", "and its high half"),
-    ("first_member", "unsigned", "the first trajectory's member of the ensemble"),
-    ("first_sample", "unsigned", "and its sample of that member"),
-    ("samples", "unsigned", "samples for each member"),
-)
 # Each input has a slot of these ints. Item k of trajectory i is inputs[offset + k * row + i * step].
 # A step of 0 shares the input; a length of 0 means that it was not given.
 SLOT_FIELDS = ("offset", "step", "row", "length")
-# Rows of `counts`, before one for each event.
+# The first rows of `counts`, in every solver.
 COUNT_ROWS = ("status", "accepted", "rejected", "stiff")
-# A GPU's kernel also packs those into one last row: each one's lowest bit, and its number of bits.
+# A GPU's kernel also packs those into one row: each one's lowest bit, and its number of bits.
 PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1)}
 # Items of `progress`. The first is 0 unless a work-item holds an unfinished trajectory, and the second is the
 # next that none has taken. A GPU's kernel tallies the rest: the trajectories whose counts are too large to
@@ -52,13 +27,37 @@ PROGRESS = ("unfinished", "next", "unpacked", "left_as_stiff", "failed_as_stiff"
 
 
 @dataclass(frozen=True)
+class Setting:
+    """A member of the struct that a launch passes by value."""
+
+    type: Literal["scalar", "int", "unsigned"]
+    name: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of `values` or `counts`, in C order of `shape`. Templates know the first as NAME_ROW."""
+
+    name: str
+    shape: tuple[int, ...] = ()
+    buffer: Literal["values", "counts"] = "values"
+    # Scratch rows follow the outputs, and reach no result.
+    role: Literal["output", "scratch"] = "output"
+    # Whether the save times are a further, last axis. Only one block has it, and ends its buffer's outputs.
+    timed: bool = False
+    # The block whose first rows it shares, if it has none of its own.
+    within: str | None = None
+
+
+@dataclass(frozen=True)
 class Log:
-    """An event's log: `length` rows of times from `row` on, then as many for each state."""
+    """An event's log, in the block `block`: `length` rows of times, then as many for each state."""
 
     name: str
     length: int
     last: bool  # Kept as a ring: firing n lies at n % length.
-    row: int
+    block: str
 
 
 @dataclass(frozen=True)
@@ -72,42 +71,21 @@ class Layout:
     saved: tuple[str, ...]
     summaries: tuple[str, ...]
     directions: tuple[str, ...]
-    events: tuple[tuple[str, int], ...]  # Each name, and its log= argument.
+    logs: tuple[Log, ...]
     saveat: bool
-    tables: bool
-    noise: bool
-    # Whether the saved rows open with the last good states, failed or not, and stand for the final ones too.
-    compact: bool
     # Coefficients whose products with dt are passed in the settings: a GPU then needs no register for them.
     weights: tuple[float, ...]
-
-    @classmethod
-    def of(cls, program: Program, weights: tuple[float, ...]) -> "Layout":
-        spec, states = program.spec, tuple(program.states)
-        return cls(
-            spec.dtype,
-            states,
-            tuple(program.params),
-            tuple(program.arrays),
-            spec.save,
-            tuple(program.summaries.names),
-            spec.sensitivities,
-            tuple((str(event.name), event.log) for event in program.model.events),
-            spec.saveat,
-            bool(program.tables.size),
-            bool(program.processes),
-            spec.compact and not spec.saveat and bool(states) and spec.save[: len(states)] == states,
-            weights,
-        )
+    members: tuple[Setting, ...]  # Of the settings, after the weights.
+    inputs: tuple[Argument, ...]  # The parts' own.
+    blocks: tuple[Block, ...]
 
     @cached_property
     def arguments(self) -> tuple[Argument, ...]:
         return (
             Argument("settings", "settings_t", "value"),
             Argument("inputs", "scalar", "input"),
-            Argument("slots", "int", "input"),
-            *([Argument("tables", "scalar", "input")] if self.tables else []),
-            *([Argument("seeds", "unsigned", "input")] if self.noise else []),
+            Argument("slots", "slot_t", "input"),
+            *self.inputs,
             Argument("values", "scalar", "output"),
             Argument("counts", "int", "output"),
             Argument("paused", "paused_t", "scratch"),
@@ -115,61 +93,62 @@ class Layout:
         )
 
     @cached_property
+    def tables(self) -> bool:
+        return any(argument.name == "tables" for argument in self.inputs)
+
+    @cached_property
+    def noise(self) -> bool:
+        return any(argument.name == "seeds" for argument in self.inputs)
+
+    @cached_property
     def settings(self) -> np.dtype[Any]:
         types = {"scalar": self.dtype, "int": "int32", "unsigned": "uint32"}
-        members: list[Any] = [(name, types[kind]) for name, kind, _ in SETTINGS]
+        members: list[Any] = [(member.name, types[member.type]) for member in self.members]
         return np.dtype([("weights", self.dtype, (len(self.weights),)), *members], align=True)
 
-    # Slots: t0, t1, the states, the parameters, the indexed parameters, the save times.
-
-    state_slot = 2
-
-    @property
-    def param_slot(self) -> int:
-        return self.state_slot + len(self.states)
-
-    @property
-    def array_slot(self) -> int:
-        return self.param_slot + len(self.params)
-
-    @property
-    def save_slot(self) -> int:
-        return self.array_slot + len(self.arrays)
-
-    # Rows of `values`: [layer][t_end, *summaries], the last good state, the logs, [layer][saved name][time].
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        """The first slot of each kind of input, and then their total."""
+        sizes = {"start": 1, "end": 1, "state": len(self.states), "param": len(self.params)}
+        sizes |= {"array": len(self.arrays), "save": int(self.saveat), "total": 0}
+        return dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
 
     @property
     def layers(self) -> int:
         return 1 + len(self.directions)
 
-    @property
-    def closing_rows(self) -> int:
-        return self.layers * (1 + len(self.summaries))
-
-    @property
-    def final_row(self) -> int:
-        return self.saved_row if self.compact else self.closing_rows
-
-    @property
-    def _log_row(self) -> int:
-        return self.closing_rows + (0 if self.compact else len(self.states))
-
     @cached_property
-    def logs(self) -> tuple[Log, ...]:
-        logs, row = [], self._log_row
-        for name, log in self.events:
-            logs.append(Log(name, abs(log), log < 0, row))
-            row += abs(log) * (1 + len(self.states))
-        return tuple(logs)
+    def _places(self) -> dict[str, tuple[Block, int]]:
+        """Each block and its first row."""
+        places, ends = {}, {"values": 0, "counts": 0}
+        for block in sorted(self.blocks, key=lambda b: (b.within is not None, b.role == "scratch", b.timed)):
+            places[block.name] = block, places[block.within][1] if block.within else ends[block.buffer]
+            ends[block.buffer] += 0 if block.within else math.prod(block.shape)
+        return places
 
-    @cached_property
-    def saved_row(self) -> int:
-        return self._log_row + sum(log.length for log in self.logs) * (1 + len(self.states))
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def row(self, name: str) -> int:
+        return self._places[name][1]
+
+    def shape(self, name: str, saves: int) -> tuple[int, ...]:
+        block = self._places[name][0]
+        return (*block.shape, saves) if block.timed else block.shape
+
+    def rows(self, name: str, saves: int = 1) -> slice:
+        return slice(self.row(name), self.row(name) + math.prod(self.shape(name, saves)))
+
+    @property
+    def compact(self) -> bool:
+        """Whether the saved rows open with the last good states, failed or not, and stand for the final ones."""
+        return self._places["final"][0].within is not None
 
     def value_rows(self, saves: int) -> int:
         """`saves` is 1 without saveat."""
-        return self.saved_row + self.layers * len(self.saved) * saves
+        return self.rows("saved", saves).stop
 
     @property
     def count_rows(self) -> int:
-        return len(COUNT_ROWS) + len(self.events)
+        """The outputs among them."""
+        return self.row("packed")

@@ -1,115 +1,134 @@
-"""Which parts of the solver a program needs, and what a trajectory must carry for them."""
+"""Lists the parts that a model and a Spec need, and gathers what they own."""
 
-from dataclasses import dataclass
+import math
 
-from kerngen.graph.nodes import TIME
-from kerngen.kernel.families.tableau import Method
-from kerngen.kernel.program import Program
+from kerngen.errors import ModelError, warn
+from kerngen.graph.operations import cost
+from kerngen.kernel.branches import Branches
+from kerngen.kernel.control.adaptive import Adaptive
+from kerngen.kernel.control.fixed import Fixed
+from kerngen.kernel.families.catalogue import family_of, method_named
+from kerngen.kernel.layout import Layout
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.parts.constants import Constants
+from kerngen.kernel.parts.constraints import Constraints
+from kerngen.kernel.parts.data import Lists, Tables
+from kerngen.kernel.parts.equations import Dynamics, Equations
+from kerngen.kernel.parts.events import Events
+from kerngen.kernel.parts.instants import Instants
+from kerngen.kernel.parts.jumps import Jumps, require_differentiable
+from kerngen.kernel.parts.probes import Probes
+from kerngen.kernel.parts.roots import Roots
+from kerngen.kernel.parts.saving import Saving
+from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.parts.summaries import Summaries
+from kerngen.kernel.parts.time_switches import TimeSwitches
+from kerngen.kernel.parts.trajectory import Trajectory
+from kerngen.kernel.spec import Spec
+from kerngen.kernel.tuning import Tuning
+from kerngen.model.model import Model
+
+MAX_WIDTH = 20_000  # States and their tangents.
+_SLOW_COMPILE_OPERATIONS = 30_000
 
 
-@dataclass(frozen=True)
-class Field:
-    """A member of run_t. A size of None makes it a single value."""
+class Plan:
+    """A solver, short of any language."""
 
-    type: str
-    name: str
-    size: int | None
-    meaning: str
+    def __init__(self, given: Model, spec: Spec) -> None:
+        self.spec, self.model = spec, ModelGraph(given, spec.dtype)
+        model, graph = self.model, self.model.graph
+        # A noisy path is known only on its grid, so nothing can be searched for between.
+        branches = Branches(graph, search_time=not given.noise)
+        dynamics = Dynamics(model, branches)
+        self.sensitivities = sensitivities = Sensitivities(model, spec.sensitivities, bool(branches.slots))
+        if sensitivities.width > MAX_WIDTH:
+            raise ModelError(f"States times sensitivities come to {sensitivities.width:,}; the limit is {MAX_WIDTH:,}.")
+        self.events = events = Events(model, branches, sensitivities, bool(dynamics.system.constraints))
+        roots = list(branches.root_functions)
+        summaries = Summaries(model, sensitivities, spec.summaries, first_probe=len(roots))
+        saving = Saving(model, sensitivities, spec)
+        self.equations = equations = Equations(model, dynamics, sensitivities, spec.given)
+        switches, self.lists = TimeSwitches(graph, branches, sensitivities), Lists(model, sensitivities)
+        if sensitivities.count:
+            require_differentiable(equations, branches, [*events.shifts, *switches.shifts], summaries.expressions)
+        self.family = family = family_of(spec.method)(method_named(spec.method), equations, spec.fixed)
 
+        stepping = [equations, *family.needs(), family]
+        self.routines = [routine for part in stepping for routine in part.routines()]
+        constants = Constants(graph, [routine for routine in self.routines if routine.hot])
+        operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
+        if (total := sum(operations.values())) > _SLOW_COMPILE_OPERATIONS:
+            warn(f"The model takes {total:,} operations, so its first compile will be slow.")
+        self.tuning = Tuning(family, [part.load(operations) for part in stepping], max(operations.values()))
 
-class Features:
-    """The templates see these attributes as variables. A feature that is off emits no code."""
-
-    def __init__(self, program: Program, method: Method, derived: int) -> None:
-        self.program, self.method, self.derived = program, method, derived
-        self.fixed = program.spec.fixed
-        self.single = program.spec.dtype == "float32"
-        self.directions = program.directions.count
-        self.summaries = bool(program.summaries.tracks)
-        self.constraints = bool(program.equations.constraints)
-        self.timed = any(node.depends & TIME for node in program.rhs)
-        # The slots of `side` that locks and watches have.
-        self.locks = list(program.switches.locks.values())
-        self.watches = list(program.switches.watches.values())
-        self.stops = bool(self.locks) or any(trigger.schedule for trigger in program.triggers)
-        self.instants = bool(self.locks or self.watches or program.triggers)
-        self.terminal = any(trigger.event.terminal for trigger in program.triggers)
-        self.target = "run->stop" if self.stops else "run->t1"
-        self.interpolates = bool(program.spec.saveat or self.watches or self.summaries)
-        self.degree = 1 if method.stochastic else len(method.b_theta[0])
-        explicit = method.family == "explicit_rk"
-        # With fixed explicit steps, evaluating the first stage costs no more than carrying the last.
-        self.carries_slope = method.fsal and not (explicit and self.fixed)
-        self.detects_stiffness = explicit and not self.fixed
-        # Whether a step's watches can be bounded without keeping its interpolant, or evaluating anything more.
-        self.cheap_curve = (
-            bool(self.watches) and not self.summaries and (method.implicit or self.carries_slope)
+        unwatched = not (family.implicit or roots or spec.summaries)
+        self.has = has = Features(
+            fixed=spec.fixed,
+            cruising=spec.fixed and unwatched and self.tuning.may_cruise,
+            implicit=family.implicit,
+            fsal=family.fsal,
+            stiffness=family.detects_stiffness,
+            noise=family.stochastic,
+            constants=bool(constants.derived),
+            constraints=bool(dynamics.system.constraints),
+            lists=bool(model.arrays),
+            sensitivities=bool(sensitivities.count),
+            saveat=spec.saveat,
+            summaries=bool(spec.summaries),
+            events=bool(given.events),
+            conditions=bool(events.conditional),
+            terminal=any(event.terminal for event in given.events),
+            time_switches=bool(branches.time_switches),
+            roots=bool(roots),
+            switching_roots=branches.switching_roots,
+            stops=bool(branches.time_switches) or len(events.conditional) < len(given.events),
         )
-        self.growth = 6 if method.implicit else 10
-        self.stages = method.stages if not method.stochastic else 0
-        if explicit and self.interpolates:
-            self.stages += len(method.extra_c)
+        # In the order of the emitted code, each with whether it is needed.
+        others: list[tuple[Part, object]] = [
+            (constants, has.constants),
+            (sensitivities, has.sensitivities),
+            (self.lists, has.lists or has.saveat),
+            (Tables(), model.tables.size),
+            (Constraints(equations), not dynamics.system.explicit),
+            ((Fixed if spec.fixed else Adaptive)(family, spec.dtype), True),
+            (saving, True),
+            (Probes(model, sensitivities, [*roots, *summaries.peaks]), roots or summaries.peaks),
+            (summaries, has.summaries),
+            (Jumps(sensitivities.count, branches, len(events.conditional)), has.sensitivities and has.instants),
+            (switches, has.time_switches),
+            (Roots(model, branches), has.roots),
+            (events, has.events),
+            (Instants(branches), has.instants),
+            (Trajectory(model, sensitivities), True),
+        ]
+        self.parts = [*stepping, *(part for part, needed in others if needed)]
+        self.routines += [routine for part in self.parts[len(stepping) :] for routine in part.routines()]
 
-    def fields(self, cruises: bool) -> list[Field]:
+    def fields(self, record: str) -> list[Field]:
         """Reals come first, so that none is padded."""
-        program, method, noise = self.program, self.method, self.method.stochastic
-        adaptive, watches, processes = not self.fixed, len(self.watches), program.processes
-        conditions = sum(trigger.condition is not None for trigger in program.triggers)
-        parameters = len(program.params) + len(program.directions.starts)
-        normals = 4 * processes * (2 if method.family in ("sri", "sra") else 1)
-        splits, saveat = noise and self.stops, program.spec.saveat
-        # A bool stands for a single value, and a number for an array of that size.
-        members: list[tuple[str, str, bool | int, str]] = [
-            ("real", "y", program.width, "the last good state"),
-            ("real", "slope", self.carries_slope * program.width, "y' there"),
-            ("real", "p", parameters, "the parameters"),
-            ("real", "derived", self.derived, "what the equations compute from parameters alone"),
-            ("real", "t", True, "the time"),
-            ("real", "t_low", adaptive and self.single, "what t is too coarse to hold"),
-            ("real", "t0", self.fixed or self.summaries, "the start of the span"),
-            ("real", "t1", True, "the end of the span"),
-            ("real", "direction", True, "1 forward in time, -1 backward"),
-            ("real", "h", adaptive or method.implicit, "the length of the next step"),
-            ("real", "last_error", adaptive, "log2 of the last accepted step's squared error"),
-            ("real", "dt", self.fixed, "the grid's step, with its sign"),
-            ("real", "into", self.fixed, "how far into step n of the grid it is"),
-            ("real", "next_save", saveat, "NaN after the last"),
-            ("real", "stop", self.stops, "the next time that a step must end at"),
-            ("real", "handled", self.stops, "how far along the span timed events have fired"),
-            ("real", "side", watches + len(self.locks), "the branch that each switch is on"),
-            ("real", "bias", watches, "each watch's value where it last stood on its boundary"),
-            ("real", "holds", conditions, "1 for each condition that is true"),
-            ("real", "since", bool(watches), "the time since a crossing fired an event"),
-            ("real", "shift", self.instants * self.directions, "tangents of the present instant's time"),
-            ("real", "end_shift", self.terminal * self.directions, "tangents of a terminal event's time"),
-            ("real", "tally", program.summaries.size, "the summaries' integrals and peaks"),
-            ("real", "tally_low", program.summaries.integrals, "what rounding dropped from the integrals"),
-            ("real", "level", len(program.summaries.levelled), "what each std measures from"),
-            ("real", "normal", normals, "four steps' normals for each process"),
-            ("real", "piece_start", splits, "where the present part of a split step starts"),
-            ("real", "spent", splits * processes, "the increments of the parts before it"),
-            ("real", "spending", splits * processes, "and its own"),
-            ("whole", "index", True, "the trajectory's column in the buffers"),
-            ("whole", "status", True, "RUNNING, or why it ended"),
-            ("whole", "accepted", True, "steps kept"),
-            ("whole", "rejected", True, "steps tried again"),
-            ("whole", "n", self.fixed, "whole steps of the grid behind it"),
-            ("whole", "careful", cruises, "1 once a run of unchecked steps has failed"),
-            ("whole", "stiffness", self.detects_stiffness, "rises while stability limits the step"),
-            ("whole", "saved", saveat, "save times passed"),
-            ("whole", "fired", len(program.triggers), "firings of each event"),
-            ("whole", "starting", bool(watches or conditions), "1 until the trajectory has left its start"),
-            ("whole", "last_fired", bool(watches), "the watch that fired last, until a whole step passes"),
-            ("whole", "crowding", bool(watches and conditions), "firings in a row with next to no gap"),
-            ("whole", "block", noise, "the first of the four steps that the normals are for"),
-            ("whole", "piece", splits, "the number of the present part of a split step"),
-            ("word", "seed_low", noise, "the generator's key"),
-            ("word", "seed_high", noise, "and its high half"),
-            ("word", "member", noise, "which member of the ensemble this is"),
-            ("word", "sample", noise, "and which of its paths"),
-        ]
-        return [
-            Field(kind, name, None if size is True else size, meaning)
-            for kind, name, size, meaning in members
-            if size
-        ]
+        fields = dict.fromkeys(field for part in self.parts for field in part.fields(self.has))
+        return sorted((f for f in fields if f.record == record and math.prod(f.shape)), key=lambda f: f.type != "real")
+
+    def layout(self) -> Layout:
+        model, spec, parts = self.model, self.spec, self.parts
+        # Wide members come first, so that hosts and devices agree on the layout.
+        members = sorted((s for part in reversed(parts) for s in part.settings()), key=lambda s: s.type != "scalar")
+        # The trajectory's own blocks open both buffers.
+        blocks = tuple(block for part in (parts[-1], *parts[:-1]) for block in part.blocks())
+        return Layout(
+            spec.dtype,
+            tuple(model.states),
+            tuple(model.params),
+            tuple(model.arrays),
+            spec.save,
+            tuple(name for name, _ in spec.summaries),
+            spec.sensitivities,
+            self.events.logs,
+            spec.saveat,
+            self.family.cruise_weights * self.has.cruising,
+            tuple(members),
+            tuple(argument for part in reversed(parts) for argument in part.buffers()),
+            blocks,
+        )

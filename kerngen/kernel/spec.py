@@ -1,19 +1,36 @@
 """From users' options to the Spec of a kernel, refusing what does not suit the model."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kerngen.errors import InputError, suggest
 from kerngen.kernel.families.tableau import method_named
-from kerngen.kernel.program import Spec
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 
 DEFAULT_TOLERANCES = {"float64": (1e-6, 1e-9), "float32": (1e-4, 1e-6)}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The options that shape a kernel. All others are its arguments."""
+
+    method: str
+    dtype: str
+    fixed: bool
+    saveat: bool
+    save: tuple[str, ...]
+    summaries: tuple[tuple[str, Summary], ...] = ()
+    sensitivities: tuple[str, ...] = ()
+    # The names in initial=, where the model works out other initial values from them.
+    given: frozenset[str] = frozenset()
+    # Whether the states' end values may be written once, as both the saved and the final ones.
+    compact: bool = True
 
 
 def dtype_named(dtype: Any) -> str:
@@ -67,7 +84,7 @@ def _method(model: Model, name: Any, fixed: bool) -> str:
             f"{method.name} is explicit, and cannot solve a model with a mass matrix or algebraic states. "
             "Use rodas5p, rodas4, rosenbrock23, kvaerno3 or kvaerno5."
         )
-    if not fixed and not method.e:
+    if not fixed and not method.error_order:
         reason = "A model with noise" if method.stochastic else method.name
         raise InputError(f"{reason} takes fixed steps: pass dt.")
     return method.name

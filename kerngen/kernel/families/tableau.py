@@ -1,46 +1,19 @@
-"""Loads a method's coefficients exactly, checks them, and derives what the templates need."""
+"""Methods whose stages are weighted sums of earlier ones: their checks, and what templates derive from them."""
 
 import functools
-import json
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
-from kerngen.errors import InputError, suggest
+from kerngen.kernel.families.method import Method
 
-NAMES = (
-    *("tsit5", "vern7", "vern9", "rk4"),
-    *("rosenbrock23", "rodas4", "rodas5p", "kvaerno3", "kvaerno5"),
-    *("em", "siea", "sriw1", "sra1"),
-)
-# For other libraries' methods, whose spelling alone would suggest the wrong one.
-_NEAREST_KIN = {
-    **dict.fromkeys(("rk45", "rk23", "dopri5", "ode45"), "tsit5"),
-    **dict.fromkeys(("dop853", "dopri8"), "vern9"),
-    **dict.fromkeys(("radau", "bdf", "lsoda", "ode15s"), "rodas5p"),
-}
-_TEXT_FIELDS = ("name", "family", "citation", "precision", "calculus", "noise")
 Weights = Sequence[Fraction]
 
 
-def _exact(value: Any) -> Any:
-    return (
-        [_exact(item) for item in value]
-        if isinstance(value, list)
-        else Fraction(value)
-        if isinstance(value, str)
-        else value
-    )
+class Tableau(Method):
+    """With dense output, whose weights `b_theta` are polynomials in the fraction of the step."""
 
-
-class Method:
-    """One method. Its coefficients are attributes, named as in its JSON file."""
-
-    name: str
-    family: str
-    order: int
     stages: int
     A: list[Weights]
     b: Weights
@@ -54,42 +27,23 @@ class Method:
     gamma = Fraction(0)
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        vars(self).update({key: v if key in _TEXT_FIELDS else _exact(v) for key, v in fields.items()})
-        self.implicit = self.family in ("rosenbrock", "esdirk")
-        self.stochastic = self.family in ("em", "sie", "sri", "sra")
-        if not self.stochastic:
-            self._check()
-
-    def _check(self) -> None:
-        rows, nodes = [*self.A, *self.extra_A], [*self.c, *self.extra_c]
-        facts = [(len(row), i) for i, row in enumerate(rows)] + [(len(self.b), self.stages)]
-        ends = [*self.b, *[Fraction(0)] * len(self.extra_c)]
-        sums: list[tuple[Any, Any]] = [(sum(row), end) for row, end in zip(self.b_theta, ends, strict=True)]
-        if self.family != "rosenbrock":
-            sums += [(sum(row) + (self.gamma if row else 0), c) for row, c in zip(rows, nodes, strict=True)]
-            sums += [(sum(self.e), 0)]
-            for k in range(self.order):
-                sums += [(sum(b * c**k for b, c in zip(self.b, self.c, strict=True)), Fraction(1, k + 1))]
-        if any(abs(found - wanted) > 1e-12 for found, wanted in [*facts, *sums]):
+        super().__init__(fields)
+        if any(abs(found - wanted) > 1e-12 for found, wanted in self._conditions()):
             raise ValueError(f"The coefficients of {self.name} fail their consistency conditions.")
+
+    def _conditions(self) -> list[tuple[Any, Any]]:
+        """Pairs that must be equal."""
+        lengths = [(len(row), i) for i, row in enumerate([*self.A, *self.extra_A])] + [(len(self.b), self.stages)]
+        ends = [*self.b, *[Fraction(0)] * len(self.extra_c)]
+        return [*lengths, *((sum(row), end) for row, end in zip(self.b_theta, ends, strict=True))]
+
+    @property
+    def degree(self) -> int:
+        return len(self.b_theta[0])
 
     @property
     def error_order(self) -> int:
-        """The power of h in the error estimate."""
-        return min(self.order, self.embedded_order) + 1
-
-    @property
-    def solution_stages(self) -> int:
-        """How many stages a step needs without an error estimate."""
-        return 1 + max(i for i, weight in enumerate(self.b) if weight)
-
-    @functools.cached_property
-    def interpolation_stages(self) -> set[int]:
-        """The stages that the interpolant reads, directly or through later ones."""
-        needed = {i for i, row in enumerate(self.b_theta) if any(row)}
-        for i, row in reversed(list(enumerate([*self.A, *self.extra_A]))):
-            needed |= {j for j, weight in enumerate(row) if weight and i in needed}
-        return needed
+        return min(self.order, self.embedded_order) + 1 if self.e else 0
 
     @functools.cached_property
     def interpolant(self) -> list[Weights]:
@@ -114,32 +68,14 @@ class Method:
             sum((w * term for w, term in zip(row, terms, strict=True)), Fraction(0)) for row in self.b_theta
         ]
 
-    @property
-    def stage_weights(self) -> tuple[float, ...]:
-        """The distinct coefficients in the stages of an explicit step that has no error estimate."""
-        rows = self.A[: self.solution_stages] if self.family == "explicit_rk" else []
-        return tuple(dict.fromkeys(float(a) for row in rows for a in row if a))
 
-    @functools.cached_property
-    def stability_limit(self) -> float:
-        """How far along the negative real axis an explicit step stays stable."""
-        rows = [[float(a) for a in row] for row in [*self.A, self.b]]
-        for hundredths in range(1, 10_000):
-            values: list[float] = []
-            for row in rows:
-                values.append(1 - hundredths / 100 * sum(a * v for a, v in zip(row, values, strict=True)))
-            if abs(values[-1]) > 1:
-                break
-        return hundredths / 100
+class RungeKuttaTableau(Tableau):
+    """A Butcher tableau, whose stages are slopes. `gamma` is the diagonal of every row but the first."""
 
-
-@functools.cache
-def _load(name: str) -> Method:
-    return Method(json.loads((Path(__file__).with_name("coefficients") / f"{name}.json").read_text()))
-
-
-def method_named(name: Any) -> Method:
-    if not isinstance(name, str) or name.lower() not in NAMES:
-        meant = _NEAREST_KIN.get(str(name).lower(), str(name))
-        raise InputError(f"Unknown method {name!r}. {suggest(meant, NAMES)}")
-    return _load(name.lower())
+    def _conditions(self) -> list[tuple[Any, Any]]:
+        rows = zip([*self.A, *self.extra_A], [*self.c, *self.extra_c], strict=True)
+        nodes = [(sum(row) + (self.gamma if row else 0), c) for row, c in rows]
+        quadrature = [
+            (sum(b * c**k for b, c in zip(self.b, self.c, strict=True)), Fraction(1, k + 1)) for k in range(self.order)
+        ]
+        return [*super()._conditions(), *nodes, (sum(self.e), 0), *quadrature]

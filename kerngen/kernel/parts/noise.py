@@ -1,14 +1,20 @@
-"""The diffusion matrix of a stochastic model: its structure, and its conversion to Ito form."""
+"""The diffusion matrix of a stochastic model, its conversion to Ito form, and the random numbers that drive it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from kerngen.errors import InputError
+from kerngen.emit.routines import Routine
+from kerngen.emit.source import Argument
 from kerngen.graph.convert import Converter
 from kerngen.graph.derive import tangents
-from kerngen.graph.nodes import STATE, Node, ordered
+from kerngen.graph.nodes import Graph, Node
+from kerngen.kernel.layout import Setting
+from kerngen.kernel.part import Features, Field, Load, Part
+from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
 
+_DRAW_OPERATIONS = 40
 Rows = list[dict[int, Node]]  # For each state, its nonzero factor of each Wiener process.
 
 
@@ -32,28 +38,59 @@ def stratonovich_drift(rows: Rows, states: Sequence[Node]) -> list[Node]:
     return [graph.total(next(found).get(j, graph.zero) for j in row) * 0.5 for row in rows]
 
 
-def require_suited(method: str, family: str, rows: Rows, names: Sequence[str]) -> None:
-    """Refuse a method that would silently lose its order on this noise."""
-    reads = [
-        [node.detail[1] for node in ordered(row.values()) if node.op == "input" and node.depends == STATE]
-        for row in rows
-    ]
-    additive = not any(reads)
-    faults = [
-        f"{names[i]!r} is driven by several Wiener processes" for i, row in enumerate(rows) if len(row) > 1
-    ] + [
-        f"the noise of {names[i]!r} depends on {names[k]!r}, which another process drives"
-        for i, row in enumerate(rows)
-        for k in reads[i]
-        if not set(rows[k]) <= set(row)
-    ]
-    if family == "sra" and not additive:
-        i = next(i for i, read in enumerate(reads) if read)
-        raise InputError(
-            f"{method} needs additive noise, but that of {names[i]!r} depends on {names[reads[i][0]]!r}. "
-            f"Use {'em' if faults else 'sriw1 or em'}."
-        )
-    if family in ("sri", "sie") and faults:
-        raise InputError(
-            f"{method} needs scalar or diagonal noise, but {faults[0]}. Use {'sra1 or em' if additive else 'em'}."
-        )
+class Noise(Part):
+    """Wiener increments. With `areas`, each comes with an independent one that gives its integral over time."""
+
+    def __init__(self, graph: Graph, rows: Rows, sensitivities: Sensitivities, areas: bool) -> None:
+        self._graph, self._rows, self._sensitivities, self._areas = graph, rows, sensitivities, areas
+        self._processes = 1 + max((j for row in rows for j in row), default=0)
+
+    def _term(self) -> list[Node]:
+        graph = self._graph
+        terms = [graph.total(g * graph.input("x", j) for j, g in row.items()) for row in self._rows]
+        return self._sensitivities.extend(terms)
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/noise"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"processes": self._processes, "areas": self._areas}
+
+    def fields(self, has: Features) -> list[Field]:
+        each = (self._processes,)
+        split_steps = [
+            Field("run", "real", "piece_start", "where the present part of a split step starts"),
+            Field("run", "real", "spent", "the increments of the parts before it", each),
+            Field("run", "real", "spending", "and its own", each),
+            Field("run", "whole", "piece", "the number of the present part of a split step"),
+        ]
+        normals = 4 * self._processes * (1 + self._areas)
+        return [
+            Field("run", "real", "normal", "four steps' normals for each process", (normals,)),
+            Field("run", "whole", "block", "the first of the four steps that the normals are for"),
+            *split_steps * has.stops,
+            Field("run", "word", "seed_low", "the generator's key"),
+            Field("run", "word", "seed_high", "and its high half"),
+            Field("run", "word", "member", "which member of the ensemble this is"),
+            Field("run", "word", "sample", "and which of its paths"),
+        ]
+
+    def routines(self) -> list[Routine]:
+        meaning = "g(t, y) dw, for one number dw[j] for each Wiener process."
+        return [Routine("noise_term", meaning, self._term, {"dw": self._processes}, hot=True)]
+
+    def settings(self) -> list[Setting]:
+        return [
+            Setting("int", "own_seeds", "whether each trajectory's seed is in the seeds buffer"),
+            Setting("unsigned", "seed_low", "the seed's low half"),
+            Setting("unsigned", "seed_high", "and its high half"),
+            Setting("unsigned", "first_member", "the first trajectory's member of the ensemble"),
+            Setting("unsigned", "first_sample", "and its sample of that member"),
+            Setting("unsigned", "samples", "samples for each member"),
+        ]
+
+    def buffers(self) -> list[Argument]:
+        return [Argument("seeds", "unsigned", "input")]
+
+    def load(self, operations: Mapping[str, int]) -> Load:
+        return Load(operations["noise_term"], _DRAW_OPERATIONS * self._processes, 4 * self._processes)

@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kerngen.errors import InputError, suggest
 from kerngen.graph.derive import tangents
-from kerngen.graph.nodes import Graph, Node
+from kerngen.graph.nodes import Node
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Features, Part
+from kerngen.model.expressions import name_of
 
 
-class Directions:
+class Sensitivities(Part):
     """Extends lists of nodes with their tangents: all the values, then all for direction 0, and so on."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        names: Sequence[str],
-        states: Sequence[str],
-        params: Sequence[str],
-        arrays: Sequence[str],
-        assigned: Sequence[str],
-        moving_time: bool,
-    ) -> None:
-        self._graph, self.names, self._moving_time = graph, list(names), moving_time
-        self.count, self._size = len(names), max(len(states), 1)
+    def __init__(self, model: ModelGraph, names: Sequence[str], switches: bool) -> None:
+        graph, states, params, arrays = model.graph, model.states, model.params, model.arrays
+        self._graph, self._moving_time, self._size = graph, switches or bool(model.model.events), model.size
+        self.count, self.layers, self.width = len(names), 1 + len(names), model.size * (1 + len(names))
+        set_by_events = {name_of(key) for event in model.model.events for key in event.set or ()}
+        assigned = [name for name in params if name in set_by_events]
         self._params: dict[int, dict[int, Node]] = {}
         self.elements: dict[int, dict[int, int]] = {}
         self.states: dict[int, int] = {}  # For a direction that is an initial value: that state.
@@ -76,3 +74,9 @@ class Directions:
 
     def of(self, root: Node) -> list[Node]:
         return self.extend([root])[1:]
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/sensitivities"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"count": self.count}

@@ -1,145 +1,115 @@
-"""Summaries as graphs: what to integrate along each step, what to maximise, and the closing formulas."""
+"""Summaries: what to integrate and to maximise along each step, and the closing formulas."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+from kerngen.emit.routines import Members, Routine
 from kerngen.errors import InputError
 from kerngen.graph.derive import rounding_scale
-from kerngen.graph.nodes import Graph, Node
-from kerngen.kernel.parts.sensitivities import Directions
-from kerngen.kernel.parts.switches import Switches, earliest
+from kerngen.graph.nodes import Node
+from kerngen.kernel.branches import Branches, earliest
+from kerngen.kernel.layout import Block
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.parts.summary_kinds import KINDS, Tally, Track
+from kerngen.kernel.parts.trajectory import SPAN_START
 from kerngen.model.summary import Summary
 
 
-@dataclass(frozen=True)
-class Track:
-    """An expression that is integrated once the distance along the span has passed `opens`."""
-
-    value: Node
-    opens: Node
-
-
-class Summaries:
-    """The array `tally` holds each track's integral, their tangents, then each peak's record.
-
-    A record is the greatest value and its tangents, then its time and that time's tangents.
-    """
+class Summaries(Part):
+    """Its peaks are the probes from number `first_probe` on."""
 
     def __init__(
-        self,
-        graph: Graph,
-        wanted: Sequence[tuple[str, Summary]],
-        convert: Callable[[Any, str, bool], Node],
-        directions: Directions,
+        self, model: ModelGraph, sensitivities: Sensitivities, wanted: Sequence[tuple[str, Summary]], first_probe: int
     ) -> None:
-        self._graph, self._directions = graph, directions
-        self.names = [name for name, _ in wanted]
-        self.tracks: list[Track] = []
-        self.peaks: list[tuple[int, int]] = []  # A track, and the sign that makes its extremum a maximum.
-        # The tracks that std subtracts a typical `level` from, so that squares do not cancel.
-        self.levelled: list[int] = []
-        self.expressions: list[Node] = []
-        plans = []
-        for name, summary in wanted:
-            where = f"The summary {name!r}"
-            self.expressions.append(convert(summary.expression, where, False))
-            opens = graph.node(-math.inf)
-            if summary.after is not None:
-                opens = convert(summary.after, f"{where}: after", True) * graph.input("direction")
-                if not all(tangent.equals(0) for tangent in directions.of(opens)):
-                    raise InputError(f"{where}: after= cannot depend on a parameter in sensitivities.")
-            plans.append((summary.kind, self._plan(summary.kind, Track(self.expressions[-1], opens))))
-        self._require_fixed_kinks()
-        self.integrals = len(self.tracks) * (1 + directions.count)
-        self.size = self.record(len(self.peaks))
-        self._results = [self._result(kind, places) for kind, places in plans]
+        self._graph, self._sensitivities, self._first_probe = model.graph, sensitivities, first_probe
+        self._tally = tally = Tally(model.graph, sensitivities.layers)
+        tracks = [self._track(model, f"The summary {name!r}", summary) for name, summary in wanted]
+        self.expressions = [(name, track.value) for (name, _), track in zip(wanted, tracks, strict=True)]
+        # The first round fills the tally, and the second finds everything in its final place.
+        for _ in range(2):
+            self._results = [
+                track.opens.eq(track.opens).select(KINDS[summary.kind](tally, track), math.nan)
+                for (_, summary), track in zip(wanted, tracks, strict=True)
+            ]
+        self.peaks = [tally.tracks[track].value * sign for track, sign in tally.peaks]
+        self.size = tally.record(len(tally.peaks))
+        if sensitivities.count:
+            self._require_fixed_kinks()
 
-    def _plan(self, kind: str, track: Track) -> list[int]:
-        places = [_place(self.tracks, track)]
-        if kind == "std":
-            offset = track.value - self._graph.input("level", _place(self.levelled, places[0]))
-            places += [_place(self.tracks, Track(power, track.opens)) for power in (offset, offset**2)]
-        elif kind not in ("mean", "integral"):
-            places.append(_place(self.peaks, (places[0], 1 if kind.endswith("max") else -1)))
-        return places
+    def _track(self, model: ModelGraph, where: str, summary: Summary) -> Track:
+        value, opens = model.option(summary.expression, where), self._graph.node(-math.inf)
+        if summary.after is not None:
+            opens = model.option(summary.after, f"{where}: after", constant=True) * self._tally.direction
+            if not all(tangent.equals(0) for tangent in self._sensitivities.of(opens)):
+                raise InputError(f"{where}: after= cannot depend on a parameter in sensitivities.")
+        return Track(value, opens)
 
     def _require_fixed_kinks(self) -> None:
         """A peak at the end of a panel is recorded as standing still."""
-        switches = Switches(self._graph, watch_time=False)
-        switches.lock([self.tracks[track].value for track, _ in self.peaks] if self._directions.count else [])
-        for reading in switches.read(self._graph.input("x", 0)):
-            if not all(tangent.equals(0) for tangent in self._directions.of(reading.time)):
+        branches = Branches(self._graph, search_time=False)
+        branches.fix([self._tally.tracks[track].value for track, _ in self._tally.peaks])
+        for reading in branches.read(self._graph.input("x", 0)):
+            if not all(tangent.equals(0) for tangent in self._sensitivities.of(reading.time)):
                 raise InputError(
                     "The expression of a maximum or minimum has a kink whose time depends on a parameter in "
                     "sensitivities, which its derivative would miss. Use a state with the slope 1 as its time."
                 )
 
-    def record(self, peak: int) -> int:
-        return self.integrals + 2 * peak * (1 + self._directions.count)
-
-    def _result(self, kind: str, places: list[int]) -> Node:
-        graph, track = self._graph, self.tracks[places[0]]
-        direction, tally = graph.input("direction"), [graph.input("tally", place) for place in places]
-        start = graph.input("t0") * direction
-        length = graph.time * direction - (track.opens > start).select(track.opens, start)
-        if kind == "integral":
-            result = tally[0]
-        elif kind == "mean":
-            result = (length > 0).select(
-                tally[0] * direction / length, length.eq(0).select(track.value, math.nan)
-            )
-        elif kind == "std":
-            variance = tally[2] * direction / length - (tally[1] / length) ** 2
-            result = (length > 0).select(
-                variance.call("max", 0) ** Fraction(1, 2), length.eq(0).select(0, math.nan)
-            )
-        else:
-            value = graph.input("tally", self.record(places[1]))
-            time = graph.input("tally", self.record(places[1]) + 1 + self._directions.count)
-            result = (value > -math.inf).select(
-                time if "time" in kind else value * self.peaks[places[1]][1], math.nan
-            )
-        return track.opens.eq(track.opens).select(result, math.nan)
-
-    def results(self) -> list[Node]:
-        """The end time and each summary, with total derivatives."""
-        graph, count = self._graph, self._directions.count
+    def _with_tangents(self) -> list[Node]:
+        graph, count, tracks = self._graph, self._sensitivities.count, len(self._tally.tracks)
         seeds = {
-            graph.input("tally", q): [
-                graph.input("tally", q + (d + 1) * len(self.tracks)) for d in range(count)
-            ]
-            for q in range(len(self.tracks))
+            graph.input("tally", q): [graph.input("tally", q + (d + 1) * tracks) for d in range(count)]
+            for q in range(tracks)
         }
-        for place in range(self.integrals, self.size, 1 + count):
+        for place in range(self._tally.integrals, self.size, 1 + count):
             seeds[graph.input("tally", place)] = graph.inputs("tally", count, place + 1)
-        return self._directions.extend([graph.time, *self._results], total=True, seeds=seeds)
+        return self._sensitivities.extend(self._results, total=True, seeds=seeds)
 
-    def samples(self) -> list[Node]:
-        """The integrands, then the scale of the rounding error in each."""
-        integrands = self._directions.extend([track.value for track in self.tracks])
-        return [*integrands, *rounding_scale(integrands)]
+    def _samples(self) -> Members:
+        integrands = self._sensitivities.extend([track.value for track in self._tally.tracks])
+        return {"value": integrands, "rounding": rounding_scale(integrands)}
 
-    def next_cut(self) -> Node:
-        """How far along the span, past x[0], the next window opens or an integrand switches in time.
+    @cached_property
+    def _next_cut(self) -> Node:
+        """Cuts end the quadrature's panels. They are no stops, since summaries must not change the steps."""
+        branches, horizon = Branches(self._graph, search_time=False), self._graph.input("x", 0)
+        branches.fix([node for _, node in self.expressions])
+        openings = (track.opens for track in self._tally.tracks if track.opens.depends)
+        cuts = dict.fromkeys((opens > horizon).select(opens, math.inf) for opens in openings)
+        return earliest(self._graph, [*cuts, *(reading.stop for reading in branches.read(horizon))])
 
-        These cut the quadrature's panels. They are no stops, since summaries must not change the steps.
-        """
-        switches, horizon = Switches(self._graph, watch_time=False), self._graph.input("x", 0)
-        switches.lock(self.expressions)
-        cuts = [
-            (track.opens > horizon).select(track.opens, math.inf)
-            for track in self.tracks
-            if track.opens.depends
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/summaries"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        tally, first = self._tally, self._first_probe
+        peaks = [{"track": q, "record": tally.record(k), "probe": first + k} for k, (q, _) in enumerate(tally.peaks)]
+        facts = {"count": len(self._results), "layers": self._sensitivities.layers, "cuts": self._next_cut.depends}
+        return facts | {"tally": tally, "peaks": peaks}
+
+    def fields(self, has: Features) -> list[Field]:
+        tally = self._tally
+        return [
+            SPAN_START,
+            Field("run", "real", "tally", "the summaries' integrals and peaks", (self.size,)),
+            Field("run", "real", "tally_low", "what rounding dropped from the integrals", (tally.integrals,)),
+            Field("run", "real", "level", "what each std measures from", (len(tally.levelled),)),
         ]
-        return earliest(
-            self._graph, [*dict.fromkeys(cuts), *(reading.stop for reading in switches.read(horizon))]
-        )
 
+    def routines(self) -> list[Routine]:
+        samples = "The summaries' integrands, and the scale of the rounding error in each."
+        openings = "How far along the span each track starts to count."
+        cut = "How far along the span, past `horizon`, the next track opens or switches."
+        return [
+            Routine("sample_tracks", samples, self._samples, returns="samples_t"),
+            Routine("track_openings", openings, lambda: [track.opens for track in self._tally.tracks]),
+            Routine("next_cut", cut, lambda: self._next_cut, {"horizon": None}, "real"),
+            Routine("summary_results", "The summaries, from the tally.", self._with_tangents),
+        ]
 
-def _place(items: list[Any], item: Any) -> int:
-    if item not in items:
-        items.append(item)
-    return items.index(item)
+    def blocks(self) -> list[Block]:
+        return [Block("summary", (self._sensitivities.layers, len(self._results)))]

@@ -1,0 +1,35 @@
+"""The contract of a step controller.
+
+It owns the time and the steps' lengths, and sees a method only through step_t. Its template defines:
+
+    choose_first_step(run, job)     once the start is complete
+    propose_step(run, step)         sets t, h, t_end and arrives: whether the step ends at NEXT_STOP
+    accept_step(run, job, step)     returns where the attempt is kept, counts it, and prepares the next length
+    advance_time(run, step, ok)     moves run->t to the end of the kept steps
+    end_early(run, step, where)     makes a step end at its `reach`
+    check_limits(run, job, step)    halts the trajectories that cannot go on
+    until(run, t)                   the time from the present to t, as exactly as it is known
+    time_at(run, step, x)           the time at the fraction x of a step
+"""
+
+from typing import Any, ClassVar
+
+from kerngen.kernel.families.family import Family
+from kerngen.kernel.part import Features, Part
+
+
+class Controller(Part):
+    template: ClassVar[str]
+
+    def __init__(self, family: Family, dtype: str) -> None:
+        self.family, self.dtype = family, dtype
+
+    def templates(self, has: Features) -> list[str]:
+        return [self.template]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {
+            "error_order": self.family.method.error_order,
+            "growth": self.family.growth,
+            "has_mass": not self.family.equations.system.explicit,
+        }

@@ -1,0 +1,67 @@
+"""Explicit Runge-Kutta methods."""
+
+import functools
+from typing import Any
+
+from kerngen.kernel.families.family import Family
+from kerngen.kernel.families.tableau import RungeKuttaTableau
+from kerngen.kernel.part import Features, Field
+from kerngen.kernel.parts.equations import Equations
+
+
+class ExplicitTableau(RungeKuttaTableau):
+    @property
+    def solution_stages(self) -> int:
+        """How many stages a step needs without an error estimate."""
+        return 1 + max(i for i, weight in enumerate(self.b) if weight)
+
+    @functools.cached_property
+    def interpolation_stages(self) -> set[int]:
+        """The stages that the interpolant reads, directly or through later ones."""
+        needed = {i for i, row in enumerate(self.b_theta) if any(row)}
+        for i, row in reversed(list(enumerate([*self.A, *self.extra_A]))):
+            needed |= {j for j, weight in enumerate(row) if weight and i in needed}
+        return needed
+
+    @functools.cached_property
+    def stability_limit(self) -> float:
+        """How far along the negative real axis an explicit step stays stable."""
+        rows = [[float(a) for a in row] for row in [*self.A, self.b]]
+        for hundredths in range(1, 10_000):
+            values: list[float] = []
+            for row in rows:
+                values.append(1 - hundredths / 100 * sum(a * v for a, v in zip(row, values, strict=True)))
+            if abs(values[-1]) > 1:
+                break
+        return hundredths / 100
+
+
+class ExplicitRK(Family):
+    methods = ("tsit5", "vern7", "vern9", "rk4")
+    coefficients = ExplicitTableau
+
+    def __init__(self, method: ExplicitTableau, equations: Equations, fixed: bool) -> None:
+        super().__init__(method, equations, fixed)
+        self.stages, self.degree = method.stages, method.degree
+        # With fixed steps, evaluating the first stage costs no more than carrying the last.
+        self.fsal, self.detects_stiffness = method.fsal and not fixed, not fixed
+        rows = method.A[: method.solution_stages]
+        self.cruise_weights = tuple(dict.fromkeys(float(a) for row in rows for a in row if a))
+
+    def kept_stages(self, has: Features) -> int:
+        return self.stages + len(self.method.extra_c) * has.dense_output
+
+    def templates(self, has: Features) -> list[str]:
+        return [*super().templates(has), "families/explicit_rk"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return super().variables(has) | {"weights": self.cruise_weights * has.cruising}
+
+    def fields(self, has: Features) -> list[Field]:
+        gap = "between the states that the last two stages were taken at"
+        stiffness = [
+            Field("run", "whole", "stiffness", "rises while stability limits the step"),
+            Field("step", "real", "gap", gap, (self.equations.model.size,)),
+        ]
+        cruising = Field("step", "int", "cruising", "whether h is the settings' dt")
+        return [*super().fields(has), *stiffness * self.detects_stiffness, *[cruising] * has.cruising]

@@ -1,0 +1,42 @@
+"""A model's names as inputs of one graph, and its formulas as nodes of that.
+
+The inputs are the time t, the state y with its tangents, a routine's own arguments x, and fields of run_t.
+Their names order the operands of sums, and so the roundings: they must never change.
+"""
+
+from typing import Any
+
+from kerngen.graph.convert import Converter
+from kerngen.graph.nodes import Graph, Node
+from kerngen.graph.tables import TableData
+from kerngen.model.inventory import inventory
+from kerngen.model.model import Model
+
+
+class ModelGraph:
+    """What every part builds its graphs on."""
+
+    def __init__(self, model: Model, dtype: str) -> None:
+        self.model, self.declared = model, inventory(model)
+        self.graph = graph = Graph()
+        self.states, self.params = list(self.declared.states), list(self.declared.params)
+        self.arrays = list(self.declared.arrays)
+        # A model of observables alone gets one idle state, since C has no empty arrays.
+        self.size = max(len(self.states), 1)
+        self.y = graph.inputs("y", self.size)
+        self.variables = dict(zip(self.states, self.y, strict=False)) | {model.time.name: graph.time}
+        self.variables |= zip(self.params, graph.inputs("p", len(self.params)), strict=True)
+        self.tables = TableData(self.declared.tables, dtype)
+        self.convert = Converter(graph, self.variables, dtype, self.arrays, self.tables)
+
+    def named(self, name: str) -> Node:
+        """A state or an observable."""
+        if name in self.model.observables:
+            return self.convert(self.model.observables[name], f"The observable {name!r}")
+        return self.variables[name]
+
+    def option(self, expression: Any, where: str, constant: bool = False) -> Node:
+        """An expression given to `solve`, which may be text and may name observables."""
+        expression, tables = self.declared.formula(expression, where, constant)
+        self.tables.include(tables)
+        return self.convert(expression, where).as_number()

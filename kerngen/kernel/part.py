@@ -1,0 +1,100 @@
+"""What a feature of the solver may own. The parts are a fixed list (plan.py), which loop.j2 calls by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kerngen.emit.routines import Routine
+from kerngen.emit.source import Argument
+from kerngen.kernel.layout import Block, Setting
+
+
+@dataclass(frozen=True)
+class Features:
+    """What a solver has. Templates see this as `has`, and nothing else of other parts."""
+
+    fixed: bool  # Steps on a grid.
+    cruising: bool  # Runs of fixed steps with no test between them.
+    implicit: bool  # An attempt solves equations, and so can fail.
+    fsal: bool  # First same as last: a step's last slope opens the next.
+    stiffness: bool  # The method can tell that it is held back by stability.
+    noise: bool
+    constants: bool  # Values that are computed from parameters alone, between steps.
+    constraints: bool
+    lists: bool  # Indexed parameters.
+    sensitivities: bool
+    saveat: bool
+    summaries: bool
+    events: bool
+    conditions: bool  # Events with when=.
+    terminal: bool
+    time_switches: bool
+    roots: bool  # Root functions, whose zeros are searched for.
+    switching_roots: bool  # Some of those choose branches of the equations.
+    stops: bool  # Times that are known ahead, at which a step must end.
+
+    @property
+    def instants(self) -> bool:
+        """Whether anything happens between steps."""
+        return self.time_switches or self.roots or self.events
+
+    @property
+    def dense_output(self) -> bool:
+        return self.saveat or self.roots or self.summaries
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of run_t, which a trajectory carries; of step_t, for one attempt; or of instant_t."""
+
+    record: Literal["run", "step", "instant"]
+    type: str
+    name: str
+    meaning: str
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Load:
+    """A part's share of an attempt: operations in each stage and besides, and numbers in use and in memory."""
+
+    stage: int = 0
+    step: int = 0
+    live: int = 0
+    private: int = 0
+
+
+class Part:
+    """One feature: a module and its templates. A part that a model does not need is not made at all."""
+
+    def templates(self, has: Features) -> list[str]:
+        """Under templates/kernel."""
+        return []
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        """What those templates see, besides `has` and the precision."""
+        return {}
+
+    def fields(self, has: Features) -> list[Field]:
+        """One with no elements is left out. Two parts may ask for the same."""
+        return []
+
+    def routines(self) -> list[Routine]:
+        """The C functions that are printed from its graphs."""
+        return []
+
+    def blocks(self) -> list[Block]:
+        """The rows that it writes for each trajectory."""
+        return []
+
+    def settings(self) -> list[Setting]:
+        """The numbers that a launch passes to it."""
+        return []
+
+    def buffers(self) -> list[Argument]:
+        """The inputs of its own."""
+        return []
+
+    def load(self, operations: Mapping[str, int]) -> Load:
+        """`operations` are those of the hot routines, by name."""
+        return Load()

@@ -1,0 +1,34 @@
+"""The data that formulas look things up in: indexed parameters and tables."""
+
+from functools import cached_property
+
+from kerngen.emit.source import Argument
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Features, Part
+from kerngen.kernel.parts.sensitivities import Sensitivities
+
+
+class Lists(Part):
+    """Inputs with several items for each trajectory: indexed parameters, and the save times."""
+
+    def __init__(self, model: ModelGraph, sensitivities: Sensitivities) -> None:
+        self._model, self._sensitivities = model, sensitivities
+
+    @cached_property
+    def required_lengths(self) -> dict[int, int]:
+        """For each indexed parameter that is read at a constant index, its least length."""
+        lengths = {array: 1 + max(items.values()) for array, items in self._sensitivities.elements.items()}
+        for node in self._model.graph.nodes():
+            if node.op == "element" and node.args[0].op == "const":
+                lengths[node.detail] = max(lengths.get(node.detail, 0), int(node.args[0].detail) + 1)
+        return lengths
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/lists"]
+
+
+class Tables(Part):
+    """Interpolation is in the graphs themselves (graph/tables.py), so tables need only their buffer."""
+
+    def buffers(self) -> list[Argument]:
+        return [Argument("tables", "scalar", "input")]

@@ -1,0 +1,77 @@
+"""The Jacobian and its sparse LU factors, for implicit methods."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kerngen.emit.routines import Routine
+from kerngen.errors import ModelError
+from kerngen.graph.derive import along, finite_or_zero, tangents
+from kerngen.graph.lu import SparseLU
+from kerngen.graph.nodes import Node
+from kerngen.kernel.part import Features, Load, Part
+from kerngen.kernel.parts.equations import Equations
+
+MAX_IMPLICIT_STATES = 500
+
+
+class Linear(Part):
+    """Solves (shift M - J) x = b. Tangents reuse the states' factors."""
+
+    def __init__(self, equations: Equations) -> None:
+        self._equations, self._model, self._system = equations, equations.model, equations.system
+        self._graph, self._size = graph, size = equations.model.graph, equations.model.size
+        if size > MAX_IMPLICIT_STATES:
+            raise ModelError(f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}.")
+        found = tangents(self._system.rhs, {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get)
+        jacobian = [{j: finite_or_zero(entry) for j, entry in row.items()} for row in found]
+        rows = list(zip(jacobian, self._system.mass, strict=True))
+        # The entries on the Jacobian's diagonal that can change within a step, in differential rows.
+        self.diagonal = {i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies}
+        self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
+        shift, weight = graph.inputs("x", 2)
+        self._matrix = {
+            self._lu.places[i, j]: shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
+            for i, (row, mass) in enumerate(rows)
+            for j in sorted({*row, *mass})
+        }
+
+    def _weight(self, row: int, weight: Node) -> Node:
+        """`weight` in a differential row of a DAE. With 0, the matrix gives slopes and solves constraints."""
+        return self._graph.one if self._system.explicit or not self._system.mass[row % self._size] else weight
+
+    def _time_slope(self) -> list[Node]:
+        return [finite_or_zero(n) for n in along(self._equations.rhs, {self._graph.time: self._graph.one})]
+
+    def _coupling(self) -> list[Node]:
+        *motion, weight = self._graph.inputs("x", self._size + 1)
+        moved = along(self._equations.rhs[self._size :], dict(zip(self._model.y, motion, strict=True)))
+        return [finite_or_zero(node) * self._weight(row, weight) for row, node in enumerate(moved)]
+
+    def _mass_product(self) -> list[Node]:
+        return [
+            self._graph.total(self._graph.input("x", start + j) * entry for j, entry in mass.items())
+            for start in range(0, self._equations.width, self._size)
+            for mass in self._system.mass
+        ]
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/linear"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"lu": self._lu, "filled": self._matrix.keys(), "has_mass": not self._system.explicit}
+
+    def routines(self) -> list[Routine]:
+        matrix = "The nonzero entries of shift M - J, with J's differential rows times `weight`."
+        diagonal = "The entries on J's diagonal that can change within a step."
+        coupling = "The Jacobian's block from states to tangents, times `motion`."
+        return [
+            Routine("iteration_matrix", matrix, lambda: self._matrix, {"shift": None, "weight": None}, hot=True),
+            Routine("time_slope", "The right-hand side's derivative by time.", self._time_slope, hot=True),
+            Routine("jacobian_diagonal", diagonal, lambda: list(self.diagonal.values()), hot=True),
+            Routine("coupling", coupling, self._coupling, {"motion": self._size, "weight": None}),
+            Routine("mass_product", "M x.", self._mass_product, {"x": self._equations.width}),
+        ]
+
+    def load(self, operations: Mapping[str, int]) -> Load:
+        entries, layers = len(self._lu.places), self._equations.sensitivities.layers
+        return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, 3 * entries)

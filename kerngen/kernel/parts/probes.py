@@ -1,0 +1,42 @@
+"""Expressions that are followed along a step: root functions, and those whose peaks are wanted."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from kerngen.emit.routines import Members, Routine
+from kerngen.graph.derive import along, rounding_scale
+from kerngen.graph.nodes import Node
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Features, Part
+from kerngen.kernel.parts.sensitivities import Sensitivities
+
+
+class Probes(Part):
+    """Templates know each by its number."""
+
+    def __init__(self, model: ModelGraph, sensitivities: Sensitivities, values: Sequence[Node]) -> None:
+        self._model, self._sensitivities, self._values = model, sensitivities, values
+
+    def _reading(self, value: Node) -> Members:
+        graph = self._model.graph
+        motion = dict(zip(self._model.y, graph.inputs("x", self._model.size), strict=True)) | {graph.time: graph.one}
+        return {
+            "value": value,
+            "rate": along([value], motion)[0],
+            "rounding": rounding_scale([value])[0],
+            "tangent": self._sensitivities.of(value),
+        }
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/probes"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"count": len(self._values)}
+
+    def routines(self) -> list[Routine]:
+        meaning, arguments = "A probe's value, its rate, and the scale of its rounding error.", {"slope": self._model.size}
+        return [
+            Routine(f"probe_{k}", meaning, functools.partial(self._reading, value), arguments, "reading_t")
+            for k, value in enumerate(self._values)
+        ]
