@@ -212,7 +212,9 @@ print(device.name)
 launcher = targets.launcher_for(device)
 # The first launch is then too short to finish, so that pausing and resuming are watched too.
 launcher.least_speeds = lambda dtype: (1, 1)
-# Oclgrind mistakes a new buffer for a freed one at the same address, so none is freed.
+# Oclgrind mistakes a new buffer for a freed one at the same address, so none is freed. Nor is one reused,
+# which would hide what a kernel fails to write.
+launcher.pool._take_idle = lambda size: None
 allocate, kept = launcher.allocate, []
 launcher.allocate = lambda size: kept.append(allocate(size)) or kept[-1]
 for index, kernel in enumerate(KERNELS.values()):
