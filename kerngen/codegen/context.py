@@ -42,9 +42,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
     single = dtype == "float32"
 
     def raw(value: int) -> str:
-        return (
-            f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' or lanes.count > 1 else 'ull'}"
-        )
+        return f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' else 'ull'}"
 
     return {
         "dialect": dialect,
@@ -52,6 +50,8 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "simd": lanes.count > 1,
         "single": single,
         "scalar": "float" if single else "double",
+        # OpenCL has no `long long`, and on Windows C's `long` has 32 bits.
+        "int64": "long" if dialect.name == "opencl" else "long long",
         "epsilon": float(np.finfo(real).eps),
         "r": printer.literal,
         "number": printer.number,

@@ -9,7 +9,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from kerngen.cache import cached
@@ -22,19 +24,33 @@ INSTRUCTION_SETS = {
     "neon": (16, 32, ()),
     "generic": (16, 16, ()),
 }
+_WINDOWS = sys.platform == "win32"
+_ZIG = "zig.exe" if _WINDOWS else "zig"
+_APPLE_STUBS = Path("/usr/bin")
 _FLAGS = (
-    *("-x", "c++", "-std=c++17", "-O2", "-shared", "-fPIC", "-w", "-fvisibility=hidden"),
+    *("-x", "c++", "-std=c++17", "-O2", "-shared", "-w"),
+    # A DLL needs neither, and clang refuses the first where it targets MSVC.
+    *(() if _WINDOWS else ("-fPIC", "-fvisibility=hidden")),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-exceptions", "-fno-rtti", "-fwrapv"),
 )
 _MISSING = (
     "The cpu target needs a C++ compiler. Install clang++ or g++, or install kerngen's 'ziglang' extra "
     "(pip install ziglang), which brings its own."
 )
+_FAILED = (
+    "The cpu target could not compile the kernel. It takes GCC 12 or clang 14, or later, or kerngen's 'ziglang' "
+    "extra (pip install ziglang); KERNGEN_CXX chooses the compiler."
+)
+
+
+def _machine() -> str:
+    """The processor that Python was built for, which Windows on Arm may be emulating."""
+    return sysconfig.get_platform().removeprefix("win-") if _WINDOWS else platform.machine()
 
 
 @functools.cache
 def _supported() -> tuple[str, ...]:
-    if platform.machine().lower() in ("arm64", "aarch64"):
+    if _machine() in ("arm64", "aarch64"):
         return "neon", "generic"
     module = "numpy._core" if importlib.util.find_spec("numpy._core") else "numpy.core"
     has = importlib.import_module(f"{module}._multiarray_umath").__cpu_features__
@@ -65,35 +81,38 @@ def has_vector_function(symbol: str) -> bool:
         return False
 
 
-def find_compiler() -> tuple[str, ...]:
-    """The command that KERNGEN_CXX gives, or else clang++, g++ or ziglang."""
-    return _find_compiler(os.environ.get("KERNGEN_CXX", ""), os.environ.get("PATH", ""))
+def find_compilers() -> tuple[tuple[str, ...], ...]:
+    """The command that KERNGEN_CXX gives, or else those of clang++, g++ and ziglang. None has been tried."""
+    return _find_compilers(os.environ.get("KERNGEN_CXX", ""), os.environ.get("PATH", ""))
 
 
 @functools.cache
-def _find_compiler(chosen: str, path: str) -> tuple[str, ...]:
-    if sys.platform == "win32":
-        raise TargetError("The cpu target does not run on Windows itself. Use WSL, or target='opencl'.")
+def _find_compilers(chosen: str, path: str) -> tuple[tuple[str, ...], ...]:
     if chosen and chosen != "ziglang":
-        program, *flags = [chosen] if shutil.which(chosen) else shlex.split(chosen) or [""]
+        # On Windows a backslash is part of a path.
+        words = chosen.replace("\\", "\\\\") if _WINDOWS else chosen
+        program, *flags = [chosen] if shutil.which(chosen) else shlex.split(words) or [""]
         if not (found := shutil.which(program)):
             raise TargetError(f"KERNGEN_CXX names {program!r}, which is not a program here. {_MISSING}")
-        return found, *flags
+        return ((os.path.abspath(found), *flags),)
     names = ("clang++", *(f"clang++-{version}" for version in range(24, 13, -1)), "g++")
-    for name in () if chosen else names:
-        if found := shutil.which(name, path=path):
-            return (found,)
+    on_path = [] if chosen else [shutil.which(name, path=path) for name in names]
+    # A relative path leads into the working folder, where Windows always looks, whoever wrote its files.
+    compilers: list[tuple[str, ...]] = [(found,) for found in on_path if found and os.path.isabs(found)]
     package = importlib.util.find_spec("ziglang")
-    if package is None or package.origin is None:
+    if package and package.origin and (zig := Path(package.origin).with_name(_ZIG)).is_file():
+        # Only ziglang brings its own linker and libraries, which those on a Windows PATH often lack.
+        compilers.insert(0 if _WINDOWS else len(compilers), (str(zig), "cc", "-fno-sanitize=undefined", "-s"))
+    if not compilers:
         raise TargetError(_MISSING)
-    return str(Path(package.origin).with_name("zig")), "cc", "-fno-sanitize=undefined", "-s"
+    return tuple(compilers)
 
 
 def _tuning(program: str, isa: str, vectors: int) -> list[str]:
     """The flags that each compiler needs to keep the vectors interleaved."""
     # LLVM's scheduler saves registers by finishing one vector's work before the next, and waits on every result.
     llvm = ["-mllvm", "-enable-misched=false"]
-    if program == "zig":
+    if program == _ZIG:
         # Zig builds for the host's exact processor unless told otherwise, and a cache may be shared.
         return [{"avx512": "-mcpu=x86_64_v4", "avx2": "-mcpu=x86_64_v3"}.get(isa, "-mcpu=baseline"), *llvm]
     if "clang" in program:
@@ -106,37 +125,77 @@ def _tuning(program: str, isa: str, vectors: int) -> list[str]:
         "--param=sra-max-scalarization-size-Ospeed=65536",
         "--param=max-completely-peeled-insns=100000",
         *(["-fschedule-insns", "-fsched-pressure"] if vectors > 2 else []),
+        # On Windows it spills AVX registers to a stack that it has not aligned (GCC bug 54412).
+        *(["-Wa,-muse-unaligned-vector-move", "-static"] if _WINDOWS else []),
     ]
 
 
-def build_library(text: str, isa: str, vectors: int = 1) -> bytes:
-    """A shared library, from the disk cache if it was built before."""
-    compiler = find_compiler()
-    program = Path(compiler[0]).resolve()
-    command = [*compiler, *_FLAGS, *INSTRUCTION_SETS[isa][2], *_tuning(program.name, isa, vectors)]
-    # The kernel needs nothing of the C++ library. has_vector_function has loaded libmvec for it.
-    libraries = ["-nodefaultlibs", "-lm", "-lc"] if sys.platform == "linux" else []
+def _libraries() -> list[str]:
+    """The kernel needs nothing of the C++ library. has_vector_function has loaded libmvec for it."""
+    if sys.platform != "linux":
+        return []
+    # Other processors leave atomics and long double to the compiler's own library.
+    return ["-nodefaultlibs", "-lm", *([] if _machine() == "x86_64" else ["-lgcc"]), "-lc"]
+
+
+def _is_apple_stub(program: str) -> bool:
+    """Whether running this would only open macOS's offer to install the command line tools."""
+    if sys.platform != "darwin" or Path(program).resolve().parent != _APPLE_STUBS:
+        return False
+    return subprocess.run([_APPLE_STUBS / "xcode-select", "-p"], capture_output=True).returncode != 0
+
+
+def _compile(command: list[str], text: str) -> bytes:
+    output = "kernel.dll" if _WINDOWS else "kernel.so"
+    # A virus scanner may still have the new file open.
+    with tempfile.TemporaryDirectory(prefix="kerngen-", ignore_cleanup_errors=True) as folder:
+        Path(folder, "kernel.cpp").write_bytes(text.encode())
+        try:
+            if _is_apple_stub(command[0]):
+                raise TargetError("It needs Apple's command line tools: xcode-select --install.")
+            done = subprocess.run(
+                [*command, "kernel.cpp", "-o", output, *_libraries()],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                # Otherwise a console flashes up over a Windows program that has none.
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            raise TargetError(f"It cannot be run: {error}.") from None
+        if done.returncode or not Path(folder, output).exists():
+            raise TargetError(done.stderr[:3000].strip() or f"It ended with status {done.returncode}.")
+        return Path(folder, output).read_bytes()
+
+
+def build_library(
+    text: str, isa: str, vectors: int = 1, load: Callable[[bytes], object] | None = None
+) -> bytes:
+    """A shared library, from the disk cache or else from the first compiler that can build it.
+
+    A compiler for another processor fails only when its library is loaded, so `load` tries each new one.
+    """
+    commands, key = [], ["cpu", _machine(), sys.platform, *_libraries(), text]
+    for compiler in find_compilers():
+        program = Path(compiler[0]).resolve()
+        tuning = _tuning(program.name.lower(), isa, vectors)
+        commands.append([*compiler, *_FLAGS, *INSTRUCTION_SETS[isa][2], *tuning])
+        # One key for them all, so that a process which finds the library runs no compiler, sound or broken.
+        stamp = program.stat()
+        key += [str(program), str(stamp.st_size), str(stamp.st_mtime_ns), *commands[-1]]
 
     def build() -> bytes:
-        with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
-            Path(folder, "kernel.cpp").write_text(text)
+        failures = []
+        for command in commands:
             try:
-                done = subprocess.run(
-                    [*command, "kernel.cpp", "-o", "kernel.so", *libraries],
-                    cwd=folder,
-                    capture_output=True,
-                    text=True,
-                    errors="replace",
-                )
-            except OSError as error:
-                raise TargetError(f"{compiler[0]} cannot be run: {error}. {_MISSING}") from None
-            if done.returncode or not Path(folder, "kernel.so").exists():
-                raise TargetError(
-                    f"{compiler[0]} could not compile the kernel. It takes GCC 12 or clang 14, or later; "
-                    f"KERNGEN_CXX chooses the compiler.\n{done.stderr[:3000]}"
-                )
-            return Path(folder, "kernel.so").read_bytes()
+                binary = _compile(command, text)
+                if load:
+                    load(binary)
+                return binary
+            except TargetError as error:
+                failures.append(f"{command[0]}: {error}")
+        raise TargetError("\n".join([_FAILED, *failures]))
 
-    stamp = program.stat()
-    identity = [str(program), str(stamp.st_size), str(stamp.st_mtime_ns), platform.machine(), sys.platform]
-    return cached(["cpu", *identity, *command, text], build)
+    return cached(key, build)

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import platform
+import sys
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -23,14 +24,14 @@ from kerngen.errors import TargetError
 from kerngen.runtime.compiler import (
     INSTRUCTION_SETS,
     build_library,
-    find_compiler,
+    find_compilers,
     has_vector_function,
     instruction_set,
 )
 from kerngen.runtime.launcher import Device, Launcher
 
 # A kernel keeps a trajectory's memory on its thread's stack. The caller's own is used only for small ones.
-_STACK_BYTES = 256 * 2**20
+_PRIVATE_BYTES = 128 * 2**20
 _BORROWED_STACK_BYTES = 192 * 2**10
 _ALIGNMENT = 64
 _starting_threads = threading.Lock()
@@ -53,18 +54,29 @@ def _quota() -> int | None:
 @functools.cache
 def host_memory() -> int:
     """The bytes that the process can hope for."""
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX: its own size, then the physical memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        return int(status[1]) if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else 2**63
     try:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
+    except (ValueError, OSError):
         return 2**63
     with contextlib.suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return memory
 
 
+def _stack_bytes(private_bytes: int) -> int:
+    """Windows commits a thread's whole stack at once, and CPython there refuses one of 256 MiB."""
+    if sys.platform != "win32":
+        return 2 * _PRIVATE_BYTES
+    return next((size for size in (16 * 2**20, 64 * 2**20) if 8 * private_bytes <= size), 255 * 2**20)
+
+
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork leaves its threads behind."""
+def _pool(process: int, stack_bytes: int) -> ThreadPoolExecutor:
+    """One for each size of stack, and for each process, since a fork leaves its threads behind."""
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="kerngen")
 
 
@@ -72,6 +84,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 class _Kernel:
     function: Any  # ctypes releases the GIL during each call.
     small: bool
+    stack_bytes: int
 
 
 class CpuLauncher(Launcher):
@@ -82,7 +95,7 @@ class CpuLauncher(Launcher):
 
     @classmethod
     def devices(cls) -> list[Device]:
-        find_compiler()
+        find_compilers()
         name = platform.machine()
         with contextlib.suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
             name = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
@@ -111,15 +124,17 @@ class CpuLauncher(Launcher):
         return 128 * 2**20
 
     def compile(self, source: Source) -> _Kernel:
-        if source.private_bytes > _STACK_BYTES // 2:
+        if source.private_bytes > _PRIVATE_BYTES:
             raise TargetError(
-                f"Each thread would need {source.private_bytes:,} bytes of stack, and {_STACK_BYTES // 2:,} are "
+                f"Each thread would need {source.private_bytes:,} bytes of stack, and {_PRIVATE_BYTES:,} are "
                 "allowed. Use fewer sensitivities, or an explicit method."
             )
-        library = _load(build_library(source.text, source.lanes.isa, source.lanes.vectors))
+        library = _load(build_library(source.text, source.lanes.isa, source.lanes.vectors, _load))
         function = getattr(library, source.entry)
         function.argtypes, function.restype = [ctypes.c_int, *[ctypes.c_void_p] * len(source.arguments)], None
-        return _Kernel(function, source.private_bytes <= _BORROWED_STACK_BYTES)
+        return _Kernel(
+            function, source.private_bytes <= _BORROWED_STACK_BYTES, _stack_bytes(source.private_bytes)
+        )
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
         memory = np.empty(size + _ALIGNMENT, np.uint8)
@@ -142,11 +157,10 @@ class CpuLauncher(Launcher):
             kernel.function(item, *pointers)
 
         with _starting_threads:
-            usual = threading.stack_size(_STACK_BYTES)
+            pool = _pool(os.getpid(), kernel.stack_bytes)
+            usual = threading.stack_size(kernel.stack_bytes)
             try:
-                running = [
-                    _pool(os.getpid()).submit(work, item, arguments) for item in range(kernel.small, items)
-                ]
+                running = [pool.submit(work, item, arguments) for item in range(kernel.small, items)]
             finally:
                 threading.stack_size(usual)
         if kernel.small:
@@ -158,15 +172,25 @@ class CpuLauncher(Launcher):
 
 
 def _load(binary: bytes) -> ctypes.CDLL:
-    """From a private copy, which no other process can replace. Some systems forbid running code from /tmp."""
-    failure: OSError | None = None
-    for parent in (None, cache.directory):
+    """From the temporary folder or the cache's, since a system may forbid running code from either."""
+    failure: Exception | None = None
+    for parent in (cache.directory, None) if sys.platform == "win32" else (None, cache.directory):
         try:
-            with tempfile.TemporaryDirectory(prefix="kerngen-", dir=parent and parent()) as folder:
-                Path(folder, "kernel.so").write_bytes(binary)
-                return ctypes.CDLL(str(Path(folder, "kernel.so")))
-        except OSError as error:
+            return _load_from(parent() if parent else None, binary)
+        except (OSError, RuntimeError) as error:
             failure = failure or error
     raise TargetError(
         f"The compiled kernel cannot be loaded: {failure}. Set TMPDIR to a folder that allows programs."
     )
+
+
+def _load_from(parent: Path | None, binary: bytes) -> ctypes.CDLL:
+    if sys.platform == "win32":
+        # A loaded library cannot be deleted, so a copy for each process would pile up.
+        return ctypes.CDLL(
+            str(cache.file_with(binary, parent or Path(tempfile.gettempdir(), "kerngen"), ".dll"))
+        )
+    # A private copy, which no other process can replace.
+    with tempfile.TemporaryDirectory(prefix="kerngen-", dir=parent) as folder:
+        Path(folder, "kernel.so").write_bytes(binary)
+        return ctypes.CDLL(str(Path(folder, "kernel.so")))

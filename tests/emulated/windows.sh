@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# `make test-windows`: the smoke test in conda-forge's Windows Python under Wine, with the Windows ziglang wheel.
+# It needs an x86-64 Debian and micromamba. Usage: windows.sh PYTHON
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+python=$1
+root=$PWD/build/emulated/windows
+source tests/emulated/common.sh
+unset KERNGEN_CXX KERNGEN_SIMD KERNGEN_CACHE_DIR
+
+need wine wine64
+[ -e "$root/python/python.exe" ] ||
+    micromamba create --yes --quiet --prefix "$root/python" --channel conda-forge --platform win-64 python=3.11
+# pip goes by the host's system in choosing dependencies, and so would leave out colorama.
+wheels "$root/python/Lib/site-packages" --platform win_amd64 ".[ziglang]" colorama
+record
+
+export WINEPREFIX=$root/wine WINEDEBUG=-all KERNGEN_CACHE_DIR=$root/kernels PYTHONPATH=$PWD
+# Microsoft's own C runtime, which comes with this Python: Wine's lacks functions that NumPy calls.
+export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe="
+wine winecfg -v win10 2>"$root/wine.log"
+# Under Wine, Python cannot start with a file as a standard stream.
+windows() { true | wine "$root/python/python.exe" "$@" 2>&1 | cat; }
+compare "win32 AMD64" windows
+# Without AVX2, fma comes from the C library.
+KERNGEN_SIMD=generic compare "win32 AMD64 generic" windows
