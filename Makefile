@@ -3,7 +3,7 @@ PYTHON ?= $(VENV)/bin/python
 # Where there is no C++ compiler, the ziglang extra brings one.
 COMPILER := $(if $(shell command -v clang++ || command -v g++),,[ziglang])
 
-.PHONY: run test lint bench generated gpu-check test-vendors
+.PHONY: run test lint bench generated gpu-check test-vendors test-arm test-windows
 
 run: $(VENV)/.core
 	$(PYTHON) examples/lorenz.py
@@ -30,6 +30,13 @@ gpu-check:
 
 test-vendors: $(VENV)/.test
 	tests/vendors.sh $(PYTHON) $(ARGS)
+
+# The cpu target on other systems, by emulation. Both install what they need, on Debian.
+test-arm: $(VENV)/.core
+	tests/emulated/arm.sh $(PYTHON) $(ARGS)
+
+test-windows: $(VENV)/.core
+	tests/emulated/windows.sh $(PYTHON)
 
 $(VENV)/.core: pyproject.toml
 	test -x $(PYTHON) || python3 -m venv $(VENV)

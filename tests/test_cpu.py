@@ -3,6 +3,7 @@
 import copy
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,12 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
+from kerngen import cache
+from kerngen.codegen.elementwise import ElementwiseCode
 from kerngen.codegen.solver import SolverCode
 from kerngen.codegen.source import Lanes
 from kerngen.codegen.spec import make_spec
-from kerngen.runtime import compiler
+from kerngen.runtime import compiler, cpu
 from tests import problems
 from tests.conformance.common import assert_same_bits
 from tests.conformance.test_events import CASES
@@ -70,8 +73,8 @@ def test_the_avx512_kernel_compiles_on_any_x86(program, dtype, monkeypatch):
     assert source.entry.encode() in compiler.build_library(source.text, "avx512")
 
 
-def python(cache, **environment):
-    environment = os.environ | {"KERNGEN_CACHE_DIR": str(cache), "PYTHONPATH": str(ROOT)} | environment
+def python(folder, **environment):
+    environment = os.environ | {"KERNGEN_CACHE_DIR": str(folder), "PYTHONPATH": str(ROOT)} | environment
     return subprocess.Popen(
         [sys.executable, "-c", SOLVE],
         env=environment,
@@ -102,6 +105,75 @@ def test_the_cache_survives_concurrent_processes_and_damage(tmp_path):
 def test_a_missing_compiler_says_what_to_install(tmp_path):
     output = python(tmp_path, KERNGEN_CXX="no-such-compiler").communicate()[0]
     assert "TargetError" in output and "ziglang" in output
+
+
+def script(path, body):
+    """A program that notes each of its runs in the file that this returns."""
+    path.write_text(f'#!/bin/sh\necho run >>"$0.log"\n{body}\n')
+    path.chmod(0o755)
+    return path.with_name(f"{path.name}.log")
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["exit 1", "exit 0", "echo for another processor >kernel.so"],
+    ids=["fails", "idles", "is foreign"],
+)
+def test_a_broken_compiler_hides_no_other_and_a_warm_process_runs_none(body, tmp_path):
+    runs = script(tmp_path / "clang++", body)
+    for _ in range(2):
+        output = python(
+            tmp_path / "cache", PATH=f"{tmp_path}:{os.environ['PATH']}", KERNGEN_CXX=""
+        ).communicate()[0]
+        assert float(output) == pytest.approx(np.exp(-1), rel=1e-6)
+        assert runs.read_text() == "run\n"
+
+
+def test_when_every_compiler_fails_each_gives_its_reason(tmp_path, monkeypatch):
+    script(tmp_path / "clang++", "echo no linker >&2; exit 1")
+    (tmp_path / "g++").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("KERNGEN_CXX", raising=False)
+    with pytest.raises(
+        kg.TargetError, match=r"(?s)clang\+\+: no linker.*/g\+\+: It cannot be run.*zig: .*nonsense"
+    ):
+        compiler.build_library("nonsense", "generic")
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_apples_stubs_run_only_if_the_tools_are_installed(installed, tmp_path, monkeypatch):
+    runs = script(tmp_path / "clang++", "exit 1")
+    script(tmp_path / "xcode-select", f"exit {0 if installed else 2}")
+    monkeypatch.setattr(compiler, "_APPLE_STUBS", tmp_path.resolve())
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("KERNGEN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("KERNGEN_CXX", raising=False)
+    library = compiler.build_library(
+        'extern "C" __attribute__((visibility("default"))) int f() { return 7; }', "generic"
+    )
+    assert cpu._load(library).f() == 7
+    assert runs.exists() == installed
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_kernel_counts_on_the_width_of_long(dtype):
+    x, lanes = sp.Symbol("x"), Lanes(32 // np.dtype(dtype).itemsize, 2, "avx2")
+    runs = [(DECAY, {"dt": 0.1}), (CASES, {"saveat": 4})]
+    codes = [SolverCode(model, make_spec(model, options | {"dtype": dtype})) for model, options in runs]
+    codes.append(ElementwiseCode(kg.elementwise([x], [sp.sin(x)]), dtype))
+    for code in codes:
+        text = re.sub(r"(?s)/\*.*?\*/|long long", "", code.source("cpu", lanes).text)
+        assert not re.findall(r"\blong\b|\b0x\w+ul\b|__builtin_ctzl\b", text)
+
+
+def test_a_shared_file_is_written_once_and_mended(tmp_path):
+    path = cache.file_with(b"kernel", tmp_path / "new", ".dll")
+    written = path.stat().st_ino
+    assert cache.file_with(b"kernel", tmp_path / "new", ".dll").stat().st_ino == written
+    path.write_bytes(b"damage")
+    assert cache.file_with(b"kernel", tmp_path / "new", ".dll").read_bytes() == b"kernel"
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("method", ["tsit5", "vern7", "rodas5p", "kvaerno3"])

@@ -1,5 +1,7 @@
 """How the commands report notices, warnings and errors: a plain message each, on standard error."""
 
+import errno
+import io
 import os
 import sys
 import warnings
@@ -26,6 +28,9 @@ class ReportingGroup(click.Group):
     """Commands that end with a message and an exit status, never with a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+            # Windows gives a pipe or a file its code page, which may lack the letters of a model's names.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", KerngenWarning)
@@ -41,12 +46,19 @@ class ReportingGroup(click.Group):
             ctx.exit(_explain(error))
 
 
+def _is_closed_pipe(error: BaseException) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        # Windows calls a write to one invalid, as it does a file's bad name.
+        return error.filename is None and not sys.stdout.isatty()
+    return isinstance(error, BrokenPipeError)
+
+
 def _explain(error: BaseException) -> int:
     """Report `error`, and return the exit status."""
     if isinstance(error, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
         return INTERRUPTED
-    if isinstance(error, BrokenPipeError):
+    if _is_closed_pipe(error):
         # Otherwise Python complains at exit that it cannot flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED

@@ -48,14 +48,15 @@ def is_checkable(target: str) -> bool:
 def check(bundle: Bundle, target: str) -> list[str]:
     """A line for each kernel."""
     command, origin = _COMPILERS[target]
-    compiler = command.split()[0]
-    if not is_checkable(target):
+    compiler, *flags = command.split()
+    # By its full name, since on Windows it may be a batch file.
+    if not (program := shutil.which(compiler)):
         raise TargetError(f"Checking {target} sources needs {compiler} on the PATH. It comes with {origin}.")
     source = next(name for name in bundle.files if name.endswith(f".{DIALECTS[target].extension}"))
     with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
         bundle.write(folder)
         done = subprocess.run(
-            [*command.split(), source],
+            [os.path.abspath(program), *flags, source],
             cwd=folder,
             env=os.environ | {"HIP_PLATFORM": "amd"},
             stdout=subprocess.PIPE,

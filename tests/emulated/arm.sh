@@ -28,7 +28,8 @@ if [ ! -e "$root/system/.installed" ]; then
     apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::status=/dev/null
         -o Dir::State="$root/apt" -o Dir::Cache="$root/apt")
     "${apt[@]}" update
-    "${apt[@]}" install -y --download-only --no-install-recommends python3.11 libstdc++6
+    # Zig learns the system's C library from its /usr/bin/env.
+    "${apt[@]}" install -y --download-only --no-install-recommends python3.11 libstdc++6 coreutils
     for package in "$root"/apt/archives/*.deb; do dpkg --extract "$package" "$root/system"; done
     rm -r "$root/apt"
     touch "$root/system/.installed"

@@ -30,7 +30,9 @@ x, v, k = sp.symbols("x v k")
 # No multiple of any number of lanes.
 RATES = 1 + np.arange(1001) / 512
 # Greek is in no Western code page.
-MODEL_FILE = 'import kerngen as kg\nm = kg.Model({"ξ": "-λ * ξ"}, initial={"ξ": 1}, params={"λ": 1}, name="decay")\n'
+MODEL_FILE = (
+    'import kerngen as kg\nm = kg.Model({"ξ": "-λ * ξ"}, initial={"ξ": 1}, params={"λ": 1}, name="decay")\n'
+)
 
 
 def adaptive_steps_and_gradients():
@@ -164,7 +166,9 @@ def main():
     parser.add_argument("--expect", help="the system, processor and instruction set that this must be")
     options = parser.parse_args()
     system = f"{sys.platform} {platform.machine()} {instruction_set()}"
-    print(f"== {system}, Python {platform.python_version()}, NumPy {np.__version__}, {find_compilers()[0][0]}")
+    print(
+        f"== {system}, Python {platform.python_version()}, NumPy {np.__version__}, {find_compilers()[0][0]}"
+    )
     assert system.startswith(options.expect or ""), f"expected {options.expect}"
     recorded = dict(np.load(options.compare)) if options.compare else None
     results, failed = {}, False

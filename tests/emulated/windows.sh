@@ -8,11 +8,23 @@ root=$PWD/build/emulated/windows
 source tests/emulated/common.sh
 unset KERNGEN_CXX KERNGEN_SIMD KERNGEN_CACHE_DIR
 
-need wine wine64
+need wine wine64 gcc-mingw-w64-x86-64-win32
 [ -e "$root/python/python.exe" ] ||
     micromamba create --yes --quiet --prefix "$root/python" --channel conda-forge --platform win-64 python=3.11
 # pip goes by the host's system in choosing dependencies, and so would leave out colorama.
 wheels "$root/python/Lib/site-packages" --platform win_amd64 ".[ziglang]" colorama
+
+zig=$root/python/Lib/site-packages/ziglang
+if [ tests/emulated/ntfix.c -nt "$zig/ntfix.dll" ]; then
+    # See ntfix.c. One name changes in zig.exe's table of imports, and nothing of the compiler.
+    LC_ALL=C sed -i 's/ntdll\.dll/ntfix.dll/' "$zig/zig.exe"
+    x86_64-w64-mingw32-objdump -p "$zig/zig.exe" | awk '
+        BEGIN { print "EXPORTS" }
+        /DLL Name:/ { wanted = $3 == "ntfix.dll" }
+        wanted && $NF ~ /^(Ldr|Nt|Rtl)/ { print $NF ($NF ~ /^Nt(Lock|Unlock|SetInformation)File$/ ? "" : " = ntdll." $NF) }
+    ' >"$root/ntfix.def"
+    x86_64-w64-mingw32-gcc -shared tests/emulated/ntfix.c "$root/ntfix.def" -o "$zig/ntfix.dll"
+fi
 record
 
 export WINEPREFIX=$root/wine WINEDEBUG=-all KERNGEN_CACHE_DIR=$root/kernels PYTHONPATH=$PWD

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-import tempfile
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,8 +51,13 @@ def _scratch(path: Path) -> Iterator[Path]:
     target = path.resolve()
     if not os.path.isdir(target.parent):
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    folder = target.parent / f".kerngen-{os.urandom(6).hex()}"
     try:
-        with tempfile.TemporaryDirectory(prefix=".kerngen-", dir=target.parent) as folder:
-            yield Path(folder, target.name)
+        # On Windows a file keeps the permissions of the folder that it was made in, so tempfile's would not do.
+        folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
+        try:
+            yield folder / target.name
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
