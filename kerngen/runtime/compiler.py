@@ -38,7 +38,7 @@ _MISSING = (
     "(pip install ziglang), which brings its own."
 )
 _FAILED = (
-    "The cpu target could not compile the kernel. It takes GCC 12 or clang 14, or later, or kerngen's 'ziglang' "
+    "The cpu target could not build the kernel. It takes GCC 12 or clang 14, or later, or kerngen's 'ziglang' "
     "extra (pip install ziglang); KERNGEN_CXX chooses the compiler."
 )
 

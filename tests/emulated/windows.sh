@@ -27,7 +27,7 @@ if [ tests/emulated/ntfix.c -nt "$zig/ntfix.dll" ]; then
 fi
 record
 
-export WINEPREFIX=$root/wine WINEDEBUG=-all KERNGEN_CACHE_DIR=$root/kernels PYTHONPATH=$PWD
+export WINEPREFIX=$root/wine WINEDEBUG=-all KERNGEN_CACHE_DIR=Z:$root/kernels PYTHONPATH=Z:$PWD
 # Microsoft's own C runtime, which comes with this Python: Wine's lacks functions that NumPy calls.
 export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe="
 wine winecfg -v win10 2>"$root/wine.log"
