@@ -21,7 +21,7 @@ if [ tests/emulated/ntfix.c -nt "$zig/ntfix.dll" ]; then
     x86_64-w64-mingw32-objdump -p "$zig/zig.exe" | awk '
         BEGIN { print "EXPORTS" }
         /DLL Name:/ { wanted = $3 == "ntfix.dll" }
-        wanted && $NF ~ /^(Ldr|Nt|Rtl)/ { print $NF ($NF ~ /^Nt(Lock|Unlock|SetInformation)File$/ ? "" : " = ntdll." $NF) }
+        wanted && $NF ~ /^(Ldr|Nt|Rtl)/ { print $NF ($NF ~ /^Nt(Lock|Unlock|SetInformation|QueryAttributes)File$/ ? "" : " = ntdll." $NF) }
     ' >"$root/ntfix.def"
     x86_64-w64-mingw32-gcc -shared tests/emulated/ntfix.c "$root/ntfix.def" -o "$zig/ntfix.dll"
 fi
