@@ -86,7 +86,8 @@ def functions():
     function = kg.elementwise([x], [getattr(sp, name)(x) for name in own + borrowed], "cpu")
     ours = []
     for dtype in ("float64", "float32"):
-        points = (np.arange(1, 200) * 0.151).astype(dtype)
+        # Four lie beside the zeros of loggamma.
+        points = np.r_[np.arange(1, 200) * 0.151, 0.997, 1.000001, 1.999999, 2.003].astype(dtype)
         results = function(points)
         for name, found in zip(own + borrowed, results, strict=True):
             with mp.workprec(100):

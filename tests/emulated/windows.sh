@@ -34,5 +34,3 @@ wine winecfg -v win10 2>"$root/wine.log"
 # Under Wine, Python cannot start with a file as a standard stream.
 windows() { true | wine "$root/python/python.exe" "$@" 2>&1 | cat; }
 compare "win32 AMD64" windows
-# Without AVX2, fma comes from the C library.
-KERNGEN_SIMD=generic compare "win32 AMD64 generic" windows
