@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # `make test-windows`: the smoke test in conda-forge's Windows Python under Wine, with the Windows ziglang wheel.
-# It needs an x86-64 Debian and micromamba. Usage: windows.sh PYTHON
+# It needs an x86-64 Debian and micromamba. The first run takes many minutes, while Zig builds its C runtime.
+# Usage: windows.sh PYTHON
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 python=$1
