@@ -1,46 +1,93 @@
 #!/bin/sh
-# `make test-vendors`: the suite on Intel's OpenCL CPU runtime, and through a real PyCUDA against the double.
-# The first run downloads 1.5 GB into build/vendors. Usage: vendors.sh PYTHON [PYTEST ARGUMENTS]
+# `make test-vendors`: the conformance suite on other vendors' software, which it installs into build/vendors.
+# Usage: vendors.sh PYTHON [PYTEST ARGUMENTS]. VENDORS names the parts to run; the default is all of them:
+#   intel    Intel's OpenCL CPU runtime, with vector and with scalar kernels
+#   mesa     Mesa's OpenCL on the CPU, which has no float64 and flushes subnormal numbers; needs Debian 12
+#   pycuda   a real PyCUDA, against the double of the driver; needs micromamba
 set -eu
 cd "$(dirname "$0")/.."
 python=$1
 shift
-intel=$PWD/build/vendors/intel
-pycuda=$PWD/build/vendors/pycuda
 
-[ -e "$intel/lib/libintelocl.so" ] ||
-    "$python" -m pip install --quiet --ignore-installed --prefix "$intel" intel-opencl-rt intel-cmplr-lib-rt
-[ -e "$pycuda/bin/pytest" ] ||
-    micromamba create --yes --quiet --prefix "$pycuda" --channel conda-forge \
-        python=3.11 pycuda click hypothesis jinja2 pytest scipy sympy tqdm
-
-status=0
-
-echo "== Intel's OpenCL CPU runtime"
-(
-    # The wheel's own .icd file names a path that does not exist.
-    mkdir -p "$intel/icd"
-    echo "$intel/lib/libintelocl.so" > "$intel/icd/intel.icd"
-    export OCL_ICD_VENDORS="$intel/icd" KERNGEN_TEST_TARGETS=opencl STRICT=1
+# Points OpenCL at one driver alone, and checks that its platform has the expected name.
+use_opencl() {
+    mkdir -p "$prefix/icd"
+    echo "$1" > "$prefix/icd/vendor.icd"
+    export OCL_ICD_VENDORS="$prefix/icd" KERNGEN_TEST_TARGETS=opencl STRICT=1
     "$python" -c "
 from kerngen.runtime.opencl import _usable_devices
-platform = _usable_devices()[0].platform
-print(platform.name, platform.version)
-assert 'Intel' in platform.name" || exit 1
+device = _usable_devices()[0]
+print(device.platform.name, device.driver_version, device.name)
+assert '$2' in device.platform.name"
+}
+
+intel() {
+    [ -e "$prefix/lib/libintelocl.so" ] ||
+        "$python" -m pip install --quiet --ignore-installed --prefix "$prefix" intel-opencl-rt intel-cmplr-lib-rt
+    # The wheel's own .icd file names a path that does not exist.
+    use_opencl "$prefix/lib/libintelocl.so" Intel
     failed=0
     "$python" -m pytest -q tests/conformance "$@" || failed=1
-    echo "== The same, with the scalar kernels that a GPU gets"
+    echo "== intel, with the scalar kernels that a GPU gets"
     KERNGEN_OPENCL_LANES=1 "$python" -m pytest -q tests/conformance "$@" || failed=1
-    exit $failed
-) || status=1
+    return $failed
+}
 
-echo "== PyCUDA, against the double of the driver"
-"$pycuda/bin/python" -m pytest -q tests/test_launchers.py tests/test_device_arrays.py -k cuda || status=1
-KERNGEN_TARGET=cpu "$pycuda/bin/python" -c "
+# Unpacked and not installed: every OpenCL program would load an installed one, and its LLVM clashes with others.
+unpack_mesa() {
+    if ! dpkg --status libclang-common-15-dev > /dev/null 2>&1; then
+        echo "Mesa reads Clang's headers from a fixed path: apt-get install libclang-common-15-dev." >&2
+        return 1
+    fi
+    lacking=$(apt-get install --simulate --no-install-recommends mesa-opencl-icd | awk '/^Inst [^ ]+ \(/ { print $2 }')
+    mkdir -p "$prefix/packages"
+    # shellcheck disable=SC2086
+    (cd "$prefix/packages" && apt-get download -qq mesa-opencl-icd libclc-15 $lacking)
+    for package in "$prefix"/packages/*.deb; do dpkg --extract "$package" "$prefix"; done
+    rm -r "$prefix/packages"
+    # The path of libclc is compiled in, so this copy gets a relative one of the same length.
+    ln -sf usr/lib/clc/spirv64-mesa3d-.spv "$prefix/libclc-64.spv"
+    LC_ALL=C sed 's|/usr/lib/clc/spirv64-mesa3d-\.spv|build/vendors/mesa/libclc-64.spv|' \
+        "$prefix"/usr/lib/*/libRusticlOpenCL.so.1 > "$prefix/draft"
+    mv "$prefix/draft" "$prefix/rusticl.so"
+}
+
+mesa() {
+    [ -e "$prefix/rusticl.so" ] || unpack_mesa
+    LD_LIBRARY_PATH=$(echo "$prefix"/usr/lib/*-linux-gnu)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export LD_LIBRARY_PATH RUSTICL_ENABLE=llvmpipe LP_CL=1 KERNGEN_OPENCL_LANES=1
+    export MESA_SHADER_CACHE_DIR="$prefix/cache"
+    use_opencl "$prefix/rusticl.so" rusticl
+    "$python" -m pytest -q tests/conformance "$@"
+}
+
+pycuda() {
+    [ -e "$prefix/bin/pytest" ] ||
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
+            python=3.11 pycuda click hypothesis jinja2 pytest scipy sympy tqdm
+    failed=0
+    "$prefix/bin/python" -m pytest -q tests/test_launchers.py tests/test_device_arrays.py -k cuda || failed=1
+    KERNGEN_TARGET=cpu "$prefix/bin/python" -c "
 import os, sys
 from tests import doubles
 environment = {**doubles.environment(), 'KERNGEN_TEST_TARGETS': 'cuda'}
 os.execve(sys.executable, [sys.executable, '-m', 'pytest', '-q', 'tests/conformance', *sys.argv[1:]], environment)
-" "$@" || status=1
+" "$@" || failed=1
+    return $failed
+}
 
+status=0
+for part in ${VENDORS:-intel mesa pycuda}; do
+    case $part in
+        intel | mesa | pycuda) ;;
+        *) echo "VENDORS may name intel, mesa and pycuda, not $part." >&2 && exit 2 ;;
+    esac
+    echo "== $part"
+    prefix=$PWD/build/vendors/$part
+    # Not `part || status=1`, which would turn -e off inside it.
+    set +e
+    (set -e; "$part" "$@")
+    [ $? -eq 0 ] || status=1
+    set -e
+done
 exit $status

@@ -1,18 +1,16 @@
 """What the conformance tests share. Each takes `target`, and so runs on every vendor's launcher."""
 
 import numpy as np
-import pytest
 
 import kerngen as kg
+from tests.capabilities import widest
 
 
 class Precision:
     """Solves on one target in one dtype, and compares at the accuracy which that allows."""
 
     def __init__(self, target, dtype=None):
-        if (target, dtype) == ("metal", "float64"):
-            pytest.skip("Metal has no float64")
-        self.dtype = dtype or ("float32" if target == "metal" else "float64")
+        self.dtype = dtype or widest(target)
         self.single = self.dtype == "float32"
         rtol, atol = (2e-6, 1e-7) if self.single else (1e-8, 1e-10)
         self.options = {"target": target, "dtype": self.dtype, "rtol": rtol, "atol": atol}

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
 from kerngen.runtime.targets import choose, launcher_for
+from tests.capabilities import widest
 
 x, y, z = sp.symbols("x y z")
 GRID, HEIGHTS = [-2.0, -0.5, 0.1, 2.0], [1.0, 3.0, -1.0, 0.5]
@@ -27,7 +28,7 @@ def function_on(target):
 @pytest.fixture
 def draw(target):
     random = np.random.default_rng(1)
-    return lambda *shape: random.uniform(-3, 3, shape).astype("float32" if target == "metal" else "float64")
+    return lambda *shape: random.uniform(-3, 3, shape).astype(widest(target))
 
 
 def assert_agree(results, wanted):

@@ -14,6 +14,7 @@ from sympy.codegen import cfunctions
 import kerngen as kg
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.runtime.compiler import _supported
+from tests.capabilities import keeps_subnormals, widest
 from tests.support import require
 
 x, y, u = sp.symbols("x y u")
@@ -68,10 +69,6 @@ LOGIC = {
 OWN_ULPS, VENDOR_ULPS = 4, 16
 
 
-def widest(target):
-    return "float32" if target == "metal" else "float64"
-
-
 def exact(function, *arguments):
     """In mpmath: NaN outside the real domain, and None at a pole, where either infinity or NaN will do."""
     try:
@@ -124,6 +121,13 @@ def errors_in_ulps(name, results):
     return np.where(agree | pole & ~np.isfinite(results), 0, np.nan_to_num(errors, nan=np.inf))
 
 
+def flushed(name, results):
+    """Where a device without subnormal numbers is excused: the argument is one, or 0 is given for one."""
+    dtype = results.dtype.name
+    a, nearest, tiny = points(dtype)[0], references(name, dtype)[0], np.finfo(dtype).tiny
+    return (a != 0) & (abs(a) < tiny) | (abs(nearest) < tiny) & (results == 0)
+
+
 def misses(target, dtype, ulps, names=tuple(EXPRESSIONS)):
     """For each function that is off by more than `ulps`: the error and the worst point."""
     a, b = points(dtype)
@@ -137,6 +141,8 @@ def misses(target, dtype, ulps, names=tuple(EXPRESSIONS)):
         if name == "exprel":
             # It overflows where exp does, a little before its own value would.
             errors[(a > math.log(np.finfo(dtype).max)) & (values == np.inf)] = 0
+        if not keeps_subnormals(target, dtype):
+            errors[flushed(name, values)] = 0
         if errors.max() > ulps:
             k = errors.argmax()
             found[name] = f"{errors[k]:.3g} ulp at ({a[k]!r}, {b[k]!r}): {values[k]!r}"

@@ -18,12 +18,14 @@ import tempfile
 from pathlib import Path
 
 from kerngen.runtime import targets
-from tests.doubles.host_compiler import clang
-from tests.support import ROOT
+from tests.doubles import libdevice
+from tests.doubles.host_compiler import LIBDEVICE, clang
+from tests.support import ROOT, require
 
 TARGETS = ("cuda", "hip", "metal")
 _HERE = Path(__file__).resolve().parent
 _LIBRARIES = {"libcuda.so.1": "cuda.cpp", "libnvrtc.so.99": "nvrtc.cpp", "libamdhip64.so.7": "hip.cpp"}
+_LIBDEVICE_ERROR = "libdevice.log"
 
 
 def real_targets():
@@ -45,15 +47,31 @@ def _pycuda_imports():
     return [name for name in listing.split() if name.startswith("cu") and name[2].isupper()]
 
 
+def _convert_libdevice(bitcode, folder):
+    """Leave either the library or the reason why this host cannot have it."""
+    if (folder / LIBDEVICE).exists() or (folder / _LIBDEVICE_ERROR).exists():
+        return
+    with tempfile.TemporaryDirectory(dir=folder) as drafts:
+        try:
+            libdevice.convert(bitcode, Path(drafts, LIBDEVICE))
+        except subprocess.CalledProcessError as error:
+            (folder / _LIBDEVICE_ERROR).write_text(error.stderr)
+        else:
+            Path(drafts, LIBDEVICE).replace(folder / LIBDEVICE)
+
+
 @functools.cache
 def _build():
     """The folder of the built doubles. Its name follows their sources, so it is never stale."""
-    imports = _pycuda_imports()
-    sources = sorted([*_HERE.glob("*.[ch]pp"), *_HERE.glob("include/*"), _HERE / "host_compiler.py"])
+    imports, bitcode = _pycuda_imports(), libdevice.find()
+    sources = sorted([*_HERE.glob("*.[ch]pp"), *_HERE.glob("include/*"), *_HERE.glob("[!_]*.py")])
     recipe = [sys.executable, str(_HERE), *imports, *(path.read_text() for path in sources)]
+    recipe += [hashlib.sha256(bitcode.read_bytes()).hexdigest()] if bitcode else []
     revision = hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:7]
     folder = ROOT / "build" / "doubles" / revision
     folder.mkdir(parents=True, exist_ok=True)
+    if bitcode:
+        _convert_libdevice(bitcode, folder)
     macros = {
         "BUILD_FOLDER": json.dumps(str(folder), ensure_ascii=False),
         "HOST_COMPILER": json.dumps(
@@ -73,6 +91,14 @@ def _build():
             subprocess.run([clang(), *flags, _HERE / source, stubs, "-o", Path(drafts, name)], check=True)
             Path(drafts, name).replace(folder / name)
     return folder
+
+
+def require_libdevice():
+    """Skip by name unless the CUDA double runs NVIDIA's math library. Without it, it runs the host's."""
+    require(available(), "clang++, for the drivers' doubles,")
+    require(libdevice.find(), "nvidia-nvvm, for libdevice,")
+    folder = _build()
+    require((folder / LIBDEVICE).exists(), f"A Clang that converts libdevice (see {folder / _LIBDEVICE_ERROR})")
 
 
 def _settings():

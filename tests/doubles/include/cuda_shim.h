@@ -24,16 +24,33 @@ typedef __SIZE_TYPE__ size_t;
 #define SHIM_1(name) SHIM_FUNCTION(name, (float x), (double x), (x))
 #define SHIM_2(name) SHIM_FUNCTION(name, (float x, float y), (double x, double y), (x, y))
 
-SHIM_1(acos) SHIM_1(acosh) SHIM_1(asin) SHIM_1(asinh) SHIM_1(atan) SHIM_1(atanh) SHIM_1(cbrt) SHIM_1(ceil)
-SHIM_1(cos) SHIM_1(cosh) SHIM_1(erf) SHIM_1(erfc) SHIM_1(exp) SHIM_1(exp10) SHIM_1(exp2) SHIM_1(expm1)
-SHIM_1(fabs) SHIM_1(floor) SHIM_1(lgamma) SHIM_1(log) SHIM_1(log10) SHIM_1(log1p) SHIM_1(log2) SHIM_1(logb)
-SHIM_1(nearbyint) SHIM_1(rint) SHIM_1(round) SHIM_1(sin) SHIM_1(sinh) SHIM_1(sqrt) SHIM_1(tan) SHIM_1(tanh)
-SHIM_1(tgamma) SHIM_1(trunc) SHIM_1(j0) SHIM_1(j1) SHIM_1(y0) SHIM_1(y1)
-SHIM_2(atan2) SHIM_2(copysign) SHIM_2(fdim) SHIM_2(fmax) SHIM_2(fmin) SHIM_2(fmod) SHIM_2(hypot)
-SHIM_2(nextafter) SHIM_2(pow) SHIM_2(remainder)
+// These have one right answer, so the host's serve.
+SHIM_1(ceil) SHIM_1(fabs) SHIM_1(floor) SHIM_1(logb) SHIM_1(nearbyint) SHIM_1(rint) SHIM_1(round) SHIM_1(sqrt)
+SHIM_1(trunc) SHIM_2(copysign) SHIM_2(fdim) SHIM_2(fmax) SHIM_2(fmin) SHIM_2(nextafter)
 SHIM_FUNCTION(fma, (float x, float y, float z), (double x, double y, double z), (x, y, z))
 SHIM_FUNCTION(ldexp, (float x, int power), (double x, int power), (x, power))
 SHIM_FUNCTION(frexp, (float x, int *power), (double x, int *power), (x, power))
+
+// These are NVIDIA's own, where libdevice.py has converted them.
+#ifdef WITH_LIBDEVICE
+#define SHIM_MATH(name, single_parameters, double_parameters, arguments) \
+    extern "C" __attribute__((const)) float __nv_##name##f single_parameters noexcept; \
+    extern "C" __attribute__((const)) double __nv_##name double_parameters noexcept; \
+    SHIM float name##f single_parameters { return __nv_##name##f arguments; } \
+    SHIM float name single_parameters { return __nv_##name##f arguments; } \
+    SHIM double name double_parameters { return __nv_##name arguments; }
+#else
+#define SHIM_MATH SHIM_FUNCTION
+#endif
+#define SHIM_MATH_1(name) SHIM_MATH(name, (float x), (double x), (x))
+#define SHIM_MATH_2(name) SHIM_MATH(name, (float x, float y), (double x, double y), (x, y))
+
+SHIM_MATH_1(acos) SHIM_MATH_1(acosh) SHIM_MATH_1(asin) SHIM_MATH_1(asinh) SHIM_MATH_1(atan) SHIM_MATH_1(atanh)
+SHIM_MATH_1(cbrt) SHIM_MATH_1(cos) SHIM_MATH_1(cosh) SHIM_MATH_1(erf) SHIM_MATH_1(erfc) SHIM_MATH_1(exp)
+SHIM_MATH_1(exp10) SHIM_MATH_1(exp2) SHIM_MATH_1(expm1) SHIM_MATH_1(lgamma) SHIM_MATH_1(log) SHIM_MATH_1(log10)
+SHIM_MATH_1(log1p) SHIM_MATH_1(log2) SHIM_MATH_1(sin) SHIM_MATH_1(sinh) SHIM_MATH_1(tan) SHIM_MATH_1(tanh)
+SHIM_MATH_1(tgamma) SHIM_MATH_1(j0) SHIM_MATH_1(j1) SHIM_MATH_1(y0) SHIM_MATH_1(y1)
+SHIM_MATH_2(atan2) SHIM_MATH_2(fmod) SHIM_MATH_2(hypot) SHIM_MATH_2(pow) SHIM_MATH_2(remainder)
 
 template <class T> SHIM bool isnan(T x) { return __builtin_isnan(x); }
 template <class T> SHIM bool isinf(T x) { return __builtin_isinf(x); }
