@@ -2,7 +2,7 @@
 # `make test-vendors`: the conformance suite on other vendors' software, which it installs into build/vendors.
 # Usage: vendors.sh PYTHON [PYTEST ARGUMENTS]. VENDORS names the parts to run; the default is all of them:
 #   intel    Intel's OpenCL CPU runtime, with vector and with scalar kernels
-#   mesa     Mesa's OpenCL on the CPU, which has no float64 and flushes subnormal numbers; needs Debian 12
+#   mesa     Mesa's OpenCL on the CPU, which has neither float64 nor subnormal numbers; needs Debian 12
 #   pycuda   a real PyCUDA, against the double of the driver; needs micromamba
 set -eu
 cd "$(dirname "$0")/.."
@@ -58,7 +58,12 @@ mesa() {
     export LD_LIBRARY_PATH RUSTICL_ENABLE=llvmpipe LP_CL=1 KERNGEN_OPENCL_LANES=1
     export MESA_SHADER_CACHE_DIR="$prefix/cache"
     use_opencl "$prefix/rusticl.so" rusticl
-    "$python" -m pytest -q tests/conformance "$@"
+    # llvmpipe silently leaves every loop once a launch has made 65,535 iterations in all, and a step with events
+    # takes about a thousand. Launches cost too much there to be that short everywhere. Status 5: no test chosen.
+    events=tests/conformance/test_events.py failed=0
+    KERNGEN_LAUNCH_STEPS=20 "$python" -m pytest -q $events "$@" || [ $? -eq 5 ] || failed=1
+    KERNGEN_LAUNCH_STEPS=2000 "$python" -m pytest -q tests/conformance --ignore $events "$@" || [ $? -eq 5 ] || failed=1
+    return $failed
 }
 
 pycuda() {

@@ -14,7 +14,7 @@ from sympy.codegen import cfunctions
 import kerngen as kg
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.runtime.compiler import _supported
-from tests.capabilities import keeps_subnormals, widest
+from tests.capabilities import dtypes, keeps_subnormals, widest
 from tests.support import require
 
 x, y, u = sp.symbols("x y u")
@@ -67,6 +67,7 @@ LOGIC = {
 }
 # OpenCL allows a device 16 ulp in its least exact functions, which covers the other vendors' bounds.
 OWN_ULPS, VENDOR_ULPS = 4, 16
+NVIDIA_HYPOT_ULPS = 2  # In float64, from the CUDA programming guide.
 
 
 def exact(function, *arguments):
@@ -128,19 +129,25 @@ def flushed(name, results):
     return (a != 0) & (abs(a) < tiny) | (abs(nearest) < tiny) & (results == 0)
 
 
-def misses(target, dtype, ulps, names=tuple(EXPRESSIONS)):
+def misses(target, dtype, ulps):
     """For each function that is off by more than `ulps`: the error and the worst point."""
     a, b = points(dtype)
-    listed = [EXPRESSIONS[name] for name in names]
+    listed = list(EXPRESSIONS.values())
+    # Metal binds at most 31 buffers.
     size = 28 if target == "metal" else len(listed)
     groups = [listed[start : start + size] for start in range(0, len(listed), size)]
     results = [values for group in groups for values in kg.elementwise([x, y], group, target)(a, b)]
     found = {}
-    for name, values in zip(names, results, strict=True):
+    for name, values in zip(EXPRESSIONS, results, strict=True):
         errors = errors_in_ulps(name, values)
         if name == "exprel":
             # It overflows where exp does, a little before its own value would.
             errors[(a > math.log(np.finfo(dtype).max)) & (values == np.inf)] = 0
+        if (name, target, dtype) == ("hypot", "cuda", "float64"):
+            # Infinity is one step above the largest number, so the bound reaches it from the last few.
+            largest = np.finfo(dtype).max
+            last = largest - (NVIDIA_HYPOT_ULPS - 1) * np.spacing(largest / 2) * 2
+            errors[(references(name, dtype)[0] >= last) & (values == np.inf)] = 0
         if not keeps_subnormals(target, dtype):
             errors[flushed(name, values)] = 0
         if errors.max() > ulps:
@@ -164,12 +171,22 @@ def test_cpu_is_within_four_ulp(compiler, isa, dtype, monkeypatch):
 
 
 def test_values(target):
-    assert misses(target, widest(target), VENDOR_ULPS) == {}
+    for dtype in dtypes(target):
+        assert misses(target, dtype, VENDOR_ULPS) == {}, dtype
 
 
-def test_large_and_subnormal_float32_arguments_leave_their_neighbours_alone(target):
-    names = ("sin", "cos", "tan", "exp", "log")
-    assert misses(target, "float32", VENDOR_ULPS, names) == {}
+def test_gamma_fades_through_the_least_normal_numbers(target):
+    a = np.array([-33.5, -34.05, -34.1], "float32")
+    wanted = np.array([float(mp.gamma(float(value))) for value in a])
+    assert abs(wanted).min() > np.finfo("float32").tiny
+    found = kg.elementwise([x], sp.gamma(x), target)(a)
+    assert (abs(found - wanted) <= VENDOR_ULPS * np.spacing(abs(wanted).astype("float32"))).all(), found
+
+
+def test_negative_zero_is_on_the_same_side_of_a_branch_cut_as_zero(target):
+    zeros, cuts = np.array([0.0, -0.0], "float32"), [sp.atan2(x, y), sp.acot(x)]
+    angles = kg.elementwise([x, y], cuts, target)(zeros, -1.0)
+    np.testing.assert_allclose(angles, [[np.pi] * 2, [np.pi / 2] * 2], rtol=1e-6)
 
 
 def test_arithmetic_and_logic_are_exact(target):
@@ -246,10 +263,12 @@ LEAVES = st.sampled_from([x, y, x - y, x * y, 1 - x, 0.3 * y, -2 * x / 3, sp.Rat
 @given(st.lists(_grow(st.recursive(LEAVES, _grow, max_leaves=4)), min_size=16, max_size=16))
 def test_random_expressions_and_their_derivatives(name, expressions):
     require(any(device.target == name for device in kg.devices()), f"A device for the {name} target")
-    a, b = np.random.default_rng(2).uniform(-1.5, 1.5, (2, 4))
-    sol = derivatives(expressions, name, "float64", a, b)
+    dtype = widest(name)
+    tolerance = 1e-12 if dtype == "float64" else 2e-5
+    a, b = np.random.default_rng(2).uniform(-1.5, 1.5, (2, 4)).astype(dtype).tolist()
+    sol = derivatives(expressions, name, dtype, a, b)
     for k, expression in enumerate(expressions):
         function = sp.lambdify([x, y], expression, "mpmath")
         wanted = [[float(function(*p)), *exact_gradient(function, *p)] for p in zip(a, b, strict=True)]
         found = np.column_stack([sol[f"f{k}"], sol.grad(f"f{k}")])
-        np.testing.assert_allclose(found, wanted, rtol=1e-12, atol=1e-12, err_msg=str(expression))
+        np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance, err_msg=str(expression))

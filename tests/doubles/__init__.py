@@ -98,7 +98,9 @@ def require_libdevice():
     require(available(), "clang++, for the drivers' doubles,")
     require(libdevice.find(), "nvidia-nvvm, for libdevice,")
     folder = _build()
-    require((folder / LIBDEVICE).exists(), f"A Clang that converts libdevice (see {folder / _LIBDEVICE_ERROR})")
+    require(
+        (folder / LIBDEVICE).exists(), f"A Clang that converts libdevice (see {folder / _LIBDEVICE_ERROR})"
+    )
 
 
 def _settings():

@@ -60,7 +60,7 @@ def _export_only_what_the_shim_calls(text):
     return re.sub(others, "define internal ", text, flags=re.MULTILINE)
 
 
-def convert(bitcode, library, flags=("-march=native",)):
+def convert(bitcode, library):
     """Build the shared `library` and leave the sources beside it. Raises CalledProcessError if Clang cannot."""
 
     def run(*arguments):
@@ -72,6 +72,6 @@ def convert(bitcode, library, flags=("-march=native",)):
     text = text.replace("addrspacecast", "bitcast")
     source = library.with_suffix(".ll")
     source.write_text(_export_only_what_the_shim_calls(_call_emulations(_resolve_settings(text))))
-    arithmetic = ["-O1", "-ffp-contract=off", "-fno-math-errno", *flags]
+    arithmetic = ["-O1", "-march=native", "-ffp-contract=off", "-fno-math-errno"]
     linking = ["-shared", "-fPIC", "-nostdlib++", "-Wl,--no-undefined", "-lm"]
     run(*arithmetic, source, Path(__file__).with_name("ptx.cpp"), *linking, "-o", library)
