@@ -62,7 +62,10 @@ mesa() {
     # takes about a thousand. Launches cost too much there to be that short everywhere. Status 5: no test chosen.
     events=tests/conformance/test_events.py failed=0
     KERNGEN_LAUNCH_STEPS=20 "$python" -m pytest -q $events "$@" || [ $? -eq 5 ] || failed=1
-    KERNGEN_LAUNCH_STEPS=2000 "$python" -m pytest -q tests/conformance --ignore $events "$@" || [ $? -eq 5 ] || failed=1
+    # Mesa inlines a software fma at every use, and would compile the random expressions for many minutes.
+    KERNGEN_LAUNCH_STEPS=200 "$python" -m pytest -q tests/conformance --ignore $events \
+        --deselect tests/conformance/test_functions.py::test_random_expressions_and_their_derivatives "$@" ||
+        [ $? -eq 5 ] || failed=1
     return $failed
 }
 
