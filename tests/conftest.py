@@ -13,6 +13,8 @@ TARGETS = doubles.real_targets() or ["cpu", "opencl", *doubles.TARGETS]
 
 def pytest_configure():
     os.environ.setdefault("KERNGEN_CACHE_DIR", str(ROOT / "build" / "kernels"))
+    if not doubles.real_targets():
+        os.environ.setdefault("KERNGEN_TARGET", "cpu")
     # Before any test, so that what the others see does not depend on their order.
     doubles.install()
 

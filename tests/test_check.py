@@ -27,7 +27,7 @@ from kerngen.check.report import Report, anonymous
 from kerngen.check.trial import Trial, run_case
 from kerngen.cli import main
 from kerngen.methods.tableau import NAMES, method_named
-from kerngen.runtime.compiler import find_compiler
+from kerngen.runtime.compiler import find_compilers
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import probe
 from tests import doubles, problems
@@ -168,7 +168,7 @@ def test_comparisons(found, expected, ok):
 @pytest.mark.parametrize(("new", "shown"), [("0.1667", r"-?\d"), ("(0.0/0.0)*0.1667", "NOT_FINITE")])
 def test_a_miscompiled_kernel_is_a_fault(new, shown, check, tmp_path, monkeypatch):
     (tmp_path / "cxx.py").write_text(MISCOMPILER)
-    compiler = [sys.executable, str(tmp_path / "cxx.py"), "0.1666", new, *find_compiler()]
+    compiler = [sys.executable, str(tmp_path / "cxx.py"), "0.1666", new, *find_compilers()[0]]
     monkeypatch.setenv("KERNGEN_CXX", shlex.join(compiler))
     monkeypatch.setenv("KERNGEN_CACHE_DIR", str(tmp_path))
     report = check("--target cpu", 1, explicit_fixed)

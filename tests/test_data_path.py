@@ -192,6 +192,14 @@ def test_the_budget_ramps_once_and_backs_off_after_an_overrun():
     assert launches_for(pace, 12_500, 1e7) == pytest.approx([1, 0.1, 0.1], rel=0.01)
 
 
+def test_a_launchs_fixed_cost_does_not_hold_the_budget_at_one():
+    pace = Pace(0.1, total=1e6, each=1e3)
+    for _ in range(60):
+        budget = pace.budget(1000)
+        pace.learn(1000, budget, 0.3 + 1e-5 * budget)
+    assert 0.1 < 1e-5 * pace.budget(1000) < 0.4
+
+
 def test_a_fast_tail_does_not_raise_the_budget_of_a_full_launch():
     pace = Pace(0.1, total=1e6, each=1e3)
     pace.learn(1, 1000, 1e-4)

@@ -18,6 +18,7 @@ from kerngen.ensemble import kernels
 from kerngen.ensemble.clusters import dask_executor
 from kerngen.ensemble.launch import Launch
 from tests import doubles
+from tests.capabilities import widest
 from tests.scaling import NOISY, OPTIONS, SPAN, a, assert_same_bits, solve, start_python, x
 from tests.support import require
 
@@ -68,7 +69,7 @@ def test_workers_take_different_devices(cuda):
 
 
 def test_chunks_on_every_target_give_the_same_bits(target):
-    options = {"target": target, "dtype": "float32" if target == "metal" else "float64"}
+    options = {"target": target, "dtype": widest(target)}
     assert_same_bits(solve(chunk=100, device="all", **options), solve(**options))
 
 
@@ -143,7 +144,7 @@ def test_stiff_trajectories_and_failures_come_back_from_workers():
 
 def test_ctrl_c_ends_chunks_that_would_run_for_hours(target, monkeypatch):
     """On the devices' own threads. Were they not stopped, joining them would time out."""
-    options = {"target": target, "dtype": "float32" if target == "metal" else "float64", "chunk": 64}
+    options = {"target": target, "dtype": widest(target), "chunk": 64}
     solve(**options)
     if target in doubles.TARGETS and doubles.available():
         # The first launch is sized for a real GPU.

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kerngen.runtime.compiler import find_compiler
+from kerngen.runtime.compiler import find_compilers
 from kerngen.version import __version__
 
 _PACKAGES = re.compile(
@@ -37,7 +37,7 @@ def toolchain(target: str) -> list[str]:
     """The compiler and driver of a target that this process has probed. Metal's come with the system."""
     if target == "cpu":
         said = subprocess.run(
-            [*find_compiler(), "--version"], capture_output=True, text=True, errors="replace"
+            [*find_compilers()[0], "--version"], capture_output=True, text=True, errors="replace"
         )
         return said.stdout.splitlines()[:1]
     if target == "opencl":

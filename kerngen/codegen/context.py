@@ -34,7 +34,8 @@ def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:
 
 def printer_for(dialect: Dialect, dtype: str, lanes: Lanes) -> Printer:
     # OpenCL's functions do not mix scalars with vectors.
-    return Printer(dtype, cast_literals=dialect.name == "opencl" and lanes.count > 1)
+    opencl = dialect.name == "opencl"
+    return Printer(dtype, opencl and lanes.count > 1, own_functions=opencl and dtype == "float32")
 
 
 def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:

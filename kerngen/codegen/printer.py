@@ -27,15 +27,17 @@ _INFIX = {
 _FUNCTIONS = {"abs": "fabs", "select": "pick"}
 # With OpenCL's vectors, these go through templates/dialects/opencl_math.j2.
 _GUARDED = {name: f"guarded_{name}" for name in ("sin", "cos", "tan", "pow")}
+# In OpenCL's scalar float32, these go through templates/dialects/opencl.j2.
+_OWN = {"tgamma": "own_tgamma", "plus_zero": "plus_zero"}
 Text = tuple[str, int]  # C source, and how loosely it binds.
 
 
 class Printer:
     """Prints constants and graphs in one precision."""
 
-    def __init__(self, dtype: str, cast_literals: bool = False) -> None:
+    def __init__(self, dtype: str, cast_literals: bool = False, own_functions: bool = False) -> None:
         self._dtype, self._cast = np.dtype(dtype), "(real)" if cast_literals else ""
-        self._functions = _FUNCTIONS | _GUARDED if cast_literals else _FUNCTIONS
+        self._functions = _FUNCTIONS | (_GUARDED if cast_literals else _OWN if own_functions else {})
 
     def number(self, value: float) -> str:
         """A finite constant of the scalar type."""
@@ -69,7 +71,7 @@ class Printer:
                 return f"{self.literal(0)} {'==' if node.detail else '!='} {self.literal(0)}", _RELATION
             case "neg" | "not":
                 return ("-" if node.op == "neg" else "!") + bound(0, _ATOM), _UNARY
-            case "plus_zero":
+            case "plus_zero" if "plus_zero" not in self._functions:
                 return f"{bound(0, _SUM)} + {self.literal(0)}", _SUM
             case "eq" if node.args[0] is node.args[1]:
                 return f"is_number({texts[0]})", _ATOM

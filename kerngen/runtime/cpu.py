@@ -196,3 +196,12 @@ def _load_from(parent: Path | None, binary: bytes) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(prefix="kerngen-", dir=parent) as folder:
         Path(folder, "kernel.so").write_bytes(binary)
         return ctypes.CDLL(str(Path(folder, "kernel.so")))
+
+
+def _unlock_after_fork() -> None:
+    global _starting_threads
+    _starting_threads = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -60,6 +60,7 @@ class Launcher(ABC):
     # How long a launch may take, and the float32 arithmetic that the slowest such device does in a second.
     launch_seconds = 0.1
     operations_per_second = 1e11
+    most_attempts = 2**30  # By one work-item in one launch.
 
     def __init__(self, device: Device) -> None:
         self.device = device
