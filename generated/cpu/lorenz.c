@@ -866,7 +866,7 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
     if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 4 * count * sizeof(int));
     if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 152 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 2 * sizeof(int));
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -880,7 +880,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     settings.saves = 1;
     settings.budget = 1 << 30;
     for (;; settings.resume = 1) {
-        int progress[2] = {0};
+        int progress[5] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);

@@ -206,10 +206,11 @@ static inline __attribute__((always_inline)) void open_cell(run_t *run, job_t *j
     run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
 }
 
+/* By comparisons, since Mesa loses the NaN of infinity times 0. */
 static inline __attribute__((always_inline)) mask all_finite(const real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+    mask finite = 1;
+    EACH(i, WIDTH) finite &= is_finite(y[i]);
+    return finite;
 }
 
 static inline __attribute__((always_inline)) mask is_number(real x) {
@@ -684,6 +685,12 @@ __kernel void lorenz_kernel(settings_t settings,
     job_t job;
     open_job(&job, settings, inputs, slots, values, counts, progress);
     work(&job, paused, (int)get_global_id(0));
+#ifdef LIMITS_LOOPS
+    /* This device leaves every loop after one round once it has made enough. Then this one ends early too. */
+    int left = settings.workers | 4, rounds = 0;
+    for (; left > 1; left >>= 1) rounds++;
+    if (rounds < 2) (void)atomic_or(progress, INT_MIN);
+#endif
 }
 
 __kernel void lorenz_advance_kernel(lorenz_private_call call,

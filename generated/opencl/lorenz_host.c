@@ -249,10 +249,11 @@ static const char *host_source[] = {
     "    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;\n",
     "}\n",
     "\n",
+    "/* By comparisons, since Mesa loses the NaN of infinity times 0. */\n",
     "static inline __attribute__((always_inline)) mask all_finite(const real *y) {\n",
-    "    real zero = ZERO;\n",
-    "    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);\n",
-    "    return zero == ZERO;\n",
+    "    mask finite = 1;\n",
+    "    EACH(i, WIDTH) finite &= is_finite(y[i]);\n",
+    "    return finite;\n",
     "}\n",
     "\n",
     "static inline __attribute__((always_inline)) mask is_number(real x) {\n",
@@ -727,6 +728,12 @@ static const char *host_source[] = {
     "    job_t job;\n",
     "    open_job(&job, settings, inputs, slots, values, counts, progress);\n",
     "    work(&job, paused, (int)get_global_id(0));\n",
+    "#ifdef LIMITS_LOOPS\n",
+    "    /* This device leaves every loop after one round once it has made enough. Then this one ends early too. */\n",
+    "    int left = settings.workers | 4, rounds = 0;\n",
+    "    for (; left > 1; left >>= 1) rounds++;\n",
+    "    if (rounds < 2) (void)atomic_or(progress, INT_MIN);\n",
+    "#endif\n",
     "}\n",
     "\n",
     "__kernel void lorenz_advance_kernel(lorenz_private_call call,\n",
@@ -1025,7 +1032,7 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
     if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 4 * count * sizeof(int));
     if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 152 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 2 * sizeof(int));
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -1040,7 +1047,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     /* Launches stay short, since a display's watchdog ends long ones. */
     settings.budget = 16 + 114942528 / (batch->count > 1000 ? batch->count : 1000);
     for (;; settings.resume = 1) {
-        int progress[2] = {0};
+        int progress[5] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);
