@@ -34,7 +34,8 @@ def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:
 
 def printer_for(dialect: Dialect, dtype: str, lanes: Lanes) -> Printer:
     # OpenCL's functions do not mix scalars with vectors.
-    return Printer(dtype, cast_literals=dialect.name == "opencl" and lanes.count > 1)
+    opencl = dialect.name == "opencl"
+    return Printer(dtype, opencl and lanes.count > 1, own_functions=opencl and dtype == "float32")
 
 
 def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
@@ -45,9 +46,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
     qualifiers |= {"INLINE": dialect.inline, "OUTLINE": dialect.outline}
 
     def raw(value: int) -> str:
-        return (
-            f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' or lanes.count > 1 else 'ull'}"
-        )
+        return f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' else 'ull'}"
 
     return {
         # Each brings the space that follows it, since it may be empty.
@@ -59,6 +58,8 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "simd": lanes.count > 1,
         "single": single,
         "scalar": "float" if single else "double",
+        # OpenCL has no `long long`, and on Windows C's `long` has 32 bits.
+        "int64": "long" if dialect.name == "opencl" else "long long",
         "epsilon": float(np.finfo(real).eps),
         "r": printer.literal,
         "number": printer.number,

@@ -43,7 +43,9 @@ class Kernel:
         if (key := saves.bit_length()) not in self._paces:
             seconds, cost = self.launcher.launch_seconds, self.code.cost * self.lanes.vectors
             total, each = self.launcher.least_speeds(self.code.layout.dtype)
-            self._paces[key] = Pace(seconds, total * seconds / cost, each * seconds / cost)
+            self._paces[key] = Pace(
+                seconds, total * seconds / cost, each * seconds / cost, self.launcher.most_attempts
+            )
         return self._paces[key]
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.inputs.arrays import Array
-from kerngen.inputs.batch import Chunk
-from kerngen.inputs.options import Controls
 from kerngen.kernel.layout import PROGRESS, SETTINGS, SLOT_FIELDS
+from kerngen.inputs.batch import Chunk
 from kerngen.results.failures import Failures
-from kerngen.results.outputs import Outputs
+from kerngen.inputs.arrays import Array
 from kerngen.run.kernels import Kernel
+from kerngen.inputs.options import Controls
+from kerngen.results.outputs import Outputs
+from kerngen.errors import TargetError
 from kerngen.runtime import anywhere
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import STIFF, Status
@@ -168,6 +169,11 @@ class Launch:
             if not launcher.shares_memory:
                 launcher.download(progress, buffers["progress"])
             unfinished, taken = int(progress[_UNFINISHED]), min(int(progress[_NEXT]), count)
+            if unfinished < 0:
+                raise TargetError(
+                    f"{launcher.device.name} cut the kernel's loops short, so its results would be wrong. "
+                    f"Pass target='cpu', or set KERNGEN_LAUNCH_STEPS below {settings['budget']}."
+                )
             if not unfinished and taken == count:
                 return
             busy = items if taken < count or not kernel.tallies else unfinished

@@ -115,6 +115,10 @@ class OpenCLLauncher(StagedLauncher):
         self._building = threading.Lock()
         with _reporting():
             self._context = self._cl.Context([self._device])
+        # Mesa's software device silently ends a work-item's loops after 65,535 rounds in all.
+        self._limits_loops = "llvmpipe" in self._device.name
+        if self._limits_loops:
+            self.most_attempts = 200
         if self._on_cpu:
             self.operations_per_second = 1e9 * self.workers()
 
@@ -182,6 +186,8 @@ class OpenCLLauncher(StagedLauncher):
         # Some compilers define the macro of every extension, whatever the device has.
         if "cl_intel_subgroups" in device.extensions.split():
             options.append("-DHAS_SUB_GROUPS")
+        if self._limits_loops:
+            options.append("-DLIMITS_LOOPS")
 
         def build(*contents: Any) -> Any:
             # Some drivers chat in the log of every build, and PyOpenCL turns that into a warning.
