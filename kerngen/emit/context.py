@@ -10,17 +10,15 @@ from kerngen.emit.dialect import Dialect
 from kerngen.emit.printer import Printer
 from kerngen.emit.series import economised, taylor
 from kerngen.emit.source import Lanes
+from kerngen.graph.operations import OPERATIONS
 
 _LOG_2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")
 
 # C's math functions that graphs may call, and how many arguments each takes.
-LIBRARY_FUNCTIONS = dict.fromkeys(
-    "exp2 log2 log10 log1p tan asin acos atan sinh cosh asinh acosh atanh cbrt erf erfc tgamma lgamma".split(),
-    1,
-) | dict.fromkeys(("pow", "atan2", "hypot", "fmod"), 2)
+LIBRARY_FUNCTIONS = {op.c_name: op.arity for op in OPERATIONS.values() if op.c_name and not op.inlined}
 # The cpu target has its own vector forms of these.
-INLINED_FUNCTIONS = ("fma", "fabs", "sqrt", "floor", "exp", "expm1", "log", "sin", "cos", "tanh")
+INLINED_FUNCTIONS = tuple(op.c_name for op in OPERATIONS.values() if op.c_name and op.inlined)
 
 
 def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:

@@ -8,23 +8,18 @@ import numpy as np
 
 from kerngen.errors import ModelError
 from kerngen.graph.nodes import CONDITIONS, Node, ordered
+from kerngen.graph.operations import OPERATIONS
 
 # Compilers take more than linear time on straight-line code, so longer code is split into functions.
 SEGMENT_OPERATIONS = 1000
 _INLINE_WIDTH = 56
 _ATOM, _UNARY, _PRODUCT, _SUM, _RELATION, _LOGIC = range(6)
-_INFIX = {
-    "mul": ("*", _PRODUCT),
-    "div": ("/", _PRODUCT),
-    "add": ("+", _SUM),
-    "sub": ("-", _SUM),
-    "lt": ("<", _RELATION),
-    "le": ("<=", _RELATION),
-    "eq": ("==", _RELATION),
-    "and": ("&&", _LOGIC),
-    "or": ("||", _LOGIC),
+_BINDING = {
+    **dict.fromkeys(("*", "/"), _PRODUCT),
+    **dict.fromkeys(("+", "-"), _SUM),
+    **dict.fromkeys(("<", "<=", "=="), _RELATION),
+    **dict.fromkeys(("&&", "||"), _LOGIC),
 }
-_FUNCTIONS = {"abs": "fabs", "select": "pick"}
 # With OpenCL's vectors, these go through templates/targets/opencl/vector_math.j2.
 _GUARDED = {name: f"guarded_{name}" for name in ("sin", "cos", "tan", "pow")}
 Text = tuple[str, int]  # C source, and how loosely it binds.
@@ -35,7 +30,7 @@ class Printer:
 
     def __init__(self, dtype: str, cast_literals: bool = False) -> None:
         self._dtype, self._cast = np.dtype(dtype), "(real)" if cast_literals else ""
-        self._functions = _FUNCTIONS | _GUARDED if cast_literals else _FUNCTIONS
+        self._renamed = _GUARDED if cast_literals else {}
 
     def number(self, value: float) -> str:
         """A finite constant of the scalar type."""
@@ -86,13 +81,16 @@ class Printer:
                 if not terms:
                     return f"spread(job->tables[{offset}])", _ATOM
                 return f"gather(job->tables + {offset}, {' + '.join(terms)})", _ATOM
-            case op if op in _INFIX:
-                symbol, level = _INFIX[op]
-                return (
-                    f"{bound(0, level if level <= _SUM else level - 1)} {symbol} {bound(1, level - 1)}",
-                    level,
-                )
-        return f"{self._functions.get(node.op, node.op)}({', '.join(texts)})", _ATOM
+            case "select":
+                return f"pick({', '.join(texts)})", _ATOM
+        operation = OPERATIONS[node.op]
+        if operation.infix:
+            level = _BINDING[operation.infix]
+            left = bound(0, level if level <= _SUM else level - 1)
+            return f"{left} {operation.infix} {bound(1, level - 1)}", level
+        # Comments show graphs before lowering, with operations that C has no name for.
+        function = operation.c_name or operation.name
+        return f"{self._renamed.get(function, function)}({', '.join(texts)})", _ATOM
 
     def segments(
         self, outputs: Mapping[int, Node], leaf: Callable[[Node], tuple[str, str] | None]

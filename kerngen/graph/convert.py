@@ -15,6 +15,7 @@ from kerngen.errors import ModelError
 from kerngen.graph.composites import COMPOSITES
 from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
 from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
+from kerngen.graph.rules import sign
 from kerngen.graph.tables import TableData
 from kerngen.model.expressions import is_variable, name_of, walk
 from kerngen.model.functions import FUNCTION_NAMES
@@ -22,10 +23,6 @@ from kerngen.model.table import Lookup
 
 # Repeated multiplication loses about an ulp for every two factors; beyond this, pow is better.
 _LARGEST_EXPANDED_POWER = 8
-
-
-def sign(x: Node) -> Node:
-    return (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, math.nan)))
 
 
 def _heaviside(x: Node, at_zero: Node) -> Node:

@@ -2,51 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from fractions import Fraction
 
-from kerngen.graph.nodes import COMPARISONS, Node, Operand, ordered, rewrite
-
-
-def _expand_power(base: Node, exponent: Fraction) -> Node:
-    if exponent < 0:
-        return 1 / _expand_power(base, -exponent)
-    if exponent.denominator == 2:
-        return _expand_power(base, exponent - Fraction(1, 2)) * base.call("sqrt")
-    if exponent < 2:
-        return base if exponent else base.graph.one
-    root = _expand_power(base, Fraction(exponent // 2))
-    return root * root * (base if exponent % 2 else 1)
-
-
-def _smooth(op: str, a: Node, b: Operand) -> Node:
-    """A comparison across which the result is continuous, so that its operands' last bits do not matter."""
-    return a.graph.make(op, a, b, detail="smooth")
+from kerngen.graph.nodes import COMPARISONS, Node, ordered, rewrite
+from kerngen.graph.operations import OPERATIONS
 
 
 def _expand(node: Node, args: list[Node]) -> Node | None:
-    match node.op, args:
-        case "power", [base]:
-            return _expand_power(base, node.detail)
-        case "logistic", [x]:
-            # This exponential cannot overflow, and is shared with the logistic function of -x.
-            small = (-abs(x)).call("exp")
-            return _smooth("lt", x, 0).select(small, 1) / (1 + small)
-        case "bernoulli", [x]:
-            return _smooth("eq", x, 0).select(1, x / x.call("expm1"))
-        case "weak", [factor, tangent]:
-            return _smooth("eq", tangent, 0).select(0, factor * tangent)
-        case "min" | "max", [a, b]:
-            low, high = (a, b) if node.op == "min" else (b, a)
-            if b.op == "const":
-                return _smooth("lt", high, low).select(b, a)
-            return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
-        case "remainder", [a, b, _]:
-            rest = a.call("fmod", b)
-            return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).select(rest + b, rest)
-        case "cell", [x]:
-            located: Node = node.detail.locate(x)
-            return located
-    return None
+    lower = OPERATIONS[node.op].lower if args else None
+    return lower(node, *args) if lower else None
 
 
 def _exact(roots: Sequence[Node]) -> set[Node]:

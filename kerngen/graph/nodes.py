@@ -1,17 +1,7 @@
 """The operation graph: equal expressions are one node, simplified locally as they are made.
 
-Besides C's functions, by their own names, the operations are:
-
-    const, truth, input     leaves; `detail` is the value, or (array, index)
-    add sub mul div neg     signs are pulled outwards, so that a - b and b - a share a node
-    power                   to the whole or half-whole exponent in `detail`
-    lt le eq and or not     conditions, which only `select` turns into numbers
-    plus_zero               x, but 0 for -0
-    min max                 NaN if either operand is
-    remainder(a, b, n)      the floored modulo a - n b, given n = floor(a/b)
-    logistic, bernoulli     1/(1 + exp(-x)) and x/(exp(x) - 1)
-    weak(a, b)              a b, but 0 wherever b is 0
-    element, entry, cell    an item of an indexed parameter, of a table's data, and a point's grid interval
+The leaves are const and truth, whose `detail` is the value, and input, whose `detail` is (array, index). Every
+other node is one of operations.py. Signs are pulled outwards, so that a - b and b - a share a node.
 """
 
 import math
@@ -21,7 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 from kerngen.errors import ModelError
-from kerngen.graph.numeric import compute
+from kerngen.graph.operations import OPERATIONS, compute
 
 MAX_NODES = 1_000_000
 
@@ -53,6 +43,9 @@ class Node:
 
     def equals(self, value: float) -> bool:
         return self.op == "const" and self.detail == value
+
+    def uses(self, op: str) -> bool:
+        return any(node.op == op for node in ordered([self]))
 
     def __add__(self, other: "Operand") -> "Node":
         return self.graph.add(self, self.graph.node(other))
@@ -272,6 +265,11 @@ def evaluate(order: Sequence[Node], leaf: Callable[[Node, list[float]], float]) 
         else:
             values[node] = compute(node.op, node.detail, operands)
     return values
+
+
+def cost(roots: Iterable[Node]) -> int:
+    """About how many instructions `roots` take."""
+    return sum(OPERATIONS[node.op].cost for node in ordered(roots) if node.args)
 
 
 def linear_form(root: Node, variable: Node) -> tuple[Node, Node] | None:

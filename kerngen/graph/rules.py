@@ -1,0 +1,128 @@
+"""The derivatives, bounds and lowerings that are too long to stand in the table of operations."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+# The graph folds constants by the table, so the table and its rules cannot import the graph's Node.
+Node = Any
+
+HALF = Fraction(1, 2)
+_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
+
+
+# Derivatives
+
+
+def sign(x: Node) -> Node:
+    return (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, math.nan)))
+
+
+def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    result = x.graph.zero
+    for coefficient in reversed(coefficients):
+        result = result * x + coefficient
+    return result
+
+
+def bernoulli_slope(x: Node, value: Node) -> Node:
+    series = [b / math.factorial(2 * k + 1) for k, b in enumerate(_BERNOULLI_NUMBERS)]
+    return (abs(x) < 0.5).select(x * _polynomial(x * x, series) - 0.5, value * ((1 - value - x) / x))
+
+
+def digamma(x: Node) -> Node:
+    """By reflection, ten steps of the recurrence, and the asymptotic series."""
+    reflected = x < 0
+    z = reflected.select(1 - x, x)
+    far = z + 10
+    series = _polynomial(1 / (far * far), [0, *(b / (2 * k + 2) for k, b in enumerate(_BERNOULLI_NUMBERS))])
+    value = far.call("log") - 0.5 / far - series - x.graph.total(1 / (z + k) for k in range(10))
+    return reflected.select(value - math.pi / (math.pi * (x - x.call("floor"))).call("tan"), value)
+
+
+def power_tangent(f: Node, x: Node, dx: Node) -> Node:
+    slope = float(f.detail) * x ** (f.detail - 1)
+    return slope * dx if f.detail >= 1 else slope.weak(dx)
+
+
+def pow_tangent(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return a.call("pow", b - 1).weak(b * da) + a.call("log").weak(f).weak(db)
+
+
+def select_tangent(f: Node, condition: Node, a: Node, b: Node, _: Node, da: Node, db: Node) -> Node:
+    # In Piecewise((limit, Eq(x, 0)), (b, True)) around a b that needs no guard, b's slope holds at 0 too.
+    if condition.op == "eq" and not a.varies and b.uses("bernoulli"):
+        condition = condition & ~(abs(a - b) <= abs(a) * 1e-5)
+    return condition.select(da, db)
+
+
+# Bounds
+
+
+def unbounded(f: Node, *_: Node) -> Node:
+    return f.graph.node(math.inf)
+
+
+def sum_of_radii(f: Node, *operands_and_radii: Node) -> Node:
+    """For an operation whose slopes are at most 1 in size."""
+    return f.graph.total(operands_and_radii[len(f.args) :])
+
+
+def quotient_radius(f: Node, a: Node, b: Node, ra: Node, rb: Node) -> Node:
+    return (abs(b) > rb).select((ra + abs(f) * rb) / (abs(b) - rb), math.inf)
+
+
+def power_radius(f: Node, x: Node, r: Node) -> Node:
+    if f.detail >= 1:
+        return float(f.detail) * (abs(x) + r) ** Fraction(f.detail - 1) * r
+    return (x > r).select(r / f, math.inf) if f.detail == HALF else unbounded(f)
+
+
+def select_radius(f: Node, condition: Node, a: Node, b: Node, _: Node, ra: Node, rb: Node) -> Node:
+    return unbounded(f) if condition.varies else condition.select(ra, rb)
+
+
+# Lowerings
+
+
+def _smooth(op: str, a: Node, b: Node | float) -> Node:
+    """A comparison across which the result is continuous, so that its operands' last bits do not matter."""
+    return a.graph.make(op, a, b, detail="smooth")
+
+
+def expand_power(base: Node, exponent: Fraction) -> Node:
+    if exponent < 0:
+        return 1 / expand_power(base, -exponent)
+    if exponent.denominator == 2:
+        return expand_power(base, exponent - HALF) * base.call("sqrt")
+    if exponent < 2:
+        return base if exponent else base.graph.one
+    root = expand_power(base, Fraction(exponent // 2))
+    return root * root * (base if exponent % 2 else 1)
+
+
+def lower_logistic(f: Node, x: Node) -> Node:
+    # This exponential cannot overflow, and is shared with the logistic function of -x.
+    small = (-abs(x)).call("exp")
+    return _smooth("lt", x, 0).select(small, 1) / (1 + small)
+
+
+def lower_bernoulli(f: Node, x: Node) -> Node:
+    return _smooth("eq", x, 0).select(1, x / x.call("expm1"))
+
+
+def lower_weak(f: Node, factor: Node, tangent: Node) -> Node:
+    return _smooth("eq", tangent, 0).select(0, factor * tangent)
+
+
+def lower_extreme(f: Node, a: Node, b: Node) -> Node:
+    low, high = (a, b) if f.op == "min" else (b, a)
+    if b.op == "const":
+        return _smooth("lt", high, low).select(b, a)
+    return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
+
+
+def lower_remainder(f: Node, a: Node, b: Node, _: Node) -> Node:
+    rest = a.call("fmod", b)
+    return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).select(rest + b, rest)
