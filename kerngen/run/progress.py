@@ -1,9 +1,8 @@
-"""A progress bar that costs nothing until a run proves long."""
+"""The progress bar of a solve: tqdm's, shared by the threads that solve."""
 
-import importlib.util
+import functools
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -16,12 +15,12 @@ class ProgressBar:
     def __init__(self, total: float, wanted: bool | None) -> None:
         self._total, self._wanted = total, wanted
         self._done: float = 0
-        self._started = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        self.update(0)
+        if self._wanted:
+            self._bar = self._open()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -44,14 +43,28 @@ class ProgressBar:
     def update(self, count: float) -> None:
         """Add `count` trajectories. With 0, only the clock moves."""
         with self._lock:
-            self._done += count
-            elapsed = time.monotonic() - self._started
-            if self._wanted is None and elapsed >= QUIET_SECONDS:
-                self._wanted = _in_notebook() or _on_terminal()
-            if self._wanted:
-                if self._bar is None:
-                    self._bar = _open_bar(self._total, elapsed)
-                self._bar.update(min(self._done, self._total) - self._bar.n)
+            self._done = min(self._done + count, self._total)
+            if self._bar is not None:
+                self._bar.update(self._done - self._bar.n)
+            # A small solve reports only its end, and so pays neither for importing tqdm nor for a bar.
+            elif self._wanted is None and self._done < self._total and _has_stderr():
+                self._bar = self._open()
+
+    def _open(self) -> Any:
+        return _tqdm()(
+            total=self._total,
+            initial=self._done,
+            delay=0 if self._wanted else QUIET_SECONDS,
+            # None means only on a terminal, which a notebook's output is not.
+            disable=False if self._wanted or "ipykernel" in sys.modules else None,
+            unit=" trajectories",
+            unit_scale=True,
+            # Lets a heartbeat redraw.
+            miniters=0,
+            # Averages the whole run, since chunks end in bursts.
+            smoothing=0,
+            leave=False,
+        )
 
 
 def progress_bar(total: float, wanted: bool | None) -> ProgressBar:
@@ -59,24 +72,18 @@ def progress_bar(total: float, wanted: bool | None) -> ProgressBar:
     return ProgressBar(total, wanted)
 
 
-def _on_terminal() -> bool:
-    try:
-        return bool(sys.stderr.isatty())
-    except (AttributeError, ValueError):  # No stream, or a closed one.
-        return False
+def _has_stderr() -> bool:
+    """tqdm fails on a stream that is absent or closed, and takes one without `isatty` for a terminal."""
+    return hasattr(sys.stderr, "isatty") and not getattr(sys.stderr, "closed", False)
 
 
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+@functools.cache
+def _tqdm() -> Any:
+    from tqdm.auto import tqdm
 
+    class Bar(tqdm):
+        # A bar that nobody sees must not leave a thread behind, nor fix multiprocessing's start method.
+        monitor_interval = 0
+        _lock = threading.RLock()
 
-def _open_bar(total: float, elapsed: float) -> Any:
-    widgets = _in_notebook() and importlib.util.find_spec("ipywidgets") is not None
-    tqdm = importlib.import_module("tqdm.notebook" if widgets else "tqdm").tqdm
-    # miniters=0 lets a heartbeat redraw. smoothing=0 averages the whole run, since chunks end in bursts.
-    bar = tqdm(total=total, unit=" trajectories", unit_scale=True, miniters=0, smoothing=0, leave=False)
-    # The run began before the bar did.
-    bar.start_t -= elapsed
-    bar.last_print_t -= elapsed
-    return bar
+    return Bar
