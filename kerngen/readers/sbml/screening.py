@@ -1,6 +1,6 @@
 """Checks a file before libSBML sees it: libSBML crashes on deep nesting, and misreads some faults."""
 
-import codecs
+import json
 import re
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -33,7 +33,9 @@ def screened_text(stream: BinaryIO) -> str:
         raise ModelError(f"The file is larger than {MAX_BYTES >> 20} MiB, the limit for SBML.")
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
         raise ModelError("This is an archive. Unpack it, and load the SBML file inside.")
-    text = _decode(data)
+    # XML starts with ASCII as JSON does, so the same rule tells UTF-8 from UTF-16. Ids and numbers are ASCII too,
+    # so a code page can only garble notes and names.
+    text = data.decode(json.detect_encoding(data), "replace")
     if not text.strip():
         raise ModelError("The file is empty.")
     if not text.lstrip().startswith("<"):
@@ -43,15 +45,6 @@ def screened_text(stream: BinaryIO) -> str:
     text = '<?xml version="1.0" encoding="UTF-8"?>' + "\n" * old_head[0].count("\n") + text[old_head.end() :]
     _Screen().run(text)
     return text
-
-
-def _decode(data: bytes) -> str:
-    # Ids and numbers are ASCII, so a wrong guess at a code page can only garble notes, which are not used.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    return data.decode("utf-8-sig", "replace")
 
 
 @dataclass
