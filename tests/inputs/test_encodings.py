@@ -56,3 +56,41 @@ def test_unicode_of_numbers_alone_or_with_another_script_first(read, encoding):
 def test_stray_nul_bytes_are_not_taken_for_utf_16(read, encoding):
     for padding in (b"\0", b"\0\0"):
         assert read(text_of(WESTERN).encode(encoding) + padding).labels["id"].tolist() == WESTERN
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("cp1252", "Hélène"), ("cp1251", "Ольга"), ("utf-16", "a"), ("utf-16-be", "a")]
+)
+def test_a_guess_is_reported(read, encoding, label):
+    assert f"read as {encoding}. " in read(text_of([label]).encode(encoding)).notices[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf_8_needs_no_note(read, encoding):
+    assert read("rho\n1\n".encode(encoding)).notices == []
+
+
+@pytest.mark.parametrize(("saved", "given"), [("cp1250", "windows-1250"), ("utf-8-sig", "UTF-8")])
+def test_a_given_encoding_is_taken(read, saved, given):
+    table = read(text_of(["Dvořák"]).encode(saved), encoding=given)
+    assert {name: labels.tolist() for name, labels in table.labels.items()} == {"id": ["Dvořák"]}
+
+
+@pytest.mark.parametrize(
+    ("saved", "given", "cause"),
+    [
+        ("utf-8", "klingon", "--encoding 'klingon' is no known encoding"),
+        ("utf-8", "hex", "--encoding 'hex' is no known encoding"),
+        ("cp1252", "utf-8", "line 3 is not utf-8 text.*another --encoding"),
+        ("utf-16", "cp1252", "read as cp1252; --encoding names another"),
+        ("cp1252", "utf-16-le", "is not utf-16-le text"),
+    ],
+)
+def test_an_unknown_or_wrong_encoding(read, saved, given, cause):
+    with pytest.raises(kg.InputError, match=cause):
+        read(text_of(["a", "José"]).encode(saved), encoding=given)
+
+
+def test_utf_16_that_is_cut_short_is_refused(read):
+    with pytest.raises(kg.InputError):
+        read(text_of(["a", "b"]).encode("utf-16")[:-5])

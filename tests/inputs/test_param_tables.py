@@ -193,15 +193,6 @@ def test_labels_are_carried_unchanged_with_a_notice(read):
     assert "'id', 'age', 'weight', 'sex', 'big'" in table.notices[0]
 
 
-@pytest.mark.parametrize(
-    ("encoding", "name"), [("cp1251", "Иван Петрович Сидоров"), ("cp932", "やまだ たろうさん")]
-)
-def test_other_code_pages(read, encoding, name):
-    table = read(f"id;rho\n{name};1,5\n".encode(encoding))
-    assert table.labels["id"].tolist() == [name]
-    assert "not UTF-8" in table.notices[0]
-
-
 @pytest.mark.parametrize("mark", ".,")
 def test_floats_come_back_bit_for_bit(read, mark):
     values = np.random.default_rng(0).integers(0, 2**64, 5000, dtype=np.uint64).view(np.float64)

@@ -1,6 +1,5 @@
-"""Reading CSV and TSV in whatever encoding and separator they were saved with."""
+"""Reading CSV and TSV in whatever separator they were saved with."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -13,7 +12,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from kerngen.errors import InputError
-from kerngen.extras import import_extra
 from kerngen.inputs.sheets.headers import Inputs
 from kerngen.inputs.sheets.sheet import (
     HEADER_SEARCH_ROWS,
@@ -26,20 +24,13 @@ from kerngen.inputs.sheets.sheet import (
 
 # The tab comes first so that a lone column, which every separator fits, may hold decimal commas.
 _SEPARATORS = "\t,;|"
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
 _HEAD_CHARACTERS = 2**20
 
 
-def read_delimited(data: bytes, inputs: Inputs) -> Sheet:
-    text, notices = _decode(data)
+def read_delimited(text: str, inputs: Inputs) -> Sheet:
+    if len(re.findall("[\x00-\x08\x0e-\x19]", text[:4096])) > 2 + min(len(text), 4096) / 20:
+        raise InputError("the file is not CSV, TSV, xlsx, Parquet or npz.")
+    text = text.replace("\0", "").rstrip("\x1a")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     separator, above, headers, start = _find_header(text[:_HEAD_CHARACTERS], inputs)
@@ -51,37 +42,7 @@ def read_delimited(data: bytes, inputs: Inputs) -> Sheet:
     columns = [Column(header.strip(), trimmed(column)) for header, column in zip(headers, cells, strict=True)]
     rows = first_row + np.arange(len(cells[0]))
     usual_decimal = "," if separator == ";" else "."
-    return Sheet(columns, rows, usual_decimal, notices + skipped_notices(above)).without_empty_rows()
-
-
-def _decode(data: bytes) -> tuple[str, list[str]]:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    head = data[:4096]
-    if encoding is None and head.count(0) > len(head) / 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    notices = []
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise InputError(f"the file is damaged, or not {encoding} text: {error.reason}.") from None
-        encoding = _code_page(data)
-        text = data.decode(encoding, errors="replace")
-        notices.append(f"not UTF-8, so read as {encoding}. If labels look wrong, save it as CSV UTF-8.")
-    if len(re.findall("[\x00-\x08\x0e-\x19]", text[:4096])) > 2 + min(len(text), 4096) / 20:
-        raise InputError("the file is not CSV, TSV, xlsx, Parquet or npz.")
-    return text.replace("\0", "").rstrip("\x1a"), notices
-
-
-def _code_page(data: bytes) -> str:
-    """Western accents stand alone among ASCII letters; other scripts come in runs, and can be told apart."""
-    sample = data[:_HEAD_CHARACTERS]
-    if not re.search(rb"[\x80-\xff]{4}", sample):
-        return "cp1252"
-    words = b" ".join(re.findall(rb"[\x80-\xff][\x40-\xff]*", sample))
-    detector = import_extra("charset_normalizer", "tables", "Reading a table that is not UTF-8")
-    best = detector.from_bytes(words, cp_isolation=_OTHER_SCRIPTS).best()
-    return str(best.encoding) if best else "cp1252"
+    return Sheet(columns, rows, usual_decimal, skipped_notices(above)).without_empty_rows()
 
 
 def _records(stream: Any, separator: str) -> Iterator[list[str]]:

@@ -16,6 +16,7 @@ from kerngen.inputs.sheets.delimited import read_delimited
 from kerngen.inputs.sheets.headers import Input, Inputs, listed
 from kerngen.inputs.sheets.numbers import read_numbers
 from kerngen.inputs.sheets.sheet import MAX_BYTES, MAX_WORKBOOK_BYTES, Column, Sheet, check_bytes
+from kerngen.inputs.sheets.text import decode
 from kerngen.inputs.sheets.typed import read_npz, read_parquet
 from kerngen.inputs.sheets.workbook import read_workbook
 from kerngen.model.model import Model
@@ -35,11 +36,16 @@ class ParamTable:
     notices: list[str] = field(default_factory=list)
 
 
-def read_table(path: Path, model: Model, decimal: str | None = None) -> ParamTable:
-    """Read CSV, TSV, xlsx, Parquet or npz, known by its content. `decimal` is ".", "," or None."""
+def read_table(
+    path: Path, model: Model, decimal: str | None = None, encoding: str | None = None
+) -> ParamTable:
+    """Read CSV, TSV, xlsx, Parquet or npz, known by its content.
+
+    `decimal` is ".", "," or None. `encoding` is that of CSV or TSV, and None has it guessed.
+    """
     inputs = Inputs(model)
     try:
-        table = _interpret(_read_sheet(_read_bytes(path), inputs), inputs, decimal)
+        table = _interpret(_read_sheet(_read_bytes(path), inputs, encoding), inputs, decimal)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     table.notices = [f"{path}: {notice}" for notice in table.notices]
@@ -59,20 +65,34 @@ def _read_bytes(path: Path) -> bytes:
     return data
 
 
-def _read_sheet(data: bytes, inputs: Inputs) -> Sheet:
+def _read_sheet(data: bytes, inputs: Inputs, encoding: str | None) -> Sheet:
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old .xls workbook, or one with a password. Save it as plain .xlsx.")
     if data.startswith(b"\x1f\x8b"):
         raise InputError("the file is compressed with gzip. Unpack it first.")
     is_zip = data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
     if not is_zip and not data.startswith((b"PAR1\x15", b"PAR1\x00")):
-        return read_delimited(data, inputs)
+        return _read_text(data, inputs, encoding)
     try:
         return _read_archive(data, inputs) if is_zip else read_parquet(data)
     except KerngenError:
         raise
     except Exception as error:  # Each library has many kinds of error for a broken file.
         raise InputError(f"the file is damaged or cut short: {error!s:.200}") from None
+
+
+def _read_text(data: bytes, inputs: Inputs, given: str | None) -> Sheet:
+    text, encoding = decode(data, given)
+    usual = given is None and encoding == "utf-8"
+    try:
+        sheet = read_delimited(text, inputs)
+    except InputError as error:
+        if usual:
+            raise
+        raise InputError(f"{error} The file was read as {encoding}; --encoding names another.") from None
+    if given is None and not usual:
+        sheet.notices.insert(0, f"not UTF-8, so read as {encoding}. If labels look wrong, pass --encoding.")
+    return sheet
 
 
 def _read_archive(data: bytes, inputs: Inputs) -> Sheet:
