@@ -30,6 +30,7 @@ def build_grid(
     initial: Mapping[str, Any],
     table: Path | None,
     decimal: str | None,
+    encoding: str | None,
 ) -> Grid:
     """The table's rows lie along the first axis, then each swept parameter, then each swept initial value."""
     declared = inventory(model)
@@ -38,7 +39,11 @@ def build_grid(
     swept = [
         name for name, value in (*params.items(), *initial.items()) if np.ndim(value) and name not in whole
     ]
-    grid = Grid(is_one_point=not swept) if table is None else _table_grid(model, table, decimal, len(swept))
+    grid = (
+        Grid(is_one_point=not swept)
+        if table is None
+        else _table_grid(model, table, decimal, encoding, len(swept))
+    )
     for flag, given, group in (("--param", params, grid.params), ("--initial", initial, grid.initial)):
         for name, value in given.items():
             if name in group:
@@ -49,11 +54,11 @@ def build_grid(
     return grid
 
 
-def _table_grid(model: Model, path: Path, decimal: str | None, later_axes: int) -> Grid:
+def _table_grid(model: Model, path: Path, decimal: str | None, encoding: str | None, later_axes: int) -> Grid:
     import_extra("pyarrow", "tables", "--params")
     from kerngen.inputs.sheets.read import read_table
 
-    table = read_table(path, model, decimal)
+    table = read_table(path, model, decimal, encoding)
     for notice in table.notices:
         report("Note", notice)
     added = tuple(range(1, 1 + later_axes))

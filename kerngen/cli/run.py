@@ -33,6 +33,7 @@ _PLOTTED_TIMES = 10_001
 @click.option("--initial", multiple=True, metavar="NAME=VALUES", help="A state's initial values, likewise.")
 @click.option("--params", "table", type=_PATH, help="CSV, TSV, xlsx, Parquet or npz: a row per trajectory.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The table's mark, if ambiguous.")
+@click.option("--encoding", metavar="NAME", help="The table's encoding, such as cp1250. Default: a guess.")
 @click.option("--saveat", metavar="TIMES", help="A count of even points, A,B,C or START:STOP:COUNT.")
 @click.option("--save", multiple=True, metavar="NAMES", help="The states and observables to keep.")
 @click.option(
@@ -101,6 +102,7 @@ def _run(
     initial: Sequence[str],
     table: Path | None,
     decimal: str | None,
+    encoding: str | None,
     out: Path | None,
     plot: Path | None,
     phase: Sequence[str] | None,
@@ -114,7 +116,7 @@ def _run(
     with contextlib.redirect_stdout(sys.stderr):
         loaded = kg.load(model)
     _check_plotted(loaded, plot, phase, options)
-    grid = build_grid(loaded, *given, table, decimal and {"point": ".", "comma": ","}[decimal])
+    grid = build_grid(loaded, *given, table, decimal and {"point": ".", "comma": ","}[decimal], encoding)
     if plot is not None and out is None and grid.is_one_point and "samples" not in options:
         # A lone end state makes no picture.
         options.setdefault("saveat", _PLOTTED_TIMES)

@@ -2,9 +2,12 @@
 
 import pytest
 import sympy as sp
+from click.testing import CliRunner
 
 import kerngen as kg
+from kerngen.cli import main
 from kerngen.inputs.sheets.read import read_table
+from tests.support import ROOT
 
 x, rho = sp.symbols("x rho")
 MODEL = kg.Model({x: -rho * x}, params={rho: 1})
@@ -94,3 +97,12 @@ def test_an_unknown_or_wrong_encoding(read, saved, given, cause):
 def test_utf_16_that_is_cut_short_is_refused(read):
     with pytest.raises(kg.InputError):
         read(text_of(["a", "b"]).encode("utf-16")[:-5])
+
+
+def test_the_flag(tmp_path):
+    (tmp_path / "table").write_bytes(text_of(["Dvořák"]).encode("cp1250"))
+    command = ["run", str(ROOT / "examples/lorenz.py"), "--t-span", "0", "1", "--target", "cpu", "-o", "-"]
+    command += ["--params", str(tmp_path / "table"), "--encoding"]
+    assert "Dvořák" in CliRunner().invoke(main, [*command, "cp1250"]).stdout
+    refused = CliRunner().invoke(main, [*command, "klingon"])
+    assert refused.exit_code == 2 and "no known encoding" in refused.stderr
