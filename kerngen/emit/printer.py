@@ -8,23 +8,18 @@ import numpy as np
 
 from kerngen.errors import ModelError
 from kerngen.graph.nodes import CONDITIONS, Node, ordered
+from kerngen.graph.operations import OPERATIONS
 
 # Compilers take more than linear time on straight-line code, so longer code is split into functions.
 SEGMENT_OPERATIONS = 1000
 _INLINE_WIDTH = 56
 _ATOM, _UNARY, _PRODUCT, _SUM, _RELATION, _LOGIC = range(6)
-_INFIX = {
-    "mul": ("*", _PRODUCT),
-    "div": ("/", _PRODUCT),
-    "add": ("+", _SUM),
-    "sub": ("-", _SUM),
-    "lt": ("<", _RELATION),
-    "le": ("<=", _RELATION),
-    "eq": ("==", _RELATION),
-    "and": ("&&", _LOGIC),
-    "or": ("||", _LOGIC),
+_BINDING = {
+    **dict.fromkeys(("*", "/"), _PRODUCT),
+    **dict.fromkeys(("+", "-"), _SUM),
+    **dict.fromkeys(("<", "<=", "=="), _RELATION),
+    **dict.fromkeys(("&&", "||"), _LOGIC),
 }
-_FUNCTIONS = {"abs": "fabs", "select": "pick"}
 # With OpenCL's vectors, these go through templates/targets/opencl/vector_math.j2.
 _GUARDED = {name: f"guarded_{name}" for name in ("sin", "cos", "tan", "pow")}
 # In OpenCL's scalar float32, these go through templates/targets/opencl/dialect.j2.
@@ -37,7 +32,7 @@ class Printer:
 
     def __init__(self, dtype: str, cast_literals: bool = False, own_functions: bool = False) -> None:
         self._dtype, self._cast = np.dtype(dtype), "(real)" if cast_literals else ""
-        self._functions = _FUNCTIONS | (_GUARDED if cast_literals else _OWN if own_functions else {})
+        self._renamed = _GUARDED if cast_literals else _OWN if own_functions else {}
 
     def number(self, value: float) -> str:
         """A finite constant of the scalar type."""
@@ -71,7 +66,7 @@ class Printer:
                 return "ALL_LANES" if node.detail else "NO_LANES", _ATOM
             case "neg" | "not":
                 return ("-" if node.op == "neg" else "!") + bound(0, _ATOM), _UNARY
-            case "plus_zero" if "plus_zero" not in self._functions:
+            case "plus_zero" if "plus_zero" not in self._renamed:
                 return f"{bound(0, _SUM)} + {self.literal(0)}", _SUM
             case "eq" if node.args[0] is node.args[1]:
                 return f"is_number({texts[0]})", _ATOM
@@ -88,18 +83,21 @@ class Printer:
                 if not terms:
                     return f"spread(job->tables[{offset}])", _ATOM
                 return f"gather(job->tables + {offset}, {' + '.join(terms)})", _ATOM
-            case op if op in _INFIX:
-                symbol, level = _INFIX[op]
-                return (
-                    f"{bound(0, level if level <= _SUM else level - 1)} {symbol} {bound(1, level - 1)}",
-                    level,
-                )
-        return f"{self._functions.get(node.op, node.op)}({', '.join(texts)})", _ATOM
+            case "select":
+                return f"pick({', '.join(texts)})", _ATOM
+        operation = OPERATIONS[node.op]
+        if operation.infix:
+            level = _BINDING[operation.infix]
+            left = bound(0, level if level <= _SUM else level - 1)
+            return f"{left} {operation.infix} {bound(1, level - 1)}", level
+        # Comments show graphs before lowering, with operations that C has no name for.
+        function = operation.c_name or operation.name
+        return f"{self._renamed.get(function, function)}({', '.join(texts)})", _ATOM
 
     def segments(
         self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None]
     ) -> tuple[list[list[str]], int]:
-        """Statements that assign each node to its key, cut into segments, and how many values pass between those in `carry`.
+        """Statements that assign each node to its key, in segments, and how many values those pass in `carry`.
 
         `leaf` gives a name (or "") and the C source for each node that is read instead of computed.
         """
