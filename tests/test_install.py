@@ -24,7 +24,7 @@ def test_an_installed_copy_runs(source, tmp_path):
     subprocess.run([*pip, "install", *offline, "--target", tmp_path / "site", package], check=True)
     shutil.copy(ROOT / "examples" / "lorenz.py", tmp_path)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "text": True}
-    where = "from kerngen.emit.linker import environment; print(environment().loader.searchpath[0])"
+    where = "from kerngen.emit.templates import environment; print(environment().loader.searchpath[0])"
     assert subprocess.check_output([sys.executable, "-c", where], **options).startswith(
         str(tmp_path.resolve())
     )

@@ -4,7 +4,7 @@ Each macro without arguments in a template defines the C function, type or const
 from the entry points, the linker renders those that are mentioned, each after the ones that it needs. A template
 may also set these variables:
 
-    section     the heading that its definitions stand under
+    section     the heading that its definitions stand under; `sections` gives single names another
     constants   {NAME: (value, meaning)}; a float becomes a `real`, and anything else is written as it is
     instances   {macro: {name: arguments}}, where a macro with arguments defines several names
     replaces    {template: names}, for each name that another template defines too
@@ -32,7 +32,7 @@ _NOT_CODE = re.compile(rf'{COMMENT.pattern}|"[^"\n]*"|^ *#(?!define)[^\n]*', re.
 _MENTION = re.compile(r"(?<![\w.>])(?:[a-z]\w*(?=\()|[A-Z][A-Z0-9_]+\b|\w+_t\b(?= [*&]?\w| \*\)|\))|word\b)")
 # What a definition may declare besides its own name.
 _DECLARED = re.compile(
-    r"#define (\w+)|\b(?!return|else)\w+ (\w+)\(|(?:\}|struct) (\w+)|typedef ([^;{]*)|enum \{([^}]*)"
+    r"#define (\w+)|\b(?!return|else)\w+ (?:__\w+\(\d+\) )?(\w+)\(|(?:\}|struct) (\w+)|typedef ([^;{]*)|enum \{([^}]*)"
 )
 _STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
 
@@ -61,15 +61,18 @@ class Linker:
         }
         offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
         for template, module in self._modules.items():
+            usual = module.get("section", HELPERS)
             self._builtins += module.get("builtins", ())
             for name, write in _definitions_in(module, shared["r"]).items():
-                section = TYPES if name.endswith("_t") else module.get("section", HELPERS)
+                section = TYPES if name.endswith("_t") else module.get("sections", {}).get(name, usual)
                 offers[name][template] = _Definition(write, section)
         replaced = set(self._replaced(offers))
         for name, offered in offers.items():
             standing = [template for template in offered if (template, name) not in replaced]
             if len(standing) != 1:
-                raise LinkError(f"{' and '.join(offered)} each define {name}: one must say what it `replaces`.")
+                raise LinkError(
+                    f"{' and '.join(offered)} each define {name}: one must say what it `replaces`."
+                )
             self._definitions[name] = offered[standing[0]]
 
     def _replaced(self, offers: Mapping[str, Mapping[str, Any]]) -> Iterable[tuple[str, str]]:
@@ -96,7 +99,7 @@ class Linker:
 
     def _needed(self, roots: Mapping[str, str]) -> tuple[dict[str, str], dict[str, list[str]]]:
         """The text of all that `roots` lead to, and the definitions that each mentions."""
-        texts, needs, unknown, declared = dict(roots), {}, {}, set[str]()
+        texts, needs, unknown, declared = dict(roots), {}, dict[str, str](), set[str]()
         for name in (queue := list(roots)):
             code = _NOT_CODE.sub("", texts[name])
             declared.update(re.findall(r"\w+", " ".join(map(" ".join, _DECLARED.findall(code)))))
@@ -143,10 +146,16 @@ class Linker:
             members = [n for n, definition in self._definitions.items() if definition.section == section]
             found = [text for name in members if name in texts for text in place(name) if text]
             macros = [text for text in found if COMMENT.sub("", text).strip().startswith("#define")]
-            found = [roots["types"] * (section == TYPES), "\n".join(macros), *(t for t in found if t not in macros)]
+            found = [
+                roots["types"] * (section == TYPES),
+                "\n".join(macros),
+                *(t for t in found if t not in macros),
+            ]
             body += [banner(section), *found] if any(found) else []
         for name in texts.keys() - placed:
-            raise LinkError(f"{name} is in the section {self._definitions[name].section!r}, which is not listed.")
+            raise LinkError(
+                f"{name} is in the section {self._definitions[name].section!r}, which is not listed."
+            )
         if self._dialect.namespaces:
             body = [f"namespace {namespace} {{", *body, f"}} /* namespace {namespace} */"]
         ends = [banner("What the host calls"), *(roots[entry] for entry in entries)]
@@ -162,10 +171,14 @@ def define_constant(name: str, value: Any, meaning: str = "") -> str:
     return f"#define {name} {text}" + f" /* {meaning} */" * bool(meaning)
 
 
-def _definitions_in(module: Mapping[str, Any], literal: Callable[[float], str]) -> dict[str, Callable[[], Any]]:
+def _definitions_in(
+    module: Mapping[str, Any], literal: Callable[[float], str]
+) -> dict[str, Callable[[], Any]]:
     macros = {name: item for name, item in module.items() if isinstance(item, jinja2.runtime.Macro)}
     found: dict[str, Callable[[], Any]] = {
-        name: functools.partial(define_constant, name, literal(value) if isinstance(value, float) else value, meaning)
+        name: functools.partial(
+            define_constant, name, literal(value) if isinstance(value, float) else value, meaning
+        )
         for name, (value, meaning) in module.get("constants", {}).items()
     }
     found |= {name: macro for name, macro in macros.items() if not macro.arguments}

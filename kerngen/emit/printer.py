@@ -79,7 +79,7 @@ class Printer:
                     if arg.op == "const":
                         offset += int(arg.detail) * stride
                     else:
-                        terms.append(f"to_whole({text})" + (f" * {stride}" if stride > 1 else ""))
+                        terms.append(f"to_integer({text})" + (f" * {stride}" if stride > 1 else ""))
                 if not terms:
                     return f"spread(job->tables[{offset}])", _ATOM
                 return f"gather(job->tables + {offset}, {' + '.join(terms)})", _ATOM

@@ -6,8 +6,7 @@ from functools import cached_property
 
 from kerngen.emit.printer import Printer
 from kerngen.graph.lower import expand, fuse
-from kerngen.graph.nodes import CONDITIONS, Node
-from kerngen.graph.operations import cost
+from kerngen.graph.nodes import CONDITIONS, Node, cost
 
 Vector = Sequence[Node] | Mapping[int, Node]  # A mapping leaves the other places as they are.
 Members = Mapping[str, Node | Sequence[Node]]
@@ -38,19 +37,25 @@ class Routine:
     @cached_property
     def outputs(self) -> dict[str, Node]:
         """Each node in operations that C has, by what follows `out` in its assignment."""
-        built, placed = self._built, {}
+        built, placed = self._built, dict[str, Node]()
         if isinstance(built, Node):
             built = {"": built}
         for key, value in built.items() if isinstance(built, Mapping) else enumerate(built):
             place = f"[{key}]" if isinstance(key, int) else key and f".{key}"
-            placed |= {place: value} if isinstance(value, Node) else {f"{place}[{k}]": v for k, v in enumerate(value)}
+            placed |= (
+                {place: value}
+                if isinstance(value, Node)
+                else {f"{place}[{k}]": v for k, v in enumerate(value)}
+            )
         return dict(zip(placed, expand(list(placed.values())), strict=True))
 
     def struct(self) -> str:
         """The definition of the type that it returns."""
         assert isinstance(self._built, Mapping)
         members = [
-            f"{'mask' if value.op in CONDITIONS else 'real'} {name};" if isinstance(value, Node) else f"real {name}[{len(value)}];"
+            f"{'mask' if value.op in CONDITIONS else 'real'} {name};"
+            if isinstance(value, Node)
+            else f"real {name}[{len(value)}];"
             for name, value in self._built.items()
             if isinstance(value, Node) or value
         ]
@@ -58,7 +63,11 @@ class Routine:
 
     def function(self, printer: Printer, leaf: Leaf, qualifiers: Mapping[str, str], inline: bool) -> str:
         """Its definition. One that is short is inlined whatever `inline` says."""
-        own = [f"{n}[{k}]" if size else n for n, size in self.arguments.items() for k in range(1 if size is None else size)]
+        own = [
+            f"{n}[{k}]" if size else n
+            for n, size in self.arguments.items()
+            for k in range(1 if size is None else size)
+        ]
 
         def read(node: Node) -> tuple[str, str] | None:
             return ("", own[node.detail[1]]) if node.op == "input" and node.detail[0] == "x" else leaf(node)
@@ -66,7 +75,9 @@ class Routine:
         thread, result = qualifiers["THREAD"], self.returns
         arguments = {"run": "run_t", "job": "job_t", "t": None, "y": "real"}
         arguments |= {name: None if size is None else "real" for name, size in self.arguments.items()}
-        parameters = ", ".join(f"const {thread}{kind} *{n}" if kind else f"real {n}" for n, kind in arguments.items())
+        parameters = ", ".join(
+            f"const {thread}{kind} *{n}" if kind else f"real {n}" for n, kind in arguments.items()
+        )
         roots = dict(zip(self.outputs, fuse(list(self.outputs.values())), strict=True))
         segments, carried = printer.segments({f"out{place}": node for place, node in roots.items()}, read)
         lines, body = [], segments[0]
@@ -77,7 +88,12 @@ class Routine:
             body = [f"real carry[{max(carried, 1)}];"]
             for k, statements in enumerate(segments):
                 ends = f"{thread}{result or 'real'} *out, {thread}real *carry"
-                lines += [f"{qualifiers['OUTLINE']}void {self.name}_part{k}({parameters}, {ends}) {{", *statements, "}", ""]
+                lines += [
+                    f"{qualifiers['OUTLINE']}void {self.name}_part{k}({parameters}, {ends}) {{",
+                    *statements,
+                    "}",
+                    "",
+                ]
                 body.append(f"{self.name}_part{k}({passed});")
         short = cost(list(roots.values())) <= _INLINE_OPERATIONS
         qualifier = qualifiers["INLINE" if short or (inline and len(segments) == 1) else "OUTLINE"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerngen.emit.context import base_context, printer_for
 from kerngen.emit.dialect import Dialect
+from kerngen.emit.formatting import tidy
 from kerngen.emit.linker import Linker
 from kerngen.emit.names import identifiers, stem
 from kerngen.emit.printer import describe
@@ -22,6 +23,7 @@ from kerngen.model.formulas import Formulas
 from kerngen.targets.dialects import dialect_for
 from kerngen.version import __version__
 
+_SECTIONS = ("The formulas",)
 _METAL_BUFFERS = 31
 _TARGETS = ("cpu", "cuda", "hip", "metal", "opencl")
 
@@ -63,8 +65,8 @@ class ElementwiseCode:
             return (self._inputs[node.detail[1]], f"x[{node.detail[1]}]") if node.op == "input" else None
 
         printer = printer_for(dialect, self.dtype, lanes)
-        segments, carried = printer.segments(dict(enumerate(self._roots)), leaf)
-        context = base_context(dialect, self.dtype, lanes) | {
+        segments, carried = printer.segments({f"out[{k}]": root for k, root in enumerate(self._roots)}, leaf)
+        own = {
             "layout": SimpleNamespace(arguments=self._arguments),
             "name": self.stem,
             "scope": f"{self.stem}_detail",
@@ -77,21 +79,22 @@ class ElementwiseCode:
             "segments": segments,
             "carried": carried,
         }
-        return Linker(dialect, ["fused/kernel", "fused/vendored", "kernel/types"], context)
+        templates = ["math/basics", "math/logarithm", *dialect.templates, "fused/kernel", "fused/vendored"]
+        return Linker(dialect, dict.fromkeys(templates, own), base_context(dialect, self.dtype, lanes))
 
     def source(self, target: str, lanes: Lanes) -> Source:
         """The kernel that launchers run."""
         linker = self._linker(dialect_for(target, self.dtype, simd=lanes.count > 1), lanes)
-        text = linker.link(linker.render("heading"), ["launched_entry"], f"{self.stem}_detail")
+        text = linker.link(linker.render("heading"), ["launched_entry"], f"{self.stem}_detail", _SECTIONS)
         private = self.operations * np.dtype(self.dtype).itemsize * lanes.count
         return Source(f"{self.stem}_kernel", text, self._arguments, self.dtype, private, lanes)
 
     def files(self, dialect: Dialect) -> dict[str, str]:
         linker = self._linker(dialect, Lanes())
-        text = linker.link(linker.render("heading"), ["vendored_entry"], f"{self.stem}_detail")
+        text = linker.link(linker.render("heading"), ["vendored_entry"], f"{self.stem}_detail", _SECTIONS)
         return {
             f"{self.stem}.{dialect.extension}": text,
-            f"{self.stem}.h": linker.tidy(linker.render("header")),
+            f"{self.stem}.h": tidy(linker.render("header"), dialect),
         }
 
 

@@ -13,7 +13,7 @@ from kerngen.inputs.arrays import Array, Input, by_name, flat_range, numbers
 from kerngen.inputs.labels import labels_of
 from kerngen.inputs.options import count
 from kerngen.inputs.times import check_times, even_columns, read_times
-from kerngen.kernel.program import Program
+from kerngen.kernel.plan import Plan
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -149,18 +149,20 @@ class Batch:
     def lengths(self) -> dict[str, int]:
         return {name: source.length for name, source in self.params.items() if source.indexed}
 
-    def check(self, program: Program, dt: float | None) -> None:
+    def check(self, plan: Plan, dt: float | None) -> None:
         """The checks that need the model's graphs, or the step."""
         check_times(self.times, dt, self._dtype)
         lengths = self.lengths
-        for array, least in program.required_lengths.items():
-            name = program.arrays[array]
+        for array, least in plan.lists.required_lengths.items():
+            name = plan.model.arrays[array]
             if lengths[name] < least:
                 raise InputError(
                     f"The model reads {name}[{least - 1}], but {name!r} has length {lengths[name]}."
                 )
-        for trigger in program.triggers:
-            together = {program.arrays[array]: lengths[program.arrays[array]] for array in trigger.arrays}
+        for trigger in plan.events.triggers:
+            together = {
+                plan.model.arrays[array]: lengths[plan.model.arrays[array]] for array in trigger.arrays
+            }
             if len(set(together.values())) > 1:
                 raise InputError(
                     f"Event {trigger.event.name!r} runs over arrays of mismatched lengths: {together}."

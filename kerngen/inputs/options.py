@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError, suggest, warn
-from kerngen.kernel.families.tableau import method_named
-from kerngen.kernel.program import Spec
-from kerngen.kernel.spec import DEFAULT_TOLERANCES
+from kerngen.kernel.families.catalogue import method_named
+from kerngen.kernel.spec import DEFAULT_TOLERANCES, Spec
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model

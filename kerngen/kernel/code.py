@@ -30,6 +30,7 @@ SECTIONS = (
     "The method",
     "Step control",
     "Saving",
+    "Following expressions along a step",
     "Summaries",
     "Events and switches",
     "The loop",
@@ -64,13 +65,17 @@ class SolverCode:
             "has": has,
             "unrolled": plan.tuning.unrolls(self._records["run"]),
             # Whether a step's root functions are bounded before its dense output is kept, or more is evaluated.
-            "screens": has.roots and not has.summaries and (has.implicit or has.fsal) and inline and lanes.count > 1,
+            "screens": has.roots
+            and not has.summaries
+            and (has.implicit or has.fsal)
+            and inline
+            and lanes.count > 1,
             "HOT": shared["INLINE" if inline else "OUTLINE"],
             # A call would put the whole trajectory in a GPU's slow local memory, however seldom it is made.
             "COLD": shared["INLINE" if inline and dialect.gpu else "OUTLINE"],
         }
         outer = {"layout": layout, "entry_name": f"{self.stem}_kernel", "scope": f"{self.stem}_detail"}
-        outer |= {"packing": PACKING, "progress": PROGRESS, "slot_fields": SLOT_FIELDS, **more}
+        outer |= {"packing": PACKING, "slot_fields": SLOT_FIELDS, **more}
         loaded: dict[str, Mapping[str, Any]] = {"math/basics": {}, "math/logarithm": {}}
         loaded["kernel/records"] = outer | {"records": self._records}
         for part in plan.parts:
@@ -140,4 +145,6 @@ class SolverCode:
         text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail", SECTIONS)
         size = np.dtype(self.layout.dtype).itemsize * lanes.count
         private, live = size * self.private_values, size * (self.live_values + self._carried)
-        return Source(f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes, live)
+        return Source(
+            f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes, live
+        )

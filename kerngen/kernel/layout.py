@@ -108,9 +108,9 @@ class Layout:
 
     @cached_property
     def slots(self) -> dict[str, int]:
-        """The first slot of each kind of input, and then their total."""
+        """The first slot of each kind of input, and the one after the last."""
         sizes = {"start": 1, "end": 1, "state": len(self.states), "param": len(self.params)}
-        sizes |= {"array": len(self.arrays), "save": int(self.saveat), "total": 0}
+        sizes |= {"array": len(self.arrays), "save": int(self.saveat), "after_last": 0}
         return dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
 
     @property
@@ -120,7 +120,8 @@ class Layout:
     @cached_property
     def _places(self) -> dict[str, tuple[Block, int]]:
         """Each block and its first row."""
-        places, ends = {}, {"values": 0, "counts": 0}
+        places: dict[str, tuple[Block, int]] = {}
+        ends = {"values": 0, "counts": 0}
         for block in sorted(self.blocks, key=lambda b: (b.within is not None, b.role == "scratch", b.timed)):
             places[block.name] = block, places[block.within][1] if block.within else ends[block.buffer]
             ends[block.buffer] += 0 if block.within else math.prod(block.shape)
@@ -146,7 +147,7 @@ class Layout:
 
     def value_rows(self, saves: int) -> int:
         """`saves` is 1 without saveat."""
-        return self.rows("saved", saves).stop
+        return self.row("saved") + math.prod(self.shape("saved", saves))
 
     @property
     def count_rows(self) -> int:

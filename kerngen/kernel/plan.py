@@ -1,9 +1,8 @@
 """Lists the parts that a model and a Spec need, and gathers what they own."""
 
-import math
 
 from kerngen.errors import ModelError, warn
-from kerngen.graph.operations import cost
+from kerngen.graph.nodes import cost
 from kerngen.kernel.branches import Branches
 from kerngen.kernel.control.adaptive import Adaptive
 from kerngen.kernel.control.fixed import Fixed
@@ -44,7 +43,9 @@ class Plan:
         dynamics = Dynamics(model, branches)
         self.sensitivities = sensitivities = Sensitivities(model, spec.sensitivities, bool(branches.slots))
         if sensitivities.width > MAX_WIDTH:
-            raise ModelError(f"States times sensitivities come to {sensitivities.width:,}; the limit is {MAX_WIDTH:,}.")
+            raise ModelError(
+                f"States times sensitivities come to {sensitivities.width:,}; the limit is {MAX_WIDTH:,}."
+            )
         self.events = events = Events(model, branches, sensitivities, bool(dynamics.system.constraints))
         roots = list(branches.root_functions)
         summaries = Summaries(model, sensitivities, spec.summaries, first_probe=len(roots))
@@ -52,7 +53,9 @@ class Plan:
         self.equations = equations = Equations(model, dynamics, sensitivities, spec.given)
         switches, self.lists = TimeSwitches(graph, branches, sensitivities), Lists(model, sensitivities)
         if sensitivities.count:
-            require_differentiable(equations, branches, [*events.shifts, *switches.shifts], summaries.expressions)
+            require_differentiable(
+                equations, branches, [*events.shifts, *switches.shifts], summaries.expressions
+            )
         self.family = family = family_of(spec.method)(method_named(spec.method), equations, spec.fixed)
 
         stepping = [equations, *family.needs(), family]
@@ -96,7 +99,10 @@ class Plan:
             (saving, True),
             (Probes(model, sensitivities, [*roots, *summaries.peaks]), roots or summaries.peaks),
             (summaries, has.summaries),
-            (Jumps(sensitivities.count, branches, len(events.conditional)), has.sensitivities and has.instants),
+            (
+                Jumps(sensitivities.count, branches, len(events.conditional)),
+                has.sensitivities and has.instants,
+            ),
             (switches, has.time_switches),
             (Roots(model, branches), has.roots),
             (events, has.events),
@@ -109,12 +115,16 @@ class Plan:
     def fields(self, record: str) -> list[Field]:
         """Reals come first, so that none is padded."""
         fields = dict.fromkeys(field for part in self.parts for field in part.fields(self.has))
-        return sorted((f for f in fields if f.record == record and math.prod(f.shape)), key=lambda f: f.type != "real")
+        return sorted(
+            (f for f in fields if f.record == record and 0 not in f.shape), key=lambda f: f.type != "real"
+        )
 
     def layout(self) -> Layout:
         model, spec, parts = self.model, self.spec, self.parts
         # Wide members come first, so that hosts and devices agree on the layout.
-        members = sorted((s for part in reversed(parts) for s in part.settings()), key=lambda s: s.type != "scalar")
+        members = sorted(
+            (s for part in reversed(parts) for s in part.settings()), key=lambda s: s.type != "scalar"
+        )
         # The trajectory's own blocks open both buffers.
         blocks = tuple(block for part in (parts[-1], *parts[:-1]) for block in part.blocks())
         return Layout(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError, suggest
-from kerngen.kernel.families.tableau import method_named
+from kerngen.kernel.families.catalogue import method_named
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model

@@ -55,7 +55,7 @@ def reduce_to_blocks(layout: Layout, saves: int, samples: int, values: Array, st
     ok = (status <= int(Status.TERMINATED)).reshape(members, -1)
     width = ok.shape[1]
     whole = width // block * block
-    groups = [values[1 : layout.closing_rows], values[layout.saved_row :]]
+    groups = [values[layout.rows(name, saves)] for name in ("summary", "saved") if name in layout]
     rows = sum(map(len, groups))
     n = np.empty((members, -(-width // block)), np.int64)
     mean, squares = np.empty((rows, *n.shape)), np.empty((rows, *n.shape))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.inputs.arrays import Array
-from kerngen.kernel.layout import COUNT_ROWS, Layout
+from kerngen.kernel.layout import Layout
 from kerngen.results.deferred import DeferredCounts
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
@@ -88,8 +88,8 @@ def unpack(
         """With shape B + reversed(sizes)."""
         return rows.reshape((*sizes, *shape)).transpose(*batch, *reversed(range(len(sizes))))
 
-    def block(start: int, *sizes: int) -> Array:
-        return shaped(values[start : start + math.prod(sizes)], *sizes)
+    def block(name: str) -> Array:
+        return shaped(values[layout.rows(name, saves)], *layout.shape(name, saves))
 
     def counted(row: int, dtype: type = np.int32) -> Any:
         """A row of counts. One that is packed, or on the GPU, stays so until it is asked for."""
@@ -101,21 +101,23 @@ def unpack(
             return DeferredCounts(shape, dtype, read, read() if outputs.gpu else None)
         return read().astype(dtype, copy=False)
 
-    saved_rows = values[layout.saved_row :]
+    saved_rows = values[layout.rows("saved", saves)]
     if layout.compact and failures.by_status:
         failed = anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
         saved_rows = anywhere.converted(saved_rows, layout.dtype)
         anywhere.put_columns(saved_rows[: len(layout.states)], failed, np.nan)
-    closing = block(0, layout.layers, 1 + len(layout.summaries))
-    final = block(layout.final_row, len(layout.states))
-    saved = shaped(saved_rows, layout.layers, len(layout.saved), *[saves] * layout.saveat)
+    t_end, summary = block("t_end"), block("summary") if layout.summaries else np.empty(0)
+    final = block("final")
+    saved = shaped(saved_rows, *layout.shape("saved", saves))
     gradients = {}
     if layout.directions:
-        gradients = {name: closing[..., k, 1:] for k, name in enumerate(("t_end", *layout.summaries))}
+        gradients = {"t_end": t_end[..., 1:]} | {
+            name: summary[..., k, 1:] for k, name in enumerate(layout.summaries)
+        }
         gradients |= {name: saved[..., k, 1:] for k, name in enumerate(layout.saved)}
     events = {}
     for k, log in enumerate(layout.logs):
-        row, entries = len(COUNT_ROWS) + k, block(log.row, 1 + len(layout.states), log.length)
+        row, entries = layout.row("fired") + k, block(log.block)
         if log.last:
             entries = anywhere.oldest_first(entries, outputs.count(row).reshape(shape))
         events[log.name] = LogRecord(
@@ -127,10 +129,10 @@ def unpack(
         saves if layout.saveat else None,
         saved={name: saved[..., k, 0] for k, name in enumerate(layout.saved)},
         status=counted(0),
-        t_end=closing[..., 0, 0],
+        t_end=t_end[..., 0],
         final={name: final[..., k] for k, name in enumerate(layout.states)},
         stats={"accepted": counted(1), "rejected": counted(2), "stiff": counted(3, np.bool_)},
-        summaries={name: closing[..., 1 + k, 0] for k, name in enumerate(layout.summaries)},
+        summaries={name: summary[..., k, 0] for k, name in enumerate(layout.summaries)},
         events=events,
         directions=layout.directions,
         gradients=gradients,

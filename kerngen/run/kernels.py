@@ -8,7 +8,7 @@ from typing import Any
 
 from kerngen.emit.source import Lanes
 from kerngen.kernel.code import SolverCode
-from kerngen.kernel.program import Spec
+from kerngen.kernel.spec import Spec
 from kerngen.model.model import Model
 from kerngen.run.pace import Pace
 from kerngen.runtime.launcher import Device, Launcher

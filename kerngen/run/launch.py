@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.kernel.layout import PROGRESS, SETTINGS, SLOT_FIELDS
-from kerngen.inputs.batch import Chunk
-from kerngen.results.failures import Failures
-from kerngen.inputs.arrays import Array
-from kerngen.run.kernels import Kernel
-from kerngen.inputs.options import Controls
-from kerngen.results.outputs import Outputs
 from kerngen.errors import TargetError
+from kerngen.inputs.arrays import Array
+from kerngen.inputs.batch import Chunk
+from kerngen.inputs.options import Controls
+from kerngen.kernel.layout import PROGRESS, SLOT_FIELDS
+from kerngen.results.failures import Failures
+from kerngen.results.outputs import Outputs
+from kerngen.run.kernels import Kernel
 from kerngen.runtime import anywhere
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import STIFF, Status
@@ -119,7 +119,7 @@ class Launch:
         chunk, controls, lanes = self._chunk, self._controls, self._kernel.lanes.count
         seed = chunk.seed if isinstance(chunk.seed, int) else 0
         layout = self._kernel.code.layout
-        dt = -controls.dt if chunk.backward and self._kernel.code.features.fixed else controls.dt
+        dt = -controls.dt if chunk.backward and self._kernel.code.has.fixed else controls.dt
         fields = {
             "rtol": controls.rtol,
             "dt": dt,
@@ -143,7 +143,7 @@ class Launch:
         }
         # In the kernel's precision, as a step that is cut short computes them.
         weights = np.multiply(dt, layout.weights, dtype=layout.dtype) if layout.weights else ()
-        return np.array((weights, *(fields[name] for name, _, _ in SETTINGS)), layout.settings)
+        return np.array((weights, *(fields[member.name] for member in layout.members)), layout.settings)
 
     def _ends_briefly(self, settings: Array, progress: Array, arguments: list[Any]) -> bool:
         """Try a small chunk on this thread alone, for about as long as it takes to wake another."""

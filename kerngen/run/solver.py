@@ -134,8 +134,8 @@ def _task(model: Model, batch: Batch, options: Mapping[str, Any]) -> Task:
         )
     controls, threads = read_controls(model, spec, options), count(options, "threads")
     code = code_for(model, spec)
-    batch.check(code.program, controls.dt if spec.fixed else None)
-    tables = code.program.tables.pack(batch.tables) if code.layout.tables else None
+    batch.check(code.plan, controls.dt if spec.fixed else None)
+    tables = code.plan.model.tables.pack(batch.tables) if code.layout.tables else None
     return Task(model, spec, controls, tables, threads, moments)
 
 

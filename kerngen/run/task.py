@@ -11,7 +11,7 @@ from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
 from kerngen.inputs.options import Controls
 from kerngen.kernel.layout import COUNT_ROWS, Layout
-from kerngen.kernel.program import Spec
+from kerngen.kernel.spec import Spec
 from kerngen.model.model import Model
 from kerngen.results.failures import Failures
 from kerngen.results.moments import reduce_to_blocks

@@ -82,7 +82,7 @@ class Defaults:
         self.code = code = SolverCode(model, replace(make_spec(model, options, lengths), compact=False))
         layout, self._printer = code.layout, Printer(dtype)
         if not absent & declared.arrays.keys():
-            batch.check(code.program, None)
+            batch.check(code.plan, None)
 
         self.params = [float(batch.params[name].values) for name in layout.params]
         self.has_params = not absent & declared.params.keys()
@@ -94,7 +94,7 @@ class Defaults:
         }
         self.starts = not unstarted.keys() - initial.keys()
         self.missing = sorted(absent | (unstarted.keys() - initial.keys()))
-        self.tables = code.program.tables.pack(batch.tables)
+        self.tables = code.plan.model.tables.pack(batch.tables)
         self.replaceable = [table for table in declared.tables if table.name]
         saveat = batch.times.saveat
         self.saves = batch.times.saves
@@ -104,14 +104,14 @@ class Defaults:
 
         _, least, greatest = LIMITS[dtype]
         self.least, self.greatest = self._printer.number(least), self._printer.number(greatest)
-        self.least_rtol = self._printer.number(least_rtol(dtype, code.method.implicit))
-        self._controls = read_controls(model, code.program.spec, options)
+        self.least_rtol = self._printer.number(least_rtol(dtype, code.has.implicit))
+        self._controls = read_controls(model, code.plan.spec, options)
         self.own_atol = self._controls.atol if len(set(self._controls.atol)) > 1 else ()
         self.options = self._options(batch)
 
     def _options(self, batch: Batch) -> list[Option]:
         """Wide members come first, so that hosts and devices agree on the layout."""
-        controls, fixed, noise = self._controls, self.code.program.spec.fixed, self.code.layout.noise
+        controls, fixed, noise = self._controls, self.code.plan.spec.fixed, self.code.layout.noise
 
         def real(name: str, value: float, meaning: str) -> Option:
             return Option("real", name, self._printer.number(value), meaning)

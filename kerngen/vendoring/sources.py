@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerngen.emit.context import base_context
-from kerngen.emit.linker import Linker, environment
+from kerngen.emit.linker import Linker
 from kerngen.emit.names import identifiers
 from kerngen.emit.source import Lanes
+from kerngen.emit.templates import environment
 from kerngen.errors import InputError, ModelError
 from kerngen.inputs.options import MOST_STEPS
-from kerngen.kernel.layout import COUNT_ROWS, PROGRESS
+from kerngen.kernel.code import SECTIONS
+from kerngen.kernel.layout import PROGRESS
 from kerngen.status import Status
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
@@ -45,7 +47,7 @@ class CellBuffer:
     written: bool = False
     required: bool = False
     optional: bool = False  # The kernel is told whether it is there.
-    whole: bool = False
+    integer: bool = False
     listed: int | None = None  # Which indexed parameter it is.
 
     @property
@@ -62,15 +64,15 @@ class Sources:
 
     def __init__(self, defaults: Defaults, target: str) -> None:
         self._defaults, self._code = defaults, defaults.code
-        code, program = self._code, self._code.program
+        code, plan = self._code, self._code.plan
         self._dialect = dialect = dialect_for(target, code.layout.dtype)
         self._name = name = code.stem
         separate = _SEPARATE_HOSTS.get(target)
         self._source_name = f"{name}.{dialect.extension}"
         self._host_name = f"{name}_host.{separate[0]}" if separate else self._source_name
-        self._sets_params = any(array == "p" for t in program.triggers for array, _ in t.targets)
+        self._sets_params = any(trigger.sets_parameters for trigger in plan.events.triggers)
         # Tangents at an instant depend on how its time moves, which a call that ends there cannot pass on.
-        self._carries_gradients = bool(code.layout.directions) and not code.features.instants
+        self._carries_gradients = bool(code.layout.directions) and not code.has.instants
         self._context: dict[str, Any] = {
             "n": name,
             "N": name.upper(),
@@ -85,7 +87,11 @@ class Sources:
             "host_name": self._host_name,
             "defaults": defaults,
             "continues": defaults.continues,
-            "conditions": sum(trigger.condition is not None for trigger in program.triggers),
+            "size": plan.model.size,
+            "tables": plan.model.tables,
+            "triggers": plan.events.triggers,
+            "tangent_states": plan.sensitivities.states,
+            "required_lengths": plan.lists.required_lengths,
             "sets_params": self._sets_params,
             "carries_gradients": self._carries_gradients,
             "cell_buffers": self._cell_buffers(),
@@ -106,9 +112,9 @@ class Sources:
         states, needs_params = f"[{upper}_STATES]", sets or not self._defaults.has_params
         members = [
             (True, CellBuffer("y", f"{states}[count]", written=True, required=True)),
-            (True, CellBuffer("status", "[count] ints, 0 at first", written=True, required=True, whole=True)),
+            (True, CellBuffer("status", "[count] ints, 0 at first", written=True, required=True, integer=True)),
             (
-                not self._code.features.fixed,
+                not self._code.has.fixed,
                 CellBuffer("h", "[count], the step to try next; 0 at first", written=True, optional=True),
             ),
             (True, CellBuffer("t_end", "[count], where each cell stopped", written=True, optional=True)),
@@ -129,14 +135,11 @@ class Sources:
 
     def _linker(self) -> Linker:
         layout = self._code.layout
-        templates = ["host/cells", *["host/lists"] * bool(layout.arrays)]
+        needed = {"cells": True, "lists": layout.arrays, "logs": any(log.length for log in layout.logs)}
+        templates = [f"host/{name}" for name, wanted in needed.items() if wanted]
         linker = self._code.linker(self._dialect, Lanes(), templates, **self._context)
-        if any(log.length for log in layout.logs):
-            linker.define("put_value", linker.macros["put_value_if_kept"])
-        prelude = f"{linker.render('prelude')}\n\n{linker.render('declarations')}"
-        linker.define("prelude", str, prelude)
         for symbol in (f"{self._name}_{suffix}" for suffix in _SUFFIXES):
-            if symbol in linker.macros or self._name == "host":
+            if symbol in linker or self._name == "host":
                 raise ModelError(
                     f"The model's name gives the symbol {symbol}, which is taken. Rename the model."
                 )
@@ -144,15 +147,13 @@ class Sources:
 
     def _render(self, template: str, **more: Any) -> str:
         code = self._code
-        context = (
-            base_context(self._dialect, code.layout.dtype, Lanes()) | vars(code.features) | self._context
-        )
+        context = base_context(self._dialect, code.layout.dtype, Lanes()) | self._context
         context |= {
             "layout": code.layout,
             "scope": f"{self._name}_detail",
             "cost": code.cost,
             "paused_bytes": code.paused_bytes(Lanes()),
-            "count_rows": COUNT_ROWS,
+            "has": code.has,
             "progress_items": len(PROGRESS),
             "version": __version__,
             "exact": lambda value: repr(float(value)),
@@ -163,9 +164,10 @@ class Sources:
         linker, heading, hosted = self._linker(), self._code.heading(), self._context["hosted"]
         kernels = ["advance_item", "entry", *["advance_entry"] * hosted]
         entries = ["init_cell", "advance_cell", "open_kernels", *kernels, "close_kernels"]
-        source = linker.link(heading, entries, f"{self._name}_detail")
-        for public in ("DECLARATIONS", "DEFAULT_OPTIONS"):
-            source = source.replace(f"#undef {self._name.upper()}_{public}\n", "")
+        public = [f"{self._name.upper()}_{name}" for name in ("DECLARATIONS", "DEFAULT_OPTIONS")]
+        source = linker.link(
+            heading, entries, f"{self._name}_detail", SECTIONS, linker.render("declarations"), public
+        )
         files = {f"{self._name}.h": self._render("header", heading=heading), self._source_name: source}
         if hosted:
             files[self._host_name] = self._render(

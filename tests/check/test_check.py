@@ -26,7 +26,7 @@ from kerngen.check.philox import philox
 from kerngen.check.report import Report, anonymous
 from kerngen.check.trial import Trial, run_case
 from kerngen.cli import main
-from kerngen.kernel.families.tableau import NAMES, method_named
+from kerngen.kernel.families.catalogue import method_named, method_names
 from kerngen.runtime.compiler import find_compilers
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import probe
@@ -138,7 +138,9 @@ def test_every_family_of_methods_has_a_case(monkeypatch):
     monkeypatch.setattr(Trial, "solve", lambda *a, **k: used.add(k.get("method", "tsit5")) or solve(*a, **k))
     for case in CASES:
         run_case(case, cpu(), "float32")
-    assert {method_named(name).family for name in used} == {method_named(name).family for name in NAMES}
+    assert {method_named(name).family for name in used} == {
+        method_named(name).family for name in method_names()
+    }
 
 
 def test_the_hosts_references():

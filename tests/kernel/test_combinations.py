@@ -10,7 +10,7 @@ import sympy as sp
 
 import kerngen as kg
 from kerngen.kernel.code import SolverCode
-from kerngen.kernel.families.tableau import NAMES, method_named
+from kerngen.kernel.families.catalogue import method_named, method_names
 from kerngen.kernel.spec import make_spec
 from tests.conftest import TARGETS
 from tests.support import require
@@ -18,11 +18,11 @@ from tests.support import require
 t, x, v, z, a, b, k = sp.symbols("t x v z a b k")
 kicks = sp.IndexedBase("kicks")
 # More draws, for a longer search: KERNGEN_TEST_DRAWS=200.
-DRAWS = int(os.environ.get("KERNGEN_TEST_DRAWS", len(NAMES)))
+DRAWS = int(os.environ.get("KERNGEN_TEST_DRAWS", len(method_names())))
 
 
 def draw(seed):
-    chance, method = random.Random(seed), method_named(NAMES[seed % len(NAMES)])
+    chance, method = random.Random(seed), method_named(method_names()[seed % len(method_names())])
 
     def some(*choices):
         return [choice for choice in choices if chance.random() < 0.35]
@@ -56,7 +56,7 @@ def draw(seed):
         arguments |= {"algebraic": {z: z**3 + z - x / 3}, "initial": {x: 1, v: 0, z: 0}}
     if method.implicit and some(1):
         arguments["mass"] = [[1, 0.2], [0.1, 1]]
-    if not method.e or some(1):
+    if not method.error_order or some(1):
         options["dt"] = 0.002 if method.name in ("rosenbrock23", "kvaerno3") else 0.01
     if some(1):
         options["saveat"] = 6

@@ -188,9 +188,9 @@ def test_a_wrong_coefficient_is_caught_on_loading():
         "c": ["0", "1"],
         "A": [[], ["1"]],
     }
-    tableau.Method(fields | {"b": ["1/2", "1/2"], "b_theta": [["1/2"], ["1/2"]]})
+    tableau.RungeKuttaTableau(fields | {"b": ["1/2", "1/2"], "b_theta": [["1/2"], ["1/2"]]})
     with pytest.raises(ValueError, match="consistency"):
-        tableau.Method(fields | {"b": ["1/3", "2/3"], "b_theta": [["1/3"], ["2/3"]]})
+        tableau.RungeKuttaTableau(fields | {"b": ["1/3", "2/3"], "b_theta": [["1/3"], ["2/3"]]})
 
 
 @pytest.mark.parametrize("method", STIFF_METHODS)

@@ -14,9 +14,9 @@ import sympy as sp
 
 import kerngen as kg
 from kerngen import cache
+from kerngen.emit.source import Lanes
 from kerngen.fused.code import ElementwiseCode
 from kerngen.kernel.code import SolverCode
-from kerngen.emit.source import Lanes
 from kerngen.kernel.spec import make_spec
 from kerngen.runtime import compiler, cpu
 from tests import problems

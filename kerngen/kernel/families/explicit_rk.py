@@ -55,12 +55,12 @@ class ExplicitRK(Family):
         return [*super().templates(has), "families/explicit_rk"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return super().variables(has) | {"weights": self.cruise_weights * has.cruising}
+        return super().variables(has) | {"cruise_weights": self.cruise_weights * has.cruising}
 
     def fields(self, has: Features) -> list[Field]:
         gap = "between the states that the last two stages were taken at"
         stiffness = [
-            Field("run", "whole", "stiffness", "rises while stability limits the step"),
+            Field("run", "integer", "stiffness", "rises while stability limits the step"),
             Field("step", "real", "gap", gap, (self.equations.model.size,)),
         ]
         cruising = Field("step", "int", "cruising", "whether h is the settings' dt")

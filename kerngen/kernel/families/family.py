@@ -61,6 +61,7 @@ class Family(Part):
         return [
             Field("run", "real", "slope", "y' at the last good state", (self.fsal * width,)),
             Field("step", "real", "k", "the stages", (self.kept_stages(has), width)),
-            *[Field("step", "mask", "solved", "whether its linear and nonlinear systems were")] * self.implicit,
+            *[Field("step", "mask", "solved", "whether its linear and nonlinear systems were")]
+            * self.implicit,
             *dense * has.dense_output,
         ]

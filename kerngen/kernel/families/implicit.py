@@ -31,6 +31,7 @@ class _Implicit(Family):
     def variables(self, has: Features) -> dict[str, Any]:
         return super().variables(has) | {
             "stages_are_slopes": self.stages_are_slopes,
+            "has_mass": not self.equations.system.explicit,
             "autonomous": self.equations.autonomous,
             "diagonal": list(self._linear.diagonal),
         }

@@ -20,7 +20,9 @@ class Sde(Family):
         super().__init__(method, equations, fixed)
         self._rows, self.stages = equations.dynamics.noise, getattr(method, "stages", 3)
         _require_suited(method.name, method.family, self._rows, equations.model.states)
-        self._noise = Noise(equations.model.graph, self._rows, equations.sensitivities, method.family in ("sri", "sra"))
+        self._noise = Noise(
+            equations.model.graph, self._rows, equations.sensitivities, method.family in ("sri", "sra")
+        )
 
     def needs(self) -> list[Part]:
         return [self._noise]

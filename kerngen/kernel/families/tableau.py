@@ -33,7 +33,9 @@ class Tableau(Method):
 
     def _conditions(self) -> list[tuple[Any, Any]]:
         """Pairs that must be equal."""
-        lengths = [(len(row), i) for i, row in enumerate([*self.A, *self.extra_A])] + [(len(self.b), self.stages)]
+        lengths = [(len(row), i) for i, row in enumerate([*self.A, *self.extra_A])] + [
+            (len(self.b), self.stages)
+        ]
         ends = [*self.b, *[Fraction(0)] * len(self.extra_c)]
         return [*lengths, *((sum(row), end) for row, end in zip(self.b_theta, ends, strict=True))]
 
@@ -76,6 +78,7 @@ class RungeKuttaTableau(Tableau):
         rows = zip([*self.A, *self.extra_A], [*self.c, *self.extra_c], strict=True)
         nodes = [(sum(row) + (self.gamma if row else 0), c) for row, c in rows]
         quadrature = [
-            (sum(b * c**k for b, c in zip(self.b, self.c, strict=True)), Fraction(1, k + 1)) for k in range(self.order)
+            (sum(b * c**k for b, c in zip(self.b, self.c, strict=True)), Fraction(1, k + 1))
+            for k in range(self.order)
         ]
         return [*super()._conditions(), *nodes, (sum(self.e), 0), *quadrature]

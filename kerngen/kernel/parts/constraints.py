@@ -9,7 +9,9 @@ from kerngen.kernel.parts.equations import Equations
 class Constraints(Part):
     def __init__(self, equations: Equations) -> None:
         self._own = equations.system.constraints
-        self._rows = [start + row for start in range(0, equations.width, equations.model.size) for row in self._own]
+        self._rows = [
+            start + row for start in range(0, equations.width, equations.model.size) for row in self._own
+        ]
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/constraints"]

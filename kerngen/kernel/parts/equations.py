@@ -25,7 +25,9 @@ class Dynamics:
 
     def __init__(self, model: ModelGraph, branches: Branches) -> None:
         given = model.model
-        titles = [f"The {'equation' if s in given.rhs else 'constraint'} of {name_of(s)!r}" for s in given.states]
+        titles = [
+            f"The {'equation' if s in given.rhs else 'constraint'} of {name_of(s)!r}" for s in given.states
+        ]
         self.as_written = list(map(model.convert, [*given.rhs.values(), *given.algebraic.values()], titles))
         noise = read_noise(given, model.convert)
         if len(ordered([*self.as_written, *(g for row in noise for g in row.values())])) > MAX_OPERATIONS:

@@ -50,13 +50,18 @@ class Trigger:
 
 
 class Events(Part):
-    def __init__(self, model: ModelGraph, branches: Branches, sensitivities: Sensitivities, constraints: bool) -> None:
+    def __init__(
+        self, model: ModelGraph, branches: Branches, sensitivities: Sensitivities, constraints: bool
+    ) -> None:
         self._model, self._branches, self._constraints = model, branches, constraints
         self.triggers = [_read(event, model, branches, sensitivities) for event in model.model.events]
         self.conditional = [trigger for trigger in self.triggers if trigger.condition is not None]
-        self.shifts = [node for trigger in self.triggers if trigger.schedule for node in trigger.schedule.shift]
+        self.shifts = [
+            node for trigger in self.triggers if trigger.schedule for node in trigger.schedule.shift
+        ]
         self.logs = tuple(
-            Log(str(event.name), abs(event.log), event.log < 0, f"log_{k}") for k, event in enumerate(model.model.events)
+            Log(str(event.name), abs(event.log), event.log < 0, f"log_{k}")
+            for k, event in enumerate(model.model.events)
         )
         self._names = identifiers((log.name for log in self.logs), "")
 
@@ -87,10 +92,10 @@ class Events(Part):
 
     def fields(self, has: Features) -> list[Field]:
         each = (len(self.conditional),)
-        crowding = Field("run", "whole", "crowding", "firings in a row with next to no gap")
+        crowding = Field("run", "integer", "crowding", "firings in a row with next to no gap")
         return [
             Field("run", "real", "holds", "1 for each condition that is true", each),
-            Field("run", "whole", "fired", "firings of each event", (len(self.triggers),)),
+            Field("run", "integer", "fired", "firings of each event", (len(self.triggers),)),
             *[crowding] * (has.roots and has.conditions),
             Field("instant", "real", "holds", "1 for each condition that the last round left true", each),
             Field("instant", "mask", "due", "whether its event fires in the next", each),
@@ -98,12 +103,21 @@ class Events(Part):
 
     def routines(self) -> list[Routine]:
         branch = {"branch": count} if (count := len(self._branches.slots)) else {}
-        routines = [Routine("conditions", "1 for each event whose condition holds.", self._conditions, branch)]
+        routines = [
+            Routine("conditions", "1 for each event whose condition holds.", self._conditions, branch)
+        ]
         for k, (trigger, name) in enumerate(zip(self.triggers, self._names, strict=True)):
-            routines += [Routine(f"assign_{k}", f"What the event {name} sets.", trigger.values.copy, {"index": None})]
+            routines += [
+                Routine(f"assign_{k}", f"What the event {name} sets.", trigger.values.copy, {"index": None})
+            ]
             if trigger.schedule:
-                meaning, window = f"When the event {name} fires.", dict.fromkeys(("index", "opening", "horizon"))
-                routines += [Routine(f"schedule_{k}", meaning, trigger.schedule.members, window, "schedule_t")]
+                meaning, window = (
+                    f"When the event {name} fires.",
+                    dict.fromkeys(("index", "opening", "horizon")),
+                )
+                routines += [
+                    Routine(f"schedule_{k}", meaning, trigger.schedule.members, window, "schedule_t")
+                ]
         return routines
 
     def blocks(self) -> list[Block]:
@@ -131,7 +145,9 @@ def _read(event: Event, model: ModelGraph, branches: Branches, sensitivities: Se
         trigger.slots = [slot for array, slot in inputs if array == BRANCH]
         return trigger
     period, count = (None if part is None else convert(part, where) for part in (event.every, event.times))
-    trigger.schedule = due = _schedule(graph, [convert(time, where) for time in event.at], period, count, sensitivities)
+    trigger.schedule = due = _schedule(
+        graph, [convert(time, where) for time in event.at], period, count, sensitivities
+    )
     read = ordered([due.firings, due.next, due.invalid, *due.shift, *values])
     indexed = [node for node in read if node.op == "element" and node.args[0].depends & OTHER]
     direct = [node for node in indexed if node.args[0].op == "input"]

@@ -19,10 +19,12 @@ class Instants(Part):
             Field("instant", "real", "opening", "the distances along the span that count as now start here,"),
             Field("instant", "real", "horizon", "and end here"),
         ]
-        starting = Field("run", "whole", "starting", "1 until the trajectory has left its start")
+        starting = Field("run", "integer", "starting", "1 until the trajectory has left its start")
         return [
             Field("run", "real", "branch", "that each switch and root function is on", each),
-            Field("instant", "real", "passing", "each one's branch at the very instant: 0 on its boundary", each),
+            Field(
+                "instant", "real", "passing", "each one's branch at the very instant: 0 on its boundary", each
+            ),
             *stops * has.stops,
             *[starting] * (has.roots or has.conditions),
         ]

@@ -24,7 +24,13 @@ class Jumps(Part):
             Field("run", "real", "end_shift", "tangents of a terminal event's time", (count * has.terminal,)),
             Field("instant", "mask", "timed", "whether a change of this branch sets the time,", (branches,)),
             Field("instant", "real", "shift", "and that time's tangents", (branches, count)),
-            Field("instant", "real", "cause", "those of the jump that made a condition true", (self._conditions, count)),
+            Field(
+                "instant",
+                "real",
+                "cause",
+                "those of the jump that made a condition true",
+                (self._conditions, count),
+            ),
         ]
 
 
@@ -44,9 +50,13 @@ def require_differentiable(
         *((f"The noise of {name!r}", g) for name, row in noise for g in row.values()),
         *((f"The summary {name!r}", node) for name, node in summaries),
     ]
-    index, sure = find_jump([node for _, node in titled], lambda n: bool(sensitivities.seed(n)), model.tables.pack())
+    index, sure = find_jump(
+        [node for _, node in titled], lambda n: bool(sensitivities.seed(n)), model.tables.pack()
+    )
     remedy = "Write the jump as a kg.Event that sets a parameter, whose time is then differentiated too."
     if index is not None:
-        raise InputError(f"{titled[index][0]} jumps at a place that moves, which sensitivities would miss. {remedy}")
+        raise InputError(
+            f"{titled[index][0]} jumps at a place that moves, which sensitivities would miss. {remedy}"
+        )
     if not sure:
         warn(f"The model has a switch that moves; if a value jumps there, sensitivities miss that. {remedy}")

@@ -21,12 +21,16 @@ class Linear(Part):
         self._equations, self._model, self._system = equations, equations.model, equations.system
         self._graph, self._size = graph, size = equations.model.graph, equations.model.size
         if size > MAX_IMPLICIT_STATES:
-            raise ModelError(f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}.")
+            raise ModelError(
+                f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}."
+            )
         found = tangents(self._system.rhs, {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get)
         jacobian = [{j: finite_or_zero(entry) for j, entry in row.items()} for row in found]
         rows = list(zip(jacobian, self._system.mass, strict=True))
         # The entries on the Jacobian's diagonal that can change within a step, in differential rows.
-        self.diagonal = {i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies}
+        self.diagonal = {
+            i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies
+        }
         self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
@@ -65,7 +69,9 @@ class Linear(Part):
         diagonal = "The entries on J's diagonal that can change within a step."
         coupling = "The Jacobian's block from states to tangents, times `motion`."
         return [
-            Routine("iteration_matrix", matrix, lambda: self._matrix, {"shift": None, "weight": None}, hot=True),
+            Routine(
+                "iteration_matrix", matrix, lambda: self._matrix, {"shift": None, "weight": None}, hot=True
+            ),
             Routine("time_slope", "The right-hand side's derivative by time.", self._time_slope, hot=True),
             Routine("jacobian_diagonal", diagonal, lambda: list(self.diagonal.values()), hot=True),
             Routine("coupling", coupling, self._coupling, {"motion": self._size, "weight": None}),

@@ -62,12 +62,12 @@ class Noise(Part):
             Field("run", "real", "piece_start", "where the present part of a split step starts"),
             Field("run", "real", "spent", "the increments of the parts before it", each),
             Field("run", "real", "spending", "and its own", each),
-            Field("run", "whole", "piece", "the number of the present part of a split step"),
+            Field("run", "integer", "piece", "the number of the present part of a split step"),
         ]
         normals = 4 * self._processes * (1 + self._areas)
         return [
             Field("run", "real", "normal", "four steps' normals for each process", (normals,)),
-            Field("run", "whole", "block", "the first of the four steps that the normals are for"),
+            Field("run", "integer", "block", "the first of the four steps that the normals are for"),
             *split_steps * has.stops,
             Field("run", "word", "seed_low", "the generator's key"),
             Field("run", "word", "seed_high", "and its high half"),

@@ -20,7 +20,9 @@ class Probes(Part):
 
     def _reading(self, value: Node) -> Members:
         graph = self._model.graph
-        motion = dict(zip(self._model.y, graph.inputs("x", self._model.size), strict=True)) | {graph.time: graph.one}
+        motion = dict(zip(self._model.y, graph.inputs("x", self._model.size), strict=True)) | {
+            graph.time: graph.one
+        }
         return {
             "value": value,
             "rate": along([value], motion)[0],
@@ -35,7 +37,10 @@ class Probes(Part):
         return {"count": len(self._values)}
 
     def routines(self) -> list[Routine]:
-        meaning, arguments = "A probe's value, its rate, and the scale of its rounding error.", {"slope": self._model.size}
+        meaning, arguments = (
+            "A probe's value, its rate, and the scale of its rounding error.",
+            {"slope": self._model.size},
+        )
         return [
             Routine(f"probe_{k}", meaning, functools.partial(self._reading, value), arguments, "reading_t")
             for k, value in enumerate(self._values)

@@ -27,12 +27,18 @@ class Roots(Part):
     def fields(self, has: Features) -> list[Field]:
         each = (len(self._functions),)
         return [
-            Field("run", "real", "bias", "each root function's value where it last stood on its boundary", each),
+            Field(
+                "run", "real", "bias", "each root function's value where it last stood on its boundary", each
+            ),
             Field("run", "real", "since", "the time since a root fired an event"),
-            Field("run", "whole", "last_fired", "the root function that fired last, until a whole step passes"),
-            Field("step", "whole", "crossed", "the root function that changes sign at `reach`, or NO_ROOT"),
+            Field(
+                "run", "integer", "last_fired", "the root function that fired last, until a whole step passes"
+            ),
+            Field("step", "integer", "crossed", "the root function that changes sign at `reach`, or NO_ROOT"),
             Field("step", "real", "toward", "its new sign"),
-            Field("instant", "whole", "crossed", "the root function that ended the step, NO_ROOT, or AT_START"),
+            Field(
+                "instant", "integer", "crossed", "the root function that ended the step, NO_ROOT, or AT_START"
+            ),
             Field("instant", "real", "toward", "its new sign"),
             Field("instant", "real", "h", "the length of that step"),
             Field("instant", "real", "rate", "of each root function; NaN unless it is on its boundary", each),
@@ -40,6 +46,8 @@ class Roots(Part):
         ]
 
     def routines(self) -> list[Routine]:
-        meaning = "Each root function's value, and how far it can move within `radius` of y and `duration` of t."
+        meaning = (
+            "Each root function's value, and how far it can move within `radius` of y and `duration` of t."
+        )
         arguments = {"radius": self._model.size, "duration": None}
         return [Routine("root_bounds", meaning, self._bounds, arguments, "bounds_t")]

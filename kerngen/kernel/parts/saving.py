@@ -21,12 +21,16 @@ class Saving(Part):
         return ["parts/saving"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {"states": self._states, "observed": len(self._observed), "shared": self._compact * self._states}
+        return {
+            "states": self._states,
+            "observed": len(self._observed),
+            "shared": self._compact * self._states,
+        }
 
     def fields(self, has: Features) -> list[Field]:
         return [
             Field("run", "real", "next_save", "the next save time; NaN after the last"),
-            Field("run", "whole", "saved", "save times passed"),
+            Field("run", "integer", "saved", "save times passed"),
         ] * has.saveat
 
     def routines(self) -> list[Routine]:

@@ -23,7 +23,11 @@ class Summaries(Part):
     """Its peaks are the probes from number `first_probe` on."""
 
     def __init__(
-        self, model: ModelGraph, sensitivities: Sensitivities, wanted: Sequence[tuple[str, Summary]], first_probe: int
+        self,
+        model: ModelGraph,
+        sensitivities: Sensitivities,
+        wanted: Sequence[tuple[str, Summary]],
+        first_probe: int,
     ) -> None:
         self._graph, self._sensitivities, self._first_probe = model.graph, sensitivities, first_probe
         self._tally = tally = Tally(model.graph, sensitivities.layers)
@@ -87,8 +91,15 @@ class Summaries(Part):
 
     def variables(self, has: Features) -> dict[str, Any]:
         tally, first = self._tally, self._first_probe
-        peaks = [{"track": q, "record": tally.record(k), "probe": first + k} for k, (q, _) in enumerate(tally.peaks)]
-        facts = {"count": len(self._results), "layers": self._sensitivities.layers, "cuts": self._next_cut.depends}
+        peaks = [
+            {"track": q, "record": tally.record(k), "probe": first + k}
+            for k, (q, _) in enumerate(tally.peaks)
+        ]
+        facts = {
+            "count": len(self._results),
+            "layers": self._sensitivities.layers,
+            "cuts": self._next_cut.depends,
+        }
         return facts | {"tally": tally, "peaks": peaks}
 
     def fields(self, has: Features) -> list[Field]:

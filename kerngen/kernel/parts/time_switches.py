@@ -28,5 +28,9 @@ class TimeSwitches(Part):
         return {"switches": self._switches}
 
     def routines(self) -> list[Routine]:
-        meaning = "Past `horizon`: the next stop, and each switch's branch, nearest time, and that time's tangents."
-        return [Routine("read_time_switches", meaning, lambda: self._members, {"horizon": None}, "switching_t")]
+        meaning = (
+            "Past `horizon`: the next stop, and each switch's branch, nearest time, and that time's tangents."
+        )
+        return [
+            Routine("read_time_switches", meaning, lambda: self._members, {"horizon": None}, "switching_t")
+        ]

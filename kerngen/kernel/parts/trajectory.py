@@ -28,10 +28,10 @@ class Trajectory(Part):
             Field("run", "real", "t", "the time"),
             Field("run", "real", "t1", "the end of the span"),
             Field("run", "real", "direction", "1 forward in time, -1 backward"),
-            Field("run", "whole", "index", "the trajectory's column in the buffers"),
-            Field("run", "whole", "status", "RUNNING, or why it ended"),
-            Field("run", "whole", "accepted", "steps kept"),
-            Field("run", "whole", "rejected", "steps tried again"),
+            Field("run", "integer", "index", "the trajectory's column in the buffers"),
+            Field("run", "integer", "status", "RUNNING, or why it ended"),
+            Field("run", "integer", "accepted", "steps kept"),
+            Field("run", "integer", "rejected", "steps tried again"),
             Field("step", "real", "t", "where it starts"),
             Field("step", "real", "h", "its length, with its sign"),
             Field("step", "real", "t_end", "where it ends"),
@@ -53,7 +53,11 @@ class Trajectory(Part):
     def settings(self) -> list[Setting]:
         return [
             Setting("scalar", "rtol", "relative tolerance; the absolute ones open the inputs"),
-            Setting("scalar", "dt", "the fixed step, signed as most spans; or the first adaptive one (0: automatic)"),
+            Setting(
+                "scalar",
+                "dt",
+                "the fixed step, signed as most spans; or the first adaptive one (0: automatic)",
+            ),
             Setting("scalar", "max_dt", "the longest adaptive step"),
             Setting("int", "count", "trajectories in this launch"),
             Setting("int", "stride", "distance between rows of the outputs"),
