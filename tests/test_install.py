@@ -22,6 +22,7 @@ def test_an_installed_copy_runs(source, tmp_path):
         require(require("git") and (ROOT / ".git").exists(), "a git checkout")
         package = f"git+{ROOT.as_uri()}"
     subprocess.run([*pip, "install", *offline, "--target", tmp_path / "site", package], check=True)
+    assert (tmp_path / "site/kerngen/py.typed").is_file()
     shutil.copy(ROOT / "examples" / "lorenz.py", tmp_path)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "text": True}
     where = "from kerngen.emit.linker import environment; print(environment().loader.searchpath[0])"
