@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 import kerngen as kg
-from tests.support import SHARED
+from tests.support import SHARED, require
 
-CASES = sorted((SHARED / "sbml-test-suite").glob("[0-9]*"))
+SUITE = SHARED / "sbml-test-suite"
+CASES = sorted(SUITE.glob("[0-9]*"))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES or [None], ids=lambda case: case.name if case else "missing")
 def test_case(case):
+    require(case, f"The SBML Test Suite, in {SUITE},")
     lines = (case / f"{case.name}-settings.txt").read_text().replace(" ", "").split()
     settings = dict(line.split(":") for line in lines)
     expected = np.loadtxt(case / f"{case.name}-results.csv", delimiter=",", skiprows=1)[:, 1:]
