@@ -8,10 +8,11 @@ from scipy.integrate import solve_ivp
 
 import kerngen as kg
 from benchmarks import ours
-from benchmarks.ensembles import CHECKED, LORENZ, checked, scaled_error, sweep
+from benchmarks.ensembles import CHECKED, LORENZ, checked, scaled_error
 from benchmarks.noisy import ChemicalLangevin, GeometricBrownianMotion, Process
 from benchmarks.results import Reading, Row
 from benchmarks.settings import scaled
+from benchmarks.swept import sweep
 from benchmarks.timing import Entrant, best_time, fastest, if_present, in_turns, measure, peer, relabelled
 
 STANDARD_ERRORS = 5

@@ -4,8 +4,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from benchmarks import formulas
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas, native
+from benchmarks.peers import native
 from benchmarks.results import Absent
 from benchmarks.settings import BUILD
 from benchmarks.timing import Entrant

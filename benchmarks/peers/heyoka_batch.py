@@ -6,8 +6,8 @@ import heyoka
 import numpy as np
 import sympy as sp
 
+from benchmarks import formulas
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas
 from benchmarks.timing import Entrant
 
 

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from scipy.integrate import RK45
 
+from benchmarks import formulas
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas
 from benchmarks.timing import Entrant
 
 jit = numba.njit(fastmath=True, error_model="numpy")

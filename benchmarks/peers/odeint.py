@@ -3,8 +3,9 @@
 import shutil
 import subprocess
 
+from benchmarks import formulas
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas, native
+from benchmarks.peers import native
 from benchmarks.results import Absent
 from benchmarks.timing import Entrant
 

@@ -1,41 +1,15 @@
 """SciPy, in a Python loop over the ensemble."""
 
-import math
-
 import numpy as np
 from scipy.integrate import solve_ivp
 
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas
+from benchmarks.scipy_solver import solver
 from benchmarks.timing import Entrant
 
 
 def entrant(ensemble: Ensemble, method: str = "DOP853") -> Entrant:
-    slopes, size, options = formulas.python_function(ensemble, math), len(ensemble.start), {}
-    if method == "LSODA":
-        columns = formulas.python_function(ensemble, math, jacobian=True)
-        options["jac"] = lambda t, y, p: np.array(columns(y.tolist(), p), float).reshape(size, size).T
-
-    def end_state(value, tolerance):
-        result = solve_ivp(
-            lambda t, y, p: slopes(y.tolist(), p),
-            (0, ensemble.end),
-            ensemble.start,
-            method,
-            args=(value,),
-            rtol=tolerance,
-            atol=tolerance * ensemble.floor,
-            **options,
-        )
-        return result.y[:, -1] if result.success else np.full(size, np.nan)
-
-    def solve(values, tolerance):
-        try:
-            return np.array([end_state(value, tolerance) for value in values.tolist()])
-        except OverflowError:  # From math.exp, in a trial step at a loose tolerance.
-            return np.full((len(values), size), np.nan)
-
-    return Entrant(f"SciPy {method}", solve)
+    return Entrant(f"SciPy {method}", solver(ensemble, method))
 
 
 def bouncing_ball(ball) -> Entrant:

@@ -3,8 +3,8 @@
 import torch
 import torchdiffeq
 
+from benchmarks import formulas
 from benchmarks.ensembles import Ensemble
-from benchmarks.peers import formulas
 from benchmarks.timing import Entrant
 
 

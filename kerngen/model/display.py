@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
@@ -12,14 +12,26 @@ from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.table import Lookup
 
-if TYPE_CHECKING:
-    from kerngen.model.model import Model
-
 MAX_ROWS = 40
 MAX_TERMS = 300
 MAX_LISTED = 12
 
 Row = tuple[str, str]
+
+
+class Equations(Protocol):
+    """The parts of a Model that are shown."""
+
+    time: sp.Symbol
+    states: tuple[sp.Basic, ...]
+    rhs: Mapping[sp.Basic, sp.Basic]
+    algebraic: Mapping[sp.Basic, sp.Basic]
+    params: Mapping[sp.Basic, Any]
+    observables: Mapping[str, sp.Basic]
+    mass: sp.ImmutableMatrix | None
+    noise: Mapping[sp.Basic, Any]
+    calculus: str
+    events: tuple[Event, ...]
 
 
 def _text(name: str) -> str:
@@ -56,7 +68,7 @@ class _Printer(LatexPrinter):
         return r"\ldots"
 
 
-def model_latex(model: "Model") -> str:
+def model_latex(model: Equations) -> str:
     rows = list(itertools.islice(_rows(model, _Printer({"ln_notation": True})), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         rows[-1] = "", rf"\vdots \quad \text{{{len(model.states)} states in all}}"
@@ -65,7 +77,7 @@ def model_latex(model: "Model") -> str:
     return rf"$$\begin{{aligned}} {lines} \end{{aligned}}$$"
 
 
-def _rows(model: "Model", printer: _Printer) -> Iterator[Row]:
+def _rows(model: Equations, printer: _Printer) -> Iterator[Row]:
     show, dt = printer.bounded, rf"\mathrm{{d}}{printer.bounded(model.time)}"
     for k, (state, slope) in enumerate(model.rhs.items()):
         if model.noise:
@@ -103,7 +115,7 @@ def _default(value: Any) -> str:
     return "?" if value is None else r"[\ldots]" if isinstance(value, tuple) else sp.latex(sp.Float(value, 6))
 
 
-def _noise(model: "Model", state: sp.Basic, printer: _Printer) -> str:
+def _noise(model: Equations, state: sp.Basic, printer: _Printer) -> str:
     row = model.noise.get(state, ())
     processes = enumerate(row, 1) if isinstance(row, tuple) else [(printer.name(name_of(state)), row)]
     product = r"\circ " if model.calculus == "stratonovich" else ""

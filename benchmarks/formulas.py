@@ -9,7 +9,7 @@ from collections.abc import Callable
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
-from benchmarks.ensembles import Ensemble
+from benchmarks.swept import SweptProblem
 
 
 class _Printer(StrPrinter):
@@ -25,7 +25,7 @@ class _Printer(StrPrinter):
     _print_Float = _print_Half = _print_Rational
 
 
-def symbolic(ensemble: Ensemble) -> tuple[list[sp.Symbol], sp.Symbol, sp.Matrix]:
+def symbolic(ensemble: SweptProblem) -> tuple[list[sp.Symbol], sp.Symbol, sp.Matrix]:
     """The states, the swept parameter, and the derivatives in those alone."""
     model, swept = ensemble.model, sp.Symbol("p")
     states = [sp.Symbol(f"y[{index}]") for index in range(len(model.states))]
@@ -37,7 +37,7 @@ def symbolic(ensemble: Ensemble) -> tuple[list[sp.Symbol], sp.Symbol, sp.Matrix]
     return states, swept, sp.Matrix([slope.xreplace(values) for slope in model.rhs.values()])
 
 
-def straight_line(ensemble: Ensemble, jacobian: bool) -> tuple[list[str], list[str]]:
+def straight_line(ensemble: SweptProblem, jacobian: bool) -> tuple[list[str], list[str]]:
     """Assignments, then the derivatives, or the Jacobian's entries column by column."""
     states, _, slopes = symbolic(ensemble)
     shared, results = sp.cse(
@@ -47,7 +47,7 @@ def straight_line(ensemble: Ensemble, jacobian: bool) -> tuple[list[str], list[s
     return [f"{name} = {text(value)}" for name, value in shared], [text(result) for result in results]
 
 
-def python_function(ensemble: Ensemble, library, jacobian: bool = False) -> Callable:
+def python_function(ensemble: SweptProblem, library, jacobian: bool = False) -> Callable:
     """`f(y, p)`, giving a tuple, with the `exp` and `sqrt` of `library`."""
     assignments, results = straight_line(ensemble, jacobian)
     lines = ["def f(y, p):", *assignments, f"return ({', '.join(results)},)"]
@@ -56,7 +56,7 @@ def python_function(ensemble: Ensemble, library, jacobian: bool = False) -> Call
     return namespace["f"]
 
 
-def c_header(ensemble: Ensemble, jacobian: bool = False) -> str:
+def c_header(ensemble: SweptProblem, jacobian: bool = False) -> str:
     """STATES, `slopes(y, p, out)` and, if asked for, `jacobian(y, p, out)`, which skips zero entries."""
     lines = ["#include <math.h>", f"enum {{ STATES = {len(ensemble.start)} }};"]
     for name in ["slopes", "jacobian"][: 1 + jacobian]:
