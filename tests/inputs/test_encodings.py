@@ -59,6 +59,8 @@ def test_unicode_of_numbers_alone_or_with_another_script_first(read, encoding):
 def test_stray_nul_bytes_are_not_taken_for_utf_16(read, encoding):
     for padding in (b"\0", b"\0\0"):
         assert read(text_of(WESTERN).encode(encoding) + padding).labels["id"].tolist() == WESTERN
+        inside = text_of(WESTERN).encode(encoding).replace(b"20", b"20" + padding)
+        assert read(inside).labels["id"].tolist() == WESTERN
 
 
 @pytest.mark.parametrize(

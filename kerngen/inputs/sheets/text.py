@@ -43,11 +43,13 @@ def _guess(data: bytes) -> str:
 
     Left to choose among all, it takes "20 °C" in cp1252 for Big5, and a few Russian names in UTF-8 for Chinese.
     """
-    if b"\0" in data[:_HEAD_BYTES].rstrip(b"\0"):
+    start = data[:_HEAD_BYTES].rstrip(b"\0")
+    # UTF-16 can be valid UTF-8 too, but is then full of NULs.
+    if start.count(0) <= len(start) / 4 and _is_utf8(data):
+        return "utf-8"
+    if 0 in start:
         # The library's usual threshold is for prose, and would reject labels such as "k₁".
         sample, options = data, {"cp_isolation": [*_UNICODE, _WESTERN], "threshold": 1.0}
-    elif _is_utf8(data):
-        return "utf-8"
     # Western accents stand alone among ASCII letters; other scripts come in runs.
     elif re.search(rb"[\x80-\xff]{4}", head := data[:_SAMPLE_BYTES]):
         sample = b" ".join(re.findall(rb"[\x80-\xff][\x40-\xff]*", head))
