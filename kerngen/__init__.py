@@ -1,23 +1,33 @@
 """Solve one small differential equation millions of times, in one generated kernel."""
 
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
-from kerngen.fused.function import elementwise
+from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import summary
 from kerngen.model.event import Event
 from kerngen.model.functions import exprel, logistic
 from kerngen.model.model import Model
+from kerngen.model.summary import Summary
 from kerngen.model.table import Table
 from kerngen.readers.load import load
 from kerngen.results.reopen import open as open  # Not in __all__, where it would hide the built-in.
-from kerngen.results.solution import Solution
+from kerngen.results.solution import EventLog, Solution
+from kerngen.run.differentiable import DifferentiableSolution
 from kerngen.run.solver import Solver, solve
+from kerngen.runtime.device_array import DeviceArray
+from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import devices
 from kerngen.status import Status
-from kerngen.vendoring.bundle import generate
+from kerngen.vendoring.bundle import Bundle, generate
 from kerngen.version import __version__
 
 __all__ = [
+    "Bundle",
+    "Device",
+    "DeviceArray",
+    "DifferentiableSolution",
+    "Elementwise",
     "Event",
+    "EventLog",
     "InputError",
     "KerngenError",
     "KerngenWarning",
@@ -27,6 +37,7 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "Summary",
     "Table",
     "TargetError",
     "__version__",

@@ -49,8 +49,7 @@ class _Staged:
     def __init__(self, call: Call) -> None:
         self._call = call
         stand_ins = [np.broadcast_to(np.ones((), o.dtype), o.shape) for o in call.operands]
-        t_span, options = call.arguments(stand_ins)
-        self._batch = batch = Batch(call.model, t_span, options, call.dtype)
+        self._batch = batch = Batch(call.model, *call.arguments(stand_ins))
         times = batch.times
         self._saves = () if times.saveat is None else (times.saves,)
         self._own_times = any(
@@ -150,7 +149,10 @@ def _with_tangents(call: Call, arrays: Sequence[Any], tangents: Sequence[Any]) -
 
 
 def solve(model: Model, t_span: Any, **options: Any) -> DifferentiableSolution:
-    """As `kerngen.solve`, with JAX arrays in and out, and differentiable by those in `params` and `initial`."""
+    """As `kerngen.solve`, with JAX arrays in and out, and differentiable by those in `params` and `initial`.
+
+    It takes every option of `kerngen.solve` but `sensitivities`, `out` and `reduce`.
+    """
     call = Call(model, t_span, options, _is_traced)
     if _jax.dtypes.canonicalize_dtype(call.dtype) != call.dtype:
         raise InputError(

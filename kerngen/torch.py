@@ -83,7 +83,10 @@ class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
 
 
 def solve(model: Model, t_span: Any, **options: Any) -> DifferentiableSolution:
-    """As `kerngen.solve`, with tensors in and out, and differentiable by those in `params` and `initial`."""
+    """As `kerngen.solve`, with tensors in and out, and differentiable by those in `params` and `initial`.
+
+    It takes every option of `kerngen.solve` but `sensitivities`, `out` and `reduce`.
+    """
     call = Call(model, t_span, options, _torch.is_tensor)
     tensors = call.take_operands()
     active = [k for k, tensor in enumerate(tensors) if tensor.requires_grad and _torch.is_grad_enabled()]

@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 
 import kerngen as kg
+from kerngen.inputs.options import read_options
 from kerngen.kernel.code import SolverCode
-from kerngen.kernel.spec import make_spec
 
 t, x, v, w, a, b = sp.symbols("t x v w a b")
 k = sp.Symbol("k", integer=True)
@@ -97,7 +97,7 @@ KERNELS = {
 
 def code_of(model, options):
     """The solver that `solve` makes for these options, to be rendered for any target."""
-    return SolverCode(model, make_spec(model, options))
+    return SolverCode(model, read_options(options).spec(model))
 
 
 @functools.cache

@@ -2,9 +2,8 @@
 
 from benchmarks import machine_code
 from benchmarks.results import Absent, Reading, Row
-from kerngen.kernel.code import SolverCode
-from kerngen.kernel.spec import make_spec
 from tests import problems
+from tests.kernels import code_of
 
 # Options, the goal for one step, and a fixed step's own arithmetic, which shows how often a loop is unrolled.
 LORENZ_KERNELS = {
@@ -22,7 +21,7 @@ ARCHITECTURES = {
 def _compiled(architecture: str, problem: str, **options) -> machine_code.Kernel:
     target, compile_source = ARCHITECTURES[architecture]
     model = problems.model(problem)
-    return compile_source(SolverCode(model, make_spec(model, options)).source(target))
+    return compile_source(code_of(model, options).source(target))
 
 
 def _rows(architecture: str):

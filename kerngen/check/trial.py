@@ -32,7 +32,8 @@ class Trial:
     def solve(self, model: kg.Model, t_span: Any, **options: Any) -> kg.Solution:
         tolerances = {} if "dt" in options else dict.fromkeys(["rtol", "atol"], _TOLERANCES[self.dtype])
         defaults = {"on_failure": "raise", "progress": False}
-        return kg.solve(model, t_span, **self._place | tolerances | defaults | options)
+        keywords: dict[str, Any] = self._place | tolerances | defaults | options
+        return kg.solve(model, t_span, **keywords)
 
     def evaluate(self, arguments: dict[Any, Any], expressions: list[Any]) -> Any:
         return kg.elementwise(list(arguments), expressions, **self._place)(*arguments.values())

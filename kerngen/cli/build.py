@@ -61,11 +61,11 @@ def build(
     """
     if target != "all" and target not in DIALECTS:
         raise TargetError(f"Unknown target {target!r}. {suggest(target, [*DIALECTS, 'all'])}")
-    options = values.options(flags)
+    keywords = values.keywords(flags)
     with contextlib.redirect_stdout(sys.stderr):
         subject = load_object(model, (Model, Formulas))
     # All are made before any is written, so that a refusal leaves nothing half done.
-    bundles = _bundles(subject, target, options, example)
+    bundles = _bundles(subject, target, keywords, example)
     stale = []
     for name, bundle in bundles.items():
         folder = (
@@ -87,19 +87,19 @@ def build(
         click.get_current_context().exit(_STALE)
 
 
-def _bundles(subject: Any, target: str, options: dict[str, Any], example: bool) -> dict[str, Bundle]:
+def _bundles(subject: Any, target: str, keywords: dict[str, Any], example: bool) -> dict[str, Bundle]:
     bundles, every = {}, target == "all"
     for name in DIALECTS if every else [target]:
         single = not DIALECTS[name].float64
-        if every and single and "dtype" in options and dtype_named(options["dtype"]) == "float64":
+        if every and single and "dtype" in keywords and dtype_named(keywords["dtype"]) == "float64":
             report("Note", f"{name} is left out, since it has no float64.")
         elif every and name == "ipu" and isinstance(subject, Formulas):
             report("Note", "ipu is left out, since it takes only models.")
-        elif every and name == "ipu" and options.keys() & RESULT_OPTIONS:
+        elif every and name == "ipu" and keywords.keys() & RESULT_OPTIONS:
             report("Note", "ipu is left out, since a codelet saves nothing along the way.")
         else:
-            bundles[name] = make_bundle(subject, name, options, example and not (every and name == "ipu"))
-            if single and "dtype" not in options:
+            bundles[name] = make_bundle(subject, name, keywords, example and not (every and name == "ipu"))
+            if single and "dtype" not in keywords:
                 report("Note", f"{name} has no float64, so its sources are float32.")
     return bundles
 

@@ -14,12 +14,13 @@ from kerngen.cli import values
 from kerngen.cli.grid import build_grid
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
 from kerngen.errors import InputError, SolveError, suggest
+from kerngen.inputs.options import Options, read_options
 from kerngen.model.inventory import inventory
 from kerngen.results.formats.describe import count_failures, describe
 from kerngen.results.formats.files import check_destination, save_contents
 from kerngen.results.formats.table import stream_csv
-from kerngen.results.formats.zarr_store import add_labels
 from kerngen.results.plots.figure import check_picture_path, save_plot
+from kerngen.run.ensemble import solve_ensemble
 
 _PATH = click.Path(path_type=Path, readable=False)
 _STANDARD_OUTPUT = Path("-")
@@ -107,7 +108,7 @@ def _run(
     **flags: Any,
 ) -> bool:
     """Solve and write. Returns whether any trajectory failed."""
-    options = values.options(flags)
+    options = read_options(values.keywords(flags))
     given = values.assignments(param, "--param"), values.assignments(initial, "--initial")
     _check_outputs(out, plot, phase, table)
     # What a model file prints must not end up in the CSV.
@@ -115,30 +116,26 @@ def _run(
         loaded = kg.load(model)
     _check_plotted(loaded, plot, phase, options)
     grid = build_grid(loaded, *given, table, decimal and {"point": ".", "comma": ","}[decimal])
-    if plot is not None and out is None and grid.is_one_point and "samples" not in options:
+    is_end_state = grid.is_one_point and options.samples is None and options.saveat is None
+    if plot is not None and out is None and is_end_state:
         # A lone end state makes no picture.
-        options.setdefault("saveat", _PLOTTED_TIMES)
+        options = options._replace(saveat=_PLOTTED_TIMES)
     store = out if out is not None and out.suffix.lower() == ".zarr" else None
-    if store:
-        options["out"] = store
+    options = options._replace(params=grid.params, initial=grid.initial, out=store)
     try:
-        contents = kg.solve(loaded, t_span, params=grid.params, initial=grid.initial, **options)._contents
+        contents = solve_ensemble(loaded, t_span, options, grid.labels)._contents
     except SolveError as error:
-        if options.get("on_failure") != "raise":
+        if options.on_failure != "raise":
             raise
         report("Error", error)
         return True
-    for name, labels in grid.labels.items():
-        contents.arrays["label", name] = labels.reshape(-1, *[1] * (len(contents.shape) - 1))
     if out is None:
         click.echo(describe(contents))
     elif out == _STANDARD_OUTPUT:
         stream_csv(contents, sys.stdout.buffer)
     elif store is None:
         save_contents(contents, out)
-    elif grid.labels:
-        add_labels(contents, store)
-    if out is not None and loaded.noise and "seed" not in options:
+    if out is not None and loaded.noise and options.seed is None:
         report("Note", f"repeat this run with --seed {contents.facts['seed']}.")
     if plot is not None:
         save_plot(contents, plot, phase)
@@ -160,11 +157,9 @@ def _check_outputs(
         raise InputError("--phase needs --plot PATH.")
 
 
-def _check_plotted(
-    model: kg.Model, plot: Path | None, phase: Sequence[str] | None, options: dict[str, Any]
-) -> None:
-    save = options.get("save")
-    if plot is not None and save == [] and not options.get("summaries"):
+def _check_plotted(model: kg.Model, plot: Path | None, phase: Sequence[str] | None, options: Options) -> None:
+    save = options.save
+    if plot is not None and save == [] and not options.summaries:
         raise InputError("--plot has nothing to draw, since --save keeps no values.")
     declared = inventory(model)
     arrays = declared.state_arrays

@@ -126,7 +126,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def options(flags: Mapping[str, Any]) -> dict[str, Any]:
+def keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that were given, as `solve` and `generate` take them."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     return {name: _READERS[name](value) if name in _READERS else value for name, value in given.items()}

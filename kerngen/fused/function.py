@@ -78,14 +78,22 @@ class _Kernel:
 
 
 class Elementwise(Formulas):
-    """What `elementwise` returns. It compiles at the first call in each precision."""
+    """A function of arrays, made by `elementwise`. It compiles at the first call in each precision."""
 
     def __init__(
-        self, arguments: Any, expressions: Any, name: str, target: str | None, options: dict[str, Any]
+        self,
+        arguments: Any,
+        expressions: Any,
+        name: str,
+        target: str | None,
+        dtype: Any,
+        device: int | None,
+        threads: int | None,
     ) -> None:
         super().__init__(arguments, expressions, name)
-        self.dtype = None if options["dtype"] is None else dtype_named(options["dtype"])
-        self._target, self._device, self._threads = target, options["device"], count(options, "threads")
+        self.dtype = None if dtype is None else dtype_named(dtype)
+        self._target, self._device = target, device
+        self._threads = None if threads is None else count(threads, "threads")
         if self._device is not None and not hasattr(self._device, "__index__"):
             raise InputError(
                 f"An elementwise function runs on one device: give its index, not {self._device!r}."
@@ -190,5 +198,4 @@ def elementwise(
         name: The start of the file and symbol names that `generate` writes.
         dtype: "float32" or "float64". By default it follows the arrays of each call.
     """
-    options = {"dtype": dtype, "device": device, "threads": threads}
-    return Elementwise(arguments, expressions, name, target, options)
+    return Elementwise(arguments, expressions, name, target, dtype, device, threads)

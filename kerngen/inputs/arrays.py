@@ -1,11 +1,12 @@
 """Users' numbers and arrays, checked and named, but never broadcast whole."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
+import sympy as sp
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError, warn
@@ -15,6 +16,21 @@ from kerngen.runtime.staging import pieces
 
 Array = NDArray[Any]
 _CACHED_NUMBERS = 2**15
+
+
+class DataFrame(Protocol):
+    """That of pandas, Polars or Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+
+# Numbers or arrays, by name or by symbol.
+Values = Mapping[Any, Any] | DataFrame
+# A name or a symbol, or a list of them.
+Names = str | sp.Basic | Iterable[Any]
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError, suggest
-from kerngen.inputs.arrays import Array, Input, by_name, flat_range, numbers
+from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.labels import labels_of
-from kerngen.inputs.options import count
+from kerngen.inputs.options import Options
 from kerngen.inputs.times import check_times, even_columns, read_times
 from kerngen.kernel.program import Program
 from kerngen.model.expressions import name_of
@@ -54,29 +54,31 @@ class Chunk:
 class Batch:
     """The inputs, checked against the model and against each other."""
 
-    def __init__(self, model: Model, t_span: Any, options: Mapping[str, Any], dtype: str) -> None:
-        self._model, self._dtype = model, dtype
-        self.times = read_times(t_span, options.get("saveat"), dtype)
-        starts, given = (by_name(options.get(what), what) for what in ("initial", "params"))
-        self.initial = self._read_initial(starts)
+    def __init__(
+        self, model: Model, t_span: Any, options: Options, labels: Mapping[str, Array] | None = None
+    ) -> None:
+        """`labels` name the members, and broadcast like the other inputs. A pandas index adds its own."""
+        self._model, self._dtype = model, options.dtype
+        self.times = read_times(t_span, options.saveat, options.dtype)
+        given = dict(options.params)
+        self.initial = self._read_initial(options.initial)
         self.tables = {
             t.name: given.pop(t.name) for t in inventory(model).tables if t.name and t.name in given
         }
         self.params = self._read_params(given)
         sources = self.params | self.initial
-        self.labels = labels_of(
-            {
-                name: c
-                for name, c in (given | starts).items()
-                if name in sources and len(sources[name].batch_shape) == 1
-            }
-        )
-        self.samples = count(options, "samples")
+        columns = {
+            name: column
+            for name, column in {**given, **options.initial}.items()
+            if name in sources and len(sources[name].batch_shape) == 1
+        }
+        self.labels = [Input(*label) for label in {**labels_of(columns), **(labels or {})}.items()]
+        self.samples = options.samples
         if self.samples is not None and not model.noise:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
-        self.seed = _read_seed(options.get("seed")) if model.noise else None
+        self.seed = _read_seed(options.seed) if model.noise else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self._slots = [
             self.times.t0,
@@ -87,15 +89,16 @@ class Batch:
         if isinstance(self.times.saveat, Input):
             self._slots.append(self.times.saveat)
         self.inputs = [source for source in (*self._slots, self.seed) if isinstance(source, Input)]
-        self.members = _broadcast(self.inputs)
+        self.members = _broadcast(self.inputs + self.labels)
         self.shape = self.members if self.samples is None else (*self.members, self.samples)
         self.size = math.prod(self.shape)
+        self.varying_numbers = self._count_varying()  # The input numbers that each trajectory has of its own.
         if model.noise and max(math.prod(self.members), 2 * (self.samples or 1)) > 2**32:
             raise InputError(
                 "Noise has streams for 2**32 members and 2**31 samples. Split the run over seeds."
             )
 
-    def _read_initial(self, given: dict[str, Any]) -> dict[str, Input]:
+    def _read_initial(self, given: Mapping[str, Any]) -> dict[str, Input]:
         listed, initial = inventory(self._model), {}
         arrays = listed.state_arrays if given.keys() - listed.states.keys() else {}
         # Whole arrays first, so that single elements can override them.
@@ -172,9 +175,7 @@ class Batch:
                     f"Event {trigger.event.name!r}: the period {period.name!r} must be positive."
                 )
 
-    @property
-    def varying_numbers(self) -> int:
-        """How many input numbers each trajectory has of its own."""
+    def _count_varying(self) -> int:
         own = sum(source.length for source in self.inputs if source.batch_shape)
         spans_vary = self.times.t0.batch_shape or self.times.t1.batch_shape
         return own + (self.times.saves if isinstance(self.times.saveat, int) and spans_vary else 0)

@@ -1,27 +1,23 @@
-"""Checks the options of solve that are single numbers."""
+"""The options of a solve as one record, with every check that needs no model."""
 
 import math
 import operator
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerngen.errors import InputError, suggest, warn
-from kerngen.kernel.families.tableau import method_named
+from kerngen.errors import InputError, suggest
+from kerngen.inputs.arrays import by_name
 from kerngen.kernel.program import Spec
-from kerngen.kernel.spec import DEFAULT_TOLERANCES
+from kerngen.kernel.spec import DTYPES, dtype_named, make_spec
 from kerngen.model.expressions import name_of
-from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
-OPTIONS = frozenset(
-    """
-    params initial samples method dt rtol atol max_dt first_dt max_steps saveat save summaries sensitivities
-    seed dtype target device threads on_failure progress chunk executor out reduce
-    """.split()
-)
+MOST_STEPS = 2**31 - 2**20  # Counters are 32-bit.
+# Each dtype's epsilon, and its least and greatest normal number.
+LIMITS = {name: (float(f.eps), float(f.tiny), float(f.max)) for name in DTYPES for f in [np.finfo(name)]}
 _OTHER_SOLVERS_NAMES = {
     "y0": "initial",
     "u0": "initial",
@@ -32,51 +28,112 @@ _OTHER_SOLVERS_NAMES = {
     "reltol": "rtol",
     "abstol": "atol",
 }
-MOST_STEPS = 2**31 - 2**20  # Counters are 32-bit.
-# Each dtype's epsilon, and its least and greatest normal number.
-LIMITS = {
-    name: (float(f.eps), float(f.tiny), float(f.max)) for name in DEFAULT_TOLERANCES for f in [np.finfo(name)]
-}
 
 
-@dataclass(frozen=True)
-class Controls:
-    """The numbers that steer the steps."""
+# Not a frozen dataclass, whose many fields would slow a small solve.
+class Options(NamedTuple):
+    """The keywords of `solve`, which documents them. None stands for a default.
 
-    rtol: float
-    atol: tuple[float, ...]
-    dt: float  # The fixed step, or the first adaptive one; 0 has that chosen.
-    max_dt: float
-    max_steps: int
-    switch_if_stiff: bool
-
-    def for_implicit(self, dtype: str) -> "Controls":
-        return replace(self, rtol=max(self.rtol, least_rtol(dtype, implicit=True)))
-
-
-def least_rtol(dtype: str, implicit: bool) -> float:
-    """Below this the error estimate is rounding noise that no step is short enough to meet.
-
-    Rounding in linear solves does not shrink with the step, so implicit methods have a higher floor.
+    Those of type Any are checked where they meet the model or the devices.
     """
-    return LIMITS[dtype][0] * (4 if implicit else 1 / 16)
+
+    params: Mapping[str, Any] = MappingProxyType({})
+    initial: Mapping[str, Any] = MappingProxyType({})
+    method: Any = None
+    dt: float | None = None
+    rtol: float | None = None
+    atol: float | Mapping[str, float | None] | None = None
+    max_dt: float | None = None
+    first_dt: float | None = None
+    max_steps: int | None = None
+    saveat: Any = None
+    save: Any = None
+    summaries: Any = None
+    sensitivities: Any = None
+    samples: int | None = None
+    seed: Any = None
+    dtype: str = "float64"
+    target: Any = None
+    device: Any = None
+    threads: int | None = None
+    on_failure: str | None = None
+    progress: bool | None = None
+    chunk: int | None = None
+    executor: Any = None
+    out: Any = None
+    reduce: str | None = None
+
+    def spec(self, model: Model, lengths: Mapping[str, int] | None = None) -> Spec:
+        """`lengths` are those of the indexed parameters, where they differ from the defaults'."""
+        return make_spec(
+            model,
+            method=self.method,
+            dtype=self.dtype,
+            fixed=self.dt is not None,
+            saveat=self.saveat is not None,
+            save=self.save,
+            summaries=self.summaries,
+            sensitivities=self.sensitivities,
+            given=frozenset(self.initial),
+            lengths=lengths or {},
+        )
 
 
-def check_names(options: Mapping[str, Any]) -> None:
-    for name in options.keys() - OPTIONS:
-        meant = _OTHER_SOLVERS_NAMES.get(name, name)
-        raise InputError(f"Unknown option {name!r}. {suggest(meant, sorted(OPTIONS))}")
-    if options.get("on_failure") not in (None, "warn", "raise", "ignore"):
-        raise InputError(f"on_failure must be 'warn', 'raise' or 'ignore', not {options['on_failure']!r}.")
-    if options.get("reduce") is not None and options["reduce"] != "moments":
-        raise InputError(f"reduce must be 'moments', not {options['reduce']!r}.")
+OPTIONS = frozenset(Options._fields)
 
 
-def count(options: Mapping[str, Any], name: str) -> int | None:
-    """A whole number from 1 up, or None. 1e6 counts as whole."""
-    value = options.get(name)
-    if value is None:
-        return None
+def keywords_of(arguments: Mapping[str, Any], default: Any = None) -> dict[str, Any]:
+    """The options that a public function was given, from its ``locals()``, and what ``**unknown`` caught."""
+    given = {name: value for name, value in arguments.items() if value is not default and name in OPTIONS}
+    given.update(arguments["unknown"])
+    return given
+
+
+def read_options(keywords: Mapping[str, Any]) -> Options:
+    check_names(keywords)
+    dtype = dtype_named(keywords.get("dtype"))
+    return Options(
+        **{name: _read(name, value, dtype) for name, value in keywords.items() if value is not None}
+    )
+
+
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in OPTIONS:
+            meant = _OTHER_SOLVERS_NAMES.get(name, name)
+            raise InputError(f"Unknown option {name!r}. {suggest(meant, sorted(OPTIONS))}")
+
+
+def _read(name: str, value: Any, dtype: str) -> Any:
+    match name:
+        case "params" | "initial":
+            return by_name(value, name)
+        case "dtype":
+            return dtype
+        case "dt":
+            return _size(value, name, dtype)
+        case "max_dt":
+            return _size(value, name, dtype, also=math.inf)
+        case "first_dt":
+            return _size(value, name, dtype, also=0)
+        case "atol" if isinstance(value, Mapping):
+            return {
+                state: None if size is None else _size(size, f"atol of {state!r}", dtype, zero=True)
+                for state, size in zip(map(name_of, value), value.values(), strict=True)
+            }
+        case "rtol" | "atol":
+            return _size(value, name, dtype, zero=True)
+        case "max_steps" | "samples" | "threads" | "chunk":
+            return count(value, name)
+        case "on_failure" if value not in ("warn", "raise", "ignore"):
+            raise InputError(f"on_failure must be 'warn', 'raise' or 'ignore', not {value!r}.")
+        case "reduce" if value != "moments":
+            raise InputError(f"reduce must be 'moments', not {value!r}.")
+    return value
+
+
+def count(value: Any, name: str) -> int:
+    """A whole number from 1 up. 1e6 counts as whole."""
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
@@ -86,55 +143,15 @@ def count(options: Mapping[str, Any], name: str) -> int | None:
     return number
 
 
-def _size(value: Any, name: str, default: float, dtype: str, zero: bool = False) -> float:
-    if value is None:
-        return default
+def _size(value: Any, name: str, dtype: str, zero: bool = False, also: float | None = None) -> float:
+    """A step or a tolerance. `also` is a value beyond the range that spells out the default."""
     try:
-        number = math.nan if isinstance(value, str | bool) or np.ndim(value) else float(value)
+        is_number = isinstance(value, float) or not (isinstance(value, str | bool) or np.ndim(value))
+        number = float(value) if is_number else math.nan
     except (TypeError, ValueError):
         number = math.nan
     _, least, greatest = LIMITS[dtype]
-    if not (0 <= number <= greatest if zero else least <= number <= greatest) and number != default:
+    if not (0 if zero else least) <= number <= greatest and number != also:
         rule = "0 or more" if zero else "positive, also on a backward span"
         raise InputError(f"{name} must be one finite {dtype} number, {rule}; got {value!r}.")
     return number
-
-
-def read_controls(model: Model, spec: Spec, options: Mapping[str, Any]) -> Controls:
-    dtype = spec.dtype
-    (rtol, atol), (epsilon, least, _) = DEFAULT_TOLERANCES[dtype], LIMITS[dtype]
-    rtol = _size(options.get("rtol"), "rtol", rtol, dtype, zero=True)
-    if rtol < 4 * epsilon and not spec.fixed:
-        remedy = "Use dtype='float64' for that accuracy." if dtype == "float32" else "Ask for 1e-14 or more."
-        warn(
-            f"rtol={rtol:g} is below what {dtype} can deliver, so rounding will limit the accuracy. {remedy}"
-        )
-    rtol = max(rtol, least_rtol(dtype, method_named(spec.method).implicit))
-    states = inventory(model).states
-    given = options.get("atol")
-    each = {name: atol * inventory(model).scales.get(name, 1) for name in states}
-    if given is None:
-        atols = list(each.values()) or [atol]
-    elif isinstance(given, Mapping):
-        arrays = inventory(model).state_arrays
-        for key, value in given.items():
-            name = name_of(key)
-            if name not in states and name not in arrays:
-                raise InputError(f"atol names {name!r}, which is not a state. {suggest(name, states)}")
-            size = _size(value, f"atol of {name!r}", atol, dtype, zero=True)
-            each |= dict.fromkeys(arrays[name].flat if name in arrays else [name], size)
-        atols = list(each.values()) or [atol]
-    else:
-        atols = [_size(given, "atol", atol, dtype, zero=True)] * max(len(states), 1)
-    dt = _size(options.get("dt"), "dt", math.nan, dtype)
-    max_dt = _size(options.get("max_dt"), "max_dt", math.inf, dtype)
-    if dt > max_dt:
-        raise InputError(f"dt={dt:g} fixes the steps, and contradicts max_dt={max_dt:g}. Leave one out.")
-    return Controls(
-        rtol,
-        tuple(min(max(size, least), 1e-8 / least) for size in atols),
-        dt if spec.fixed else _size(options.get("first_dt"), "first_dt", 0, dtype),
-        max_dt,
-        min(count(options, "max_steps") or 1_000_000, MOST_STEPS),
-        switch_if_stiff=options.get("method") is None and spec.method == "tsit5" and not spec.fixed,
-    )

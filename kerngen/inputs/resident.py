@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
-from kerngen.model.expressions import name_of
+from kerngen.inputs.options import Options
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime import device_array, dlpack
 from kerngen.runtime.driver import DriverLauncher
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import choose, launcher_for
-
-# These send the results to other processes or to disk, or reduce them on the host.
-_HOST_OPTIONS = ("executor", "out", "reduce")
 
 
 def _launcher(device: Device) -> DriverLauncher:
@@ -25,16 +22,14 @@ def _launcher(device: Device) -> DriverLauncher:
     return launcher
 
 
-def adopt(model: Model, t_span: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any], bool]:
+def adopt(model: Model, t_span: Any, options: Options) -> tuple[Any, Options, bool]:
     """`t_span` and `options` with foreign GPU arrays made usable, and whether the results stay there.
 
     Tables, and times or a seed that all trajectories share, are copied to the host. So is everything if the
     options ask for another place to run.
     """
     span = list(t_span) if isinstance(t_span, tuple | list) else [t_span]
-    named = {what: options[what] for what in ("params", "initial") if isinstance(options.get(what), Mapping)}
-    given = [*span, options.get("saveat"), options.get("seed")]
-    given += [value for values in named.values() for value in values.values()]
+    given = [*span, options.saveat, options.seed, *options.params.values(), *options.initial.values()]
     places = {place for place in map(dlpack.location, given) if place}
     if not places:
         return t_span, options, False
@@ -43,11 +38,12 @@ def adopt(model: Model, t_span: Any, options: dict[str, Any]) -> tuple[Any, dict
         raise InputError(f"The inputs are on different GPUs, {listed}. Move them to one.")
     [(target, index)] = places
     [home] = choose(target, index, "float64")
-    options = {**options, "target": options.get("target") or target}
-    if options["target"] == target and options.get("device") is None:
-        options["device"] = index
-    stays = all(options.get(name) is None for name in _HOST_OPTIONS)
-    stays = stays and options["target"] == target and choose(target, options["device"], "float64") == [home]
+    is_home = (options.target or target) == target
+    if is_home:
+        options = options._replace(target=target, device=index if options.device is None else options.device)
+    # These send the results to other processes or to disk, or reduce them on the host.
+    leaves = any(option is not None for option in (options.executor, options.out, options.reduce))
+    stays = is_home and not leaves and choose(target, options.device, "float64") == [home]
 
     def adopted(value: Any, keep: bool = False) -> Any:
         if not dlpack.location(value):
@@ -63,12 +59,16 @@ def adopt(model: Model, t_span: Any, options: dict[str, Any]) -> tuple[Any, dict
         varies = stays and math.prod(array.shape[: array.ndim - own_axes]) > 1
         return device_array.duplicate(array, array.shape) if varies else np.asarray(array)
 
-    tables = {table.name for table in inventory(model).tables}
-    for what, values in named.items():
-        options[what] = {key: adopted(v, stays and name_of(key) not in tables) for key, v in values.items()}
-    options |= {
-        name: own_copy(options[name], name == "saveat") for name in ("saveat", "seed") if name in options
-    }
+    def each_adopted(values: Mapping[str, Any]) -> dict[str, Any]:
+        tables = {table.name for table in inventory(model).tables}
+        return {name: adopted(value, stays and name not in tables) for name, value in values.items()}
+
+    options = options._replace(
+        params=each_adopted(options.params),
+        initial=each_adopted(options.initial),
+        saveat=own_copy(options.saveat, own_axes=1),
+        seed=own_copy(options.seed),
+    )
     if dlpack.location(t_span) and (ends := adopted(t_span, keep=True)).shape[:1] == (2,):
         t_span = ends[0], ends[1]
     return (

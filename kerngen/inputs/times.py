@@ -28,24 +28,27 @@ class Times:
     def saves(self) -> int:
         return self.saveat.length if isinstance(self.saveat, Input) else self.saveat or 1
 
-    def saved(self, members: tuple[int, ...], samples: int | None) -> Array:
-        """The saved times: without the batch's axes if they are shared."""
+    @property
+    def saved_batch_shape(self) -> tuple[int, ...]:
+        """The axes along which the saved times vary. It has none if all trajectories share them."""
+        if not isinstance(self.saveat, int):
+            return (self.saveat or self.t1).batch_shape
+        start, end = self.t0.batch_shape, self.t1.batch_shape
+        return np.broadcast_shapes(start, end) if start and end else start or end
+
+    def saved(self) -> Array:
+        """A copy of the saved times, on a last axis after `saved_batch_shape`."""
         if isinstance(self.saveat, int):
-            times = even_points(self.t0.values, self.t1.values, self.saveat)
-        else:
-            times = np.array(self.saveat.values if self.saveat else self.t1.values[..., None], np.float64)
-        if times.ndim > 1 and samples is None:
-            times = np.broadcast_to(times, (*members, self.saves))
-        elif times.ndim > 1:
-            times = np.broadcast_to(times[..., None, :], (*members, samples or 1, self.saves))
-        return times if self.saveat else times[..., 0]
+            return even_points(self.t0.values, self.t1.values, self.saveat)
+        return np.array(self.saveat.values if self.saveat else self.t1.values[..., None], np.float64)
 
 
 def even_points(t0: Array, t1: Array, count: int) -> Array:
     """On a last axis. Unlike in np.linspace, an empty span does not change its neighbours' rounding."""
-    t0, t1 = (np.asarray(t, np.float64)[..., None] for t in (t0, t1))
-    points: Array = np.arange(count) * ((t1 - t0) / (count - 1)) + t0
-    points[..., -1:] = t1
+    # NumPy is faster on its scalars than on arrays of one number.
+    start, end = (np.asarray(t, np.float64)[..., None] if t.ndim else np.float64(t) for t in (t0, t1))
+    points: Array = np.arange(count) * ((end - start) / (count - 1)) + start
+    points[..., -1:] = end
     return points
 
 
@@ -53,6 +56,8 @@ def even_columns(t0: Array, t1: Array, count: int) -> Any:
     """From a chunk's columns of starts and ends, that of its save times: on the GPU if one of those is."""
     if isinstance(t0, DeviceArray) or isinstance(t1, DeviceArray):
         return device_times.even_points(t0, t1, count)
+    if t0.size == t1.size == 1:
+        return even_points(t0[0, 0], t1[0, 0], count)[:, None]
     return even_points(t0[0], t1[0], count).T
 
 

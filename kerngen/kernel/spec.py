@@ -13,42 +13,54 @@ from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 
-DEFAULT_TOLERANCES = {"float64": (1e-6, 1e-9), "float32": (1e-4, 1e-6)}
+DTYPES = ("float64", "float32")
 
 
 def dtype_named(dtype: Any) -> str:
-    if dtype is None or (isinstance(dtype, str) and dtype in DEFAULT_TOLERANCES):
+    if dtype is None or (isinstance(dtype, str) and dtype in DTYPES):
         return dtype or "float64"
     try:
         name = str(np.dtype(dtype).name)
     except TypeError:
         name = str(dtype).removeprefix("torch.")
-    if name not in DEFAULT_TOLERANCES:
+    if name not in DTYPES:
         raise InputError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
     return name
 
 
-def make_spec(model: Model, options: Mapping[str, Any], lengths: Mapping[str, int] | None = None) -> Spec:
-    """`lengths` are those of the indexed parameters, where they differ from the defaults'."""
+def require_model(model: Any) -> None:
     if not isinstance(model, Model):
         raise InputError(f"Expected a kg.Model, not a {type(model).__name__}. kg.load reads one from a file.")
-    fixed = options.get("dt") is not None
+
+
+def make_spec(
+    model: Model,
+    *,
+    method: Any,
+    dtype: str,
+    fixed: bool,
+    saveat: bool,
+    save: Any,
+    summaries: Any,
+    sensitivities: Any,
+    given: frozenset[str],
+    lengths: Mapping[str, int],
+) -> Spec:
+    """`given` are the names in initial=, and `lengths` those of indexed parameters that have new values."""
     return Spec(
-        _method(model, options.get("method"), fixed),
-        dtype_named(options.get("dtype")),
+        _method(model, method, fixed),
+        dtype,
         fixed,
-        options.get("saveat") is not None,
-        _saved(model, options.get("save")),
-        _summaries(model, options.get("summaries")),
-        _directions(model, options.get("sensitivities"), lengths or {}),
-        _given(model, options.get("initial"), options.get("sensitivities") is not None),
+        saveat,
+        _saved(model, save),
+        _summaries(model, summaries),
+        _directions(model, sensitivities, lengths),
+        _given(model, given, sensitivities is not None),
     )
 
 
-def _given(model: Model, initial: Any, differentiated: bool) -> frozenset[str]:
+def _given(model: Model, names: frozenset[str], differentiated: bool) -> frozenset[str]:
     """Empty unless it matters, so that most models have one kernel whatever is given."""
-    keys = getattr(initial, "column_names", getattr(initial, "columns", initial))
-    names = frozenset(map(name_of, keys if isinstance(keys, Iterable) else ()))
     is_linked = differentiated and inventory(model).initial_given(names) is not model.initial
     return names if is_linked or inventory(model).others_follow(names) else frozenset()
 

@@ -41,6 +41,8 @@ class Failures:
         return cls(Counter({status: n for status, n in enumerate(by_status.tolist()) if n}), stiff)
 
     def __add__(self, other: "Failures") -> "Failures":
+        if not (other.by_status or other.stiff):  # Mostly so, and adding Counters is slow.
+            return self
         return Failures(self.by_status + other.by_status, self.stiff + other.stiff)
 
     def report(self, total: int, on_failure: str | None, named_method: str | None, reduced: bool) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import Layout
+from kerngen.results.contents import Contents, Key
 from kerngen.results.failures import Failures
-from kerngen.results.record import MomentsRecord
 from kerngen.status import Status
 
 _LONGEST_BLOCK = 4096
@@ -144,15 +144,15 @@ class Moments:
             self.var[:, members] = np.where(n > 1, spread / (n - 1), np.nan)
         self.position = Position(stop, failures)
 
-    def record(self) -> MomentsRecord:
-        """Named views of the results."""
-        layout, count = self._layout, len(self._layout.summaries)
-
-        def named(rows: Array) -> dict[str, Array]:
-            saved = rows[count:].reshape(len(layout.saved), self._saves, *self._members)
+    def unpack(self) -> Contents:
+        """Named views of the results, which later blocks go on filling."""
+        layout, members, count = self._layout, self._members, len(self._layout.summaries)
+        arrays: dict[Key, Array] = {}
+        for moment, rows in (("mean", self.mean), ("var", self.var)):
+            saved = rows[count:].reshape(len(layout.saved), self._saves, *members)
             saved = np.moveaxis(saved, 1, -1) if layout.saveat else saved[:, 0]
-            arrays = {name: saved[k, ...] for k, name in enumerate(layout.saved)}
-            return arrays | {name: rows[k].reshape(self._members) for k, name in enumerate(layout.summaries)}
-
-        n = self.n.reshape(self._members)
-        return MomentsRecord(self._samples, n, named(self.mean), named(self.var), layout.summaries)
+            for k, name in enumerate(layout.saved):
+                arrays[f"value_{moment}", name] = saved[k, ...]
+            for k, name in enumerate(layout.summaries):
+                arrays[f"summary_{moment}", name] = rows[k].reshape(members)
+        return Contents(members, arrays | {("n",): self.n.reshape(members)})

@@ -1,5 +1,6 @@
 """What solve returns."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,34 +11,35 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
-from kerngen.results.deferred import loaded
-from kerngen.results.formats import convert, dataset, describe, files, table
-from kerngen.results.formats.schema import Contents
+from kerngen.results.contents import Contents
+from kerngen.results.deferred import Deferred, loaded
+from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.named import MissingName, NamedArrays, elements_of
 from kerngen.results.plots.figure import plot
-from kerngen.results.record import LogRecord, MomentsRecord, Record
-from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import Status
+
+_GRADIENTS = ("end_grad", "summary_grad", "value_grad")
 
 
 class EventLog:
     """One event's firings. ``log["x"]`` is the state just before each logged one, in the shape of `t`."""
 
-    def __init__(self, record: LogRecord) -> None:
-        self._record = record
+    def __init__(self, contents: Contents, name: str) -> None:
+        self._count, self._t = contents.arrays["event_count", name], contents.arrays["event_t", name]
+        self._states = NamedArrays(contents.named("event_value", name), "state")
 
     @property
     def count(self) -> Array:
         """How often it fired, logged or not: shape B."""
-        return loaded(self._record.count)
+        return loaded(self._count)
 
     @property
     def t(self) -> Array:
         """The times of the logged firings: shape B + (k,), padded with NaN."""
-        return loaded(self._record.t)
+        return loaded(self._t)
 
     def __getitem__(self, state: Any) -> Array:
-        return NamedArrays(self._record.states, "state")[state]
+        return self._states[state]
 
 
 class Solution:
@@ -47,63 +49,79 @@ class Solution:
     B. Times never reached, and the end values and summaries of a failed trajectory, are NaN.
     """
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
 
     @property
-    def _trajectories(self) -> Record:
-        if self._record.moments:
+    def _is_reduced(self) -> bool:
+        return ("n",) in self._contents.arrays
+
+    @property
+    def _trajectories(self) -> Contents:
+        if self._is_reduced:
             raise InputError(
                 "reduce='moments' keeps no single trajectories: use sol.mean, sol.var and sol.n."
             )
-        return self._record
+        return self._contents
 
     @property
-    def _moments(self) -> MomentsRecord:
-        if self._record.moments is None:
+    def _moments(self) -> Contents:
+        if not self._is_reduced:
             raise InputError("This solution has no moments: pass reduce='moments' to solve.")
-        return self._record.moments
+        return self._contents
+
+    def _moment(self, moment: str) -> NamedArrays:
+        named = self._moments.named
+        return NamedArrays(named(f"value_{moment}") | named(f"summary_{moment}"), "saved value or summary")
+
+    @cached_property
+    def _values(self) -> NamedArrays:
+        arrays = self._trajectories.arrays
+        values = {key[1]: array for key, array in arrays.items() if key[0] in ("value", "summary")}
+        return NamedArrays(values, "saved value or summary")
 
     def __getitem__(self, name: Any) -> Array:
-        return NamedArrays(self._trajectories.saved | self._record.summaries, "saved value or summary")[name]
+        return self._values[name]
 
     def __contains__(self, name: Any) -> bool:
-        return name in NamedArrays(self._record.saved | self._record.summaries, "")
+        return not self._is_reduced and name in self._values
 
     __iter__ = None  # Python would otherwise try sol[0], sol[1], ...
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch shape B; for moments, without the axis of samples."""
-        return self._record.shape
+        return self._contents.shape
 
     @property
     def names(self) -> tuple[str, ...]:
         """The saved states and observables, in the order of the last axis of `y`."""
-        if moments := self._record.moments:
-            return tuple(name for name in moments.mean if name not in moments.summaries)
-        return tuple(self._record.saved)
+        return tuple(self._contents.named("value_mean" if self._is_reduced else "value"))
 
     @cached_property
     def y(self) -> Array:
         """All saved values, with a last axis in the order of `names`."""
-        record = self._trajectories
-        if record.stacked is not None:
-            return record.stacked
-        if record.saved:
-            return np.stack(list(record.saved.values()), axis=-1)
-        return np.empty((*record.shape, *([record.saves] if record.saves else []), 0), record.dtype)
+        contents = self._trajectories
+        if ("value",) in contents.views:
+            return loaded(contents.views["value",])
+        if saved := contents.named("value"):
+            return np.stack(list(saved.values()), axis=-1)
+        saves = contents.arrays["t",].shape[-1:] if contents.timed else ()
+        return np.empty((*contents.shape, *saves, 0), contents.facts["dtype"])
 
     @cached_property
     def t(self) -> Array:
         """The saved times: (T,) if shared, else B + (T,). Without `saveat`, the end of the span."""
-        times = self._record.times
-        return np.asarray(times() if callable(times) else times)
+        contents = self._contents
+        if not contents.facts["own_times"]:
+            return np.ravel(contents.arrays["t",]) if contents.timed else np.array(contents.facts["end"])
+        times = np.asarray(contents.arrays[("t",) if contents.timed else ("span", "end")])
+        return np.broadcast_to(times, (*contents.shape, *times.shape[len(contents.shape) :]))
 
     @property
     def status(self) -> Array:
         """How each trajectory ended, as the numbers of `Status`: shape B."""
-        return loaded(self._trajectories.status)
+        return loaded(self._trajectories.arrays["status",])
 
     @cached_property
     def ok(self) -> Array:
@@ -113,7 +131,7 @@ class Solution:
     @property
     def t_end(self) -> Array:
         """Where each trajectory stopped: shape B."""
-        return loaded(self._trajectories.t_end)
+        return loaded(self._trajectories.arrays["t_end",])
 
     @property
     def final(self) -> Mapping[Any, Array]:
@@ -121,7 +139,7 @@ class Solution:
 
         Like `y`, it may share its memory with ``sol["x"]``.
         """
-        return NamedArrays(self._trajectories.final, "state")
+        return NamedArrays(self._trajectories.named("final"), "state")
 
     @property
     def stats(self) -> Mapping[str, Array]:
@@ -130,47 +148,53 @@ class Solution:
         With no method named, the stiff ones are those that were solved again with Rodas5P. A named explicit
         method looks for stiffness only when it is about to run out of steps.
         """
-        return NamedArrays(self._trajectories.stats, "statistic")
+        return NamedArrays(self._trajectories.named("stats"), "statistic")
 
     @property
     def events(self) -> Mapping[str, EventLog]:
         """Each event's firings, by its name."""
-        return {name: EventLog(log) for name, log in self._trajectories.events.items()}
+        return {name: EventLog(self._contents, name) for name in self._trajectories.named("event_count")}
 
     @property
     def mean(self) -> Mapping[Any, Array]:
         """With ``reduce="moments"``: the mean of each saved value and summary over the ok samples."""
-        return NamedArrays(self._moments.mean, "saved value or summary")
+        return self._moment("mean")
 
     @property
     def var(self) -> Mapping[Any, Array]:
         """With ``reduce="moments"``: their variance, with ddof = 1."""
-        return NamedArrays(self._moments.var, "saved value or summary")
+        return self._moment("var")
 
     @property
     def n(self) -> Array:
         """With ``reduce="moments"``: how many of each member's samples were ok."""
-        return loaded(self._moments.n)
+        return loaded(self._moments.arrays["n",])
 
     @property
     def seed(self) -> int | Array | None:
         """The seed that repeats this run's noise. None without noise."""
-        seed = self._record.seed
-        return np.asarray(seed) if isinstance(seed, DeviceArray) else seed
+        contents = self._contents
+        if ("seed",) in contents.views:
+            return np.asarray(contents.views["seed",])
+        if ("seed",) in contents.arrays:
+            seeds: Array = contents.arrays["seed",]
+            return seeds[..., 0] if contents.sampled else seeds
+        seed: int | None = contents.facts["seed"]
+        return seed
 
     def grad(self, name: Any, by: Any = None) -> Array:
         """The total derivative of ``sol[name]``, or of "t_end", by one of `sensitivities`, in its shape.
 
         Without `by`, all of them on a last axis. The name of a whole array adds that array's axes.
         """
-        directions = self._record.directions
+        directions = self._contents.facts["directions"]
         if not directions:
             raise InputError("This solution has no derivatives: pass sensitivities=[...] to solve.")
-        gradients = self._record.gradients
+        gradients = self._gradients
         stacked = NamedArrays(gradients, "saved value or summary")[name]
         if name_of(name) not in gradients:
             # The axes of an array of states came after that of the directions.
-            stacked = np.moveaxis(stacked, len(self.shape) + (self._record.saves is not None), -1)
+            stacked = np.moveaxis(stacked, len(self.shape) + self._contents.timed, -1)
         if by is None:
             return stacked
         wanted = name_of(by)
@@ -182,8 +206,15 @@ class Solution:
         return stacked[..., np.vectorize(directions.index)(elements)]
 
     @cached_property
-    def _contents(self) -> Contents:
-        return convert.contents_of(self._record)
+    def _gradients(self) -> dict[str, Any]:
+        """By what is differentiated, each with a last axis of directions."""
+        contents, directions = self._contents, self._contents.facts["directions"]
+        views = {key[1]: view for key, view in contents.views.items() if key[0] in _GRADIENTS}
+        return views or {
+            name: _stacked([contents.arrays[role, name, by] for by in directions])
+            for role, name, first in contents.having(*_GRADIENTS)
+            if first == directions[0]
+        }
 
     def to_xarray(self) -> Any:
         """Everything as an xarray Dataset, with the swept inputs as its dimensions and coordinates."""
@@ -204,3 +235,9 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"Solution of {describe.describe(self._contents)}"
+
+
+def _stacked(parts: list[Any]) -> Deferred:
+    """Arrays that are still on disk stay there."""
+    read = functools.partial(np.stack, parts, axis=-1)
+    return Deferred((*parts[0].shape, len(parts)), parts[0].dtype, read)

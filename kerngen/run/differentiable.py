@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError, suggest
-from kerngen.inputs.arrays import by_name
-from kerngen.inputs.options import check_names
-from kerngen.kernel.spec import dtype_named, make_spec
+from kerngen.inputs.options import Options, read_options
+from kerngen.kernel.spec import require_model
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.results.deferred import DeferredCounts, loaded
 from kerngen.results.named import MissingName, elements_of
 from kerngen.results.solution import Solution
-from kerngen.run.solver import solve
+from kerngen.run.ensemble import solve_ensemble
 from kerngen.status import Status
 
 SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
@@ -60,34 +59,36 @@ class Call:
     """The arguments of one solve. Those for which `is_operand` holds are given anew to each `run`."""
 
     def __init__(
-        self, model: Model, t_span: Any, options: Mapping[str, Any], is_operand: Callable[[Any], bool]
+        self, model: Model, t_span: Any, keywords: Mapping[str, Any], is_operand: Callable[[Any], bool]
     ) -> None:
-        check_names(options)
+        # An operand may have no value yet, so 1 stands in for it. Each run reads the real ones.
+        options = read_options({name: 1 if is_operand(value) else value for name, value in keywords.items()})
         for name, reason in _REFUSED.items():
-            if options.get(name) is not None:
+            if getattr(options, name) is not None:
                 raise InputError(f"A differentiable solve does not take {name}: {reason}.")
-        spec = make_spec(model, options)
-        self.model, self.dtype, self.saved = model, dtype_named(options.get("dtype")), spec.save
+        require_model(model)
+        spec = options.spec(model)
+        self.model, self.dtype, self.saved = model, options.dtype, spec.save
         self.outputs = (*spec.save, *(name for name, _ in spec.summaries), "t_end")
         try:
             t0, t1 = t_span
         except (TypeError, ValueError):
             raise InputError(f"t_span must be a pair (start, end), not {t_span!r:.60}.") from None
-        others = {name: value for name, value in options.items() if name not in ("params", "initial")}
+        others = {name: value for name, value in keywords.items() if name not in ("params", "initial")}
         if model.noise and others.get("seed") is None:
             # Drawn here, so that a framework that runs the solve again meets the same noise.
             others["seed"] = secrets.randbits(63)
         seed: Any = others.get("seed")
         lone = model.noise and not is_operand(seed) and np.ndim(seed) == 0
         self.fixed_seed: Any = np.asarray(seed).item() if lone else None
-        self.sampled = options.get("samples") is not None
-        params, tables = by_name(options.get("params"), "params"), [t.name for t in inventory(model).tables]
+        self.sampled = options.samples is not None
+        params, tables = dict(options.params), [t.name for t in inventory(model).tables]
         self._groups: dict[str, dict[str, Any]] = {
             "t_span": {"start": t0, "end": t1},
             "options": others,
             "tables": {name: params.pop(name) for name in list(params) if name in tables},
             "params": params,
-            "initial": _by_element(model, by_name(options.get("initial"), "initial"), is_operand),
+            "initial": _by_element(model, dict(options.initial), is_operand),
         }
         own_axis = {("options", "saveat"), *(("params", name) for name in inventory(model).arrays)}
         self.operands = [
@@ -106,19 +107,18 @@ class Call:
             self._groups[operand.group][operand.name] = None
         return arrays
 
-    def arguments(self, arrays: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
+    def arguments(self, arrays: Sequence[Any], **overrides: Any) -> tuple[Any, Options]:
         """`t_span` and the options, with `arrays` in the place of the operands."""
         groups = {group: dict(values) for group, values in self._groups.items()}
         for operand, array in zip(self.operands, arrays, strict=True):
             groups[operand.group][operand.name] = array
         named = {"params": groups["params"] | groups["tables"], "initial": groups["initial"]}
-        return tuple(groups["t_span"].values()), groups["options"] | named
+        return tuple(groups["t_span"].values()), read_options(groups["options"] | named | overrides)
 
     def run(self, arrays: Sequence[Any], active: Sequence[int], **overrides: Any) -> Solution:
         """The solution, with derivatives by the operands at the positions `active`."""
-        t_span, options = self.arguments(arrays)
-        directions = [self.operands[k].name for k in active]
-        return solve(self.model, t_span, **options | overrides | {"sensitivities": directions or None})
+        directions = [self.operands[k].name for k in active] or None
+        return solve_ensemble(self.model, *self.arguments(arrays, sensitivities=directions, **overrides))
 
     def results(self, solution: Solution, active: Sequence[int]) -> tuple[list[Any], list[Any]]:
         """Each of `outputs`, and if any operand is active, each one's derivatives on a last axis."""
@@ -146,7 +146,8 @@ class Call:
 
 def counts_in_place(solution: Solution) -> list[Any]:
     """The status and the STATS: on the GPU, if the solution is."""
-    counts: list[Any] = [solution._record.status, *(solution._record.stats[name] for name in STATS)]
+    arrays = solution._contents.arrays
+    counts = [arrays["status",], *(arrays["stats", name] for name in STATS)]
     return [array.in_place() if isinstance(array, DeferredCounts) else loaded(array) for array in counts]
 
 

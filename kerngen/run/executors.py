@@ -14,7 +14,7 @@ from typing import Any
 from kerngen.errors import InputError, KerngenError, SolveError
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Batch, Chunk
-from kerngen.inputs.options import Controls
+from kerngen.inputs.controls import Controls
 from kerngen.kernel.program import Spec
 from kerngen.model.model import Model
 from kerngen.run.placement import dask_seats, own_device

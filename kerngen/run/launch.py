@@ -9,7 +9,7 @@ import numpy as np
 
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
-from kerngen.inputs.options import Controls
+from kerngen.inputs.controls import Controls
 from kerngen.kernel.layout import PROGRESS, SETTINGS, SLOT_FIELDS
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs

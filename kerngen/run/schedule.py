@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterator
 
 from kerngen.results.failures import Failures
-from kerngen.results.formats.convert import outputs_of
 from kerngen.results.moments import Moments, block_length, block_ranges
 from kerngen.results.outputs import Outputs, Range
-from kerngen.results.record import unpack
+from kerngen.results.unpack import unpack
 from kerngen.run.store import Store
 from kerngen.run.task import Piece
 from kerngen.run.workers import Workers
@@ -45,7 +44,7 @@ def solve_to_store(workers: Workers, store: Store) -> Failures:
         nonlocal failures
         box = store.box(piece.start)
         shape = tuple(side.stop - side.start for side in box)
-        store.write(box, outputs_of(unpack(layout, shape, saves, Outputs(*piece.result), piece.failures)))
+        store.write(box, unpack(layout, shape, saves, Outputs(*piece.result), piece.failures).arrays)
         failures += piece.failures
 
     workers.run(missing(), collect)

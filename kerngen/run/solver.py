@@ -1,73 +1,68 @@
-"""Solver and solve."""
+"""Solver and solve: the public signatures, which read their keywords into `Options`."""
 
-import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, Never
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from kerngen.errors import InputError
-from kerngen.inputs.arrays import Input, by_name
-from kerngen.inputs.batch import Batch
-from kerngen.inputs.options import check_names, count, read_controls
-from kerngen.inputs.resident import adopt
-from kerngen.kernel.spec import dtype_named, make_spec
+from kerngen.inputs.arrays import Names, Values, by_name
+from kerngen.inputs.options import keywords_of, read_options
+from kerngen.kernel.spec import require_model
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.results import reopen
-from kerngen.results.failures import Failures
-from kerngen.results.formats.convert import contents_of, outputs_of
-from kerngen.results.moments import Moments, moment_rows
-from kerngen.results.outputs import Outputs
-from kerngen.results.record import Record, unpack
+from kerngen.model.summary import Summary
 from kerngen.results.solution import Solution
-from kerngen.run.executors import ExecutorWorkers
-from kerngen.run.kernels import code_for, kernel_for
-from kerngen.run.progress import progress_bar
-from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
-from kerngen.run.store import Store
-from kerngen.run.task import Task
-from kerngen.run.workers import DeviceWorkers, Workers
-from kerngen.runtime.cpu import host_memory
-from kerngen.runtime.launcher import Launcher
-from kerngen.runtime.targets import choose, launcher_for
-
-_STORED_MOMENTS = 2**20  # Numbers in one piece of a stored mean or variance.
+from kerngen.run.ensemble import solve_ensemble
+from kerngen.run.kernels import kernel_for
+from kerngen.runtime.targets import choose
 
 
-class Solver:
-    """A model compiled once for these options, to be solved many times. See `solve` for the options."""
-
-    def __init__(self, model: Model, **options: Any) -> None:
-        check_names(options)
-        self._model, self._options = model, options
-        # A derivative by a whole indexed parameter waits for its length, which comes with the values.
-        spec = make_spec(model, options | {"sensitivities": None})
-        if options.get("sensitivities") is not None:
-            given = by_name(options.get("params"), "params")
-            unknown = {n: 1 for n, symbol in inventory(model).arrays.items() if model.params[symbol] is None}
-            spec = make_spec(
-                model, options, unknown | {n: np.shape(v)[-1] for n, v in given.items() if np.ndim(v)}
-            )
-        # An executor's workers compile for their own devices.
-        if options.get("executor") is None:
-            for device in choose(options.get("target"), options.get("device"), spec.dtype):
-                kernel_for(model, spec, device)
-
-    def solve(self, t_span: Any, **options: Any) -> Solution:
-        """Solve over `t_span`. Options override the Solver's; `params` and `initial` do so name by name."""
-        merged = self._options | options
-        for what in ("params", "initial"):
-            if what in options and what in self._options:
-                merged[what] = by_name(self._options[what], what) | by_name(options[what], what)
-        return solve(self._model, t_span, **merged)
+class _Inherited:
+    def __repr__(self) -> str:
+        return "<the Solver's>"
 
 
-def solve(model: Model, t_span: Any, **options: Any) -> Solution:
+# Not None, since that overrides the Solver's value with the default.
+_INHERITED: Any = _Inherited()
+
+
+def solve(
+    model: Model,
+    t_span: Any,
+    *,
+    params: Values | None = None,
+    initial: Values | None = None,
+    method: str | None = None,
+    dt: float | None = None,
+    rtol: float | None = None,
+    atol: float | Mapping[Any, float] | None = None,
+    max_dt: float | None = None,
+    first_dt: float | None = None,
+    max_steps: int | None = None,
+    saveat: int | ArrayLike | None = None,
+    save: Names | None = None,
+    summaries: Mapping[Any, Summary] | None = None,
+    sensitivities: Names | None = None,
+    samples: int | None = None,
+    seed: int | ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    target: str | None = None,
+    device: int | Sequence[int] | Literal["all"] | None = None,
+    threads: int | None = None,
+    on_failure: Literal["warn", "raise", "ignore"] | None = None,
+    progress: bool | None = None,
+    chunk: int | None = None,
+    executor: Any = None,
+    out: str | PathLike[str] | None = None,
+    reduce: Literal["moments"] | None = None,
+    **unknown: Never,
+) -> Solution:
     """Solve `model` from ``t_span[0]`` to ``t_span[1]``, for a whole batch of inputs at once.
 
     The arrays in `params` and `initial`, both ends of the span and the leading axes of `saveat` broadcast
-    to the batch shape B.
+    to the batch shape B. An option that is None has its default.
 
     Keyword Args:
         params, initial: ``{name: number or array}``, or a data frame.
@@ -94,129 +89,97 @@ def solve(model: Model, t_span: Any, **options: Any) -> Solution:
         out: A ``.zarr`` path to stream to. An unfinished run resumes, with its seed.
             Other inputs are refused.
         reduce: "moments" keeps only the mean and variance over `samples`.
+        unknown: Any other keyword is an `InputError` that suggests the nearest option.
     """
-    check_names(options)
-    if not isinstance(model, Model):
-        make_spec(model, options)
-    t_span, options, resident = adopt(model, t_span, options)
-    store = None if options.get("out") is None else Store(options["out"])
-    if store and options.get("seed") is None:
-        options = options | {"seed": store.seed}
-    batch = Batch(model, t_span, options, dtype_named(options.get("dtype")))
-    task = _task(model, batch, options)
-    chunk, target, device = count(options, "chunk"), options.get("target"), options.get("device")
-
-    with progress_bar(batch.size, options.get("progress")) as bar:
-        workers: Workers
-        if options.get("executor") is None:
-            devices = choose(target, device, task.spec.dtype)
-            workers = DeviceWorkers(task, batch, bar, devices)
-        else:
-            workers = ExecutorWorkers(task, batch, bar, options["executor"], target, device)
-        if task.moments:
-            solution, failures = _reduced(workers, chunk, store)
-        elif store:
-            solution, failures = _streamed(workers, chunk, store)
-        else:
-            solution, failures = _in_memory(workers, chunk, launcher_for(devices[0]) if resident else None)
-    named_method = options.get("method") and task.spec.method
-    failures.report(batch.size, options.get("on_failure"), named_method, task.moments)
-    return solution
+    options = read_options(keywords_of(locals()))
+    return solve_ensemble(model, t_span, options)
 
 
-def _task(model: Model, batch: Batch, options: Mapping[str, Any]) -> Task:
-    spec, moments = make_spec(model, options, batch.lengths), options.get("reduce") is not None
-    if moments and batch.samples is None:
-        raise InputError("reduce='moments' averages over noise paths: pass samples=, for a model with noise.")
-    if moments and spec.sensitivities:
-        raise InputError(
-            "reduce='moments' does not keep sensitivities. Leave it out, and average sol.grad yourself."
-        )
-    controls, threads = read_controls(model, spec, options), count(options, "threads")
-    code = code_for(model, spec)
-    batch.check(code.program, controls.dt if spec.fixed else None)
-    tables = code.program.tables.pack(batch.tables) if code.layout.tables else None
-    return Task(model, spec, controls, tables, threads, moments)
+class Solver:
+    """A model compiled once for these options, to be solved many times. See `solve` for the options."""
 
+    def __init__(
+        self,
+        model: Model,
+        *,
+        params: Values | None = None,
+        initial: Values | None = None,
+        method: str | None = None,
+        dt: float | None = None,
+        rtol: float | None = None,
+        atol: float | Mapping[Any, float] | None = None,
+        max_dt: float | None = None,
+        first_dt: float | None = None,
+        max_steps: int | None = None,
+        saveat: int | ArrayLike | None = None,
+        save: Names | None = None,
+        summaries: Mapping[Any, Summary] | None = None,
+        sensitivities: Names | None = None,
+        samples: int | None = None,
+        seed: int | ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+        target: str | None = None,
+        device: int | Sequence[int] | Literal["all"] | None = None,
+        threads: int | None = None,
+        on_failure: Literal["warn", "raise", "ignore"] | None = None,
+        progress: bool | None = None,
+        chunk: int | None = None,
+        executor: Any = None,
+        out: str | PathLike[str] | None = None,
+        reduce: Literal["moments"] | None = None,
+        **unknown: Never,
+    ) -> None:
+        self._model, self._keywords = model, keywords_of(locals())
+        options, lengths = read_options(self._keywords), {}
+        require_model(model)
+        if options.sensitivities is not None:
+            # A derivative by a whole indexed parameter waits for its length, which comes with the values.
+            lengths = {n: 1 for n, symbol in inventory(model).arrays.items() if model.params[symbol] is None}
+            lengths |= {n: np.shape(values)[-1] for n, values in options.params.items() if np.ndim(values)}
+        spec = options.spec(model, lengths)
+        # An executor's workers compile for their own devices.
+        if options.executor is None:
+            for chosen in choose(options.target, options.device, options.dtype):
+                kernel_for(model, spec, chosen)
 
-def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tuple[Solution, Failures]:
-    """The results stay on `gpu`, if there is one."""
-    task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
-    if gpu is None:
-        _require_memory(batch, batch.size * task.output_bytes(saves))
-    outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
-    failures = workers.fill(outputs, chunk)
-    record = unpack(task.layout, batch.shape, saves, outputs, failures)
-    describe(record, task, batch)
-    return Solution(record), failures
+    def solve(
+        self,
+        t_span: Any,
+        *,
+        params: Values | None = _INHERITED,
+        initial: Values | None = _INHERITED,
+        method: str | None = _INHERITED,
+        dt: float | None = _INHERITED,
+        rtol: float | None = _INHERITED,
+        atol: float | Mapping[Any, float] | None = _INHERITED,
+        max_dt: float | None = _INHERITED,
+        first_dt: float | None = _INHERITED,
+        max_steps: int | None = _INHERITED,
+        saveat: int | ArrayLike | None = _INHERITED,
+        save: Names | None = _INHERITED,
+        summaries: Mapping[Any, Summary] | None = _INHERITED,
+        sensitivities: Names | None = _INHERITED,
+        samples: int | None = _INHERITED,
+        seed: int | ArrayLike | None = _INHERITED,
+        dtype: DTypeLike | None = _INHERITED,
+        target: str | None = _INHERITED,
+        device: int | Sequence[int] | Literal["all"] | None = _INHERITED,
+        threads: int | None = _INHERITED,
+        on_failure: Literal["warn", "raise", "ignore"] | None = _INHERITED,
+        progress: bool | None = _INHERITED,
+        chunk: int | None = _INHERITED,
+        executor: Any = _INHERITED,
+        out: str | PathLike[str] | None = _INHERITED,
+        reduce: Literal["moments"] | None = _INHERITED,
+        **unknown: Never,
+    ) -> Solution:
+        """Solve over `t_span`. See `solve` for the options.
 
-
-def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Solution, Failures]:
-    task, batch = workers.task, workers.batch
-    # One trajectory shows what the arrays look like, so nothing of the batch's size is made.
-    one = Outputs.empty(task.layout, 1, batch.times.saves)
-    one.values[:], one.counts[:] = 0, 0
-    record = unpack(task.layout, (1,) * len(batch.shape), batch.times.saves, one, Failures())
-    record.shape = batch.shape
-    describe(record, task, batch)
-    contents = contents_of(record)
-    for key, array in outputs_of(record).items():
-        contents.arrays[key] = np.broadcast_to(array, batch.shape + array.shape[len(batch.shape) :])
-    store.open(task, batch, contents, stored_size(workers, chunk))
-    if not store.complete:
-        store.finish(solve_to_store(workers, store))
-    return reopen.open(store.path), store.failures
-
-
-def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[Solution, Failures]:
-    task, batch, layout = workers.task, workers.batch, workers.task.layout
-    samples, saves = batch.samples or 1, batch.times.saves
-    _require_memory(batch, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
-    moments = Moments(layout, saves, batch.members, samples)
-    record = Record.reduced(moments.record(), layout.dtype, saves if layout.saveat else None)
-    describe(record, task, batch)
-    if store is None:
-        solve_to_moments(workers, chunk, moments, None)
-        return Solution(record), moments.position.failures
-    store.open(task, batch, contents_of(record), max(1, _STORED_MOMENTS // saves))
-    if not store.complete:
-        solve_to_moments(workers, chunk, moments, store)
-        store.write((slice(None),) * len(batch.members), outputs_of(record))
-        store.finish(moments.position.failures)
-    return reopen.open(store.path), store.failures
-
-
-def _require_memory(batch: Batch, size: int) -> None:
-    if size > 0.9 * host_memory():
-        raise InputError(
-            f"The result would take {size / 1e9:,.1f} GB for the batch shape {batch.shape}, and this "
-            f"machine has {host_memory() / 1e9:,.1f} GB of memory. Keep less with save, saveat, summaries or "
-            "reduce, or stream the trajectories with out."
-        )
-
-
-def describe(record: Record, task: Task, batch: Batch) -> None:
-    """Add what a result holds besides the kernel's output."""
-    times, controls = batch.times, task.controls
-    record.samples = None if task.moments else batch.samples
-    if (
-        times.t0.batch_shape
-        or times.t1.batch_shape
-        or (isinstance(times.saveat, Input) and times.saveat.batch_shape)
-    ):
-        record.times = functools.partial(times.saved, batch.members, record.samples)
-    else:
-        record.times = times.saved((), None)
-    record.seed = batch.seed.values if isinstance(batch.seed, Input) else batch.seed
-    named: Mapping[str, Input] = batch.params | batch.initial
-    record.varied = {name: source.values for name, source in named.items() if source.batch_shape}
-    record.indexed = tuple(name for name in record.varied if named[name].indexed)
-    record.labels = batch.labels
-    record.about = {
-        "model": task.model.name,
-        "time": task.model.time.name,
-        "method": task.spec.method,
-        "rtol": controls.rtol,
-        "atol": list(controls.atol),
-        "dt": controls.dt if task.spec.fixed else None,
-    }
+        An option that is given overrides the Solver's, and None brings back the default. `params` and
+        `initial` override name by name.
+        """
+        given = keywords_of(locals(), _INHERITED)
+        for what in ("params", "initial"):
+            if what in given and what in self._keywords:
+                given[what] = by_name(self._keywords[what], what) | by_name(given[what], what)
+        return solve_ensemble(self._model, t_span, read_options(self._keywords | given))

@@ -1,7 +1,6 @@
 """The Zarr store that a run streams to: how it is begun, recognised, filled and resumed."""
 
 import contextlib
-import hashlib
 import itertools
 import json
 import math
@@ -15,54 +14,25 @@ import numpy as np
 
 from kerngen.errors import InputError, SolveError
 from kerngen.extras import import_extra
-from kerngen.inputs.arrays import Array, Input, flat_range
+from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Batch
 from kerngen.kernel.layout import COUNT_ROWS
+from kerngen.results.contents import Contents, Key
 from kerngen.results.failures import Failures
 from kerngen.results.formats import schema
 from kerngen.results.formats.atomic import replacing
 from kerngen.results.formats.files import check_destination
-from kerngen.results.formats.schema import Contents, Key
 from kerngen.results.formats.zarr_store import create_store, finish_store, store_attributes
 from kerngen.results.moments import Moments, Position
+from kerngen.run.identity import identity
 from kerngen.run.kernels import code_for
 from kerngen.run.task import Task
 from kerngen.version import __version__
 
-# JSON: the equations, the seed, digests of the inputs, the shape of a piece, and at the end the failures.
+# JSON: the release, the equations for people to read, the seed, the run's identity, the shape of a piece,
+# and at the end the failures.
 RUN_ATTRIBUTE = "kerngen_run"
 _CHECKPOINT = "kerngen_moments.npz"
-_HASHED_AT_ONCE = 2**20
-
-
-def _digest(values: Array) -> str:
-    digest = hashlib.sha256(repr(values.shape).encode())
-    for start in range(0, values.size, _HASHED_AT_ONCE):
-        part = flat_range(values[..., None], values.shape, start, min(values.size, start + _HASHED_AT_ONCE))
-        digest.update(np.ascontiguousarray(part, "<f8").tobytes())
-    return digest.hexdigest()
-
-
-def _fingerprint(task: Task, batch: Batch) -> dict[str, str]:
-    """Everything that decides the numbers, under the names that a refusal gives them."""
-    code, controls, seed = code_for(task.model, task.spec), task.controls, batch.seed
-    # The source stands for the model: it is the same in every process, and leaves nothing out.
-    program = repr(code.layout) + code.source("cuda").text
-    settings = {
-        "the version of kerngen": __version__,
-        "the model, the method or what is saved": program,
-        "the steps or tolerances": repr(controls),
-        "samples": repr(batch.samples),
-        "saveat": repr(batch.times.saves),
-        "reduce": repr(task.moments),
-        "a table": "" if task.tables is None else _digest(task.tables),
-        # In halves, since float64 cannot hold every seed.
-        "seed": _digest(np.stack(np.divmod(seed.values.astype(np.uint64), np.uint64(2**32))))
-        if isinstance(seed, Input)
-        else repr(seed),
-    }
-    arrays = {repr(source.name): _digest(source.values) for source in batch.inputs if source is not seed}
-    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in settings.items()} | arrays
 
 
 def piece_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
@@ -89,8 +59,19 @@ class Store:
             )
         self._run: dict[str, Any] = json.loads(found.get(RUN_ATTRIBUTE, "{}"))
         self.complete = bool(found.get(schema.COMPLETE_ATTRIBUTE))
+        # The record, and not the attribute kerngen_version, since the first release's records name none.
+        if found and self._run.get("release") != __version__:
+            raise InputError(self._of_another_release())
         self._arrays: dict[Key, Any] = {}
         self._shape: tuple[int, ...] = ()
+
+    def _of_another_release(self) -> str:
+        release = self._run.get("release", "an earlier one")
+        remedy = "kg.open reads it" if self.complete else "kg.open reads it once that release has finished it"
+        return (
+            f"Will not overwrite {self.path}: it holds a run of another release of kerngen ({release}; this is "
+            f"{__version__}). {remedy}. To solve anew, choose another path, or delete the store."
+        )
 
     @property
     def seed(self) -> int | None:
@@ -105,7 +86,7 @@ class Store:
 
     def open(self, task: Task, batch: Batch, contents: Contents, size: int) -> None:
         """Begin the store with pieces of about `size`, or check that the earlier attempt was the same run."""
-        inputs = _fingerprint(task, batch)
+        inputs = identity(task, batch)
         if self._run:
             before = self._run["inputs"]
             changed = [name for name in inputs | before if inputs.get(name) != before.get(name)]
@@ -116,6 +97,7 @@ class Store:
                 )
         else:
             self._run = {
+                "release": __version__,
                 "model": code_for(task.model, task.spec).heading(),
                 "seed": batch.seed if isinstance(batch.seed, int) else None,
                 "inputs": inputs,

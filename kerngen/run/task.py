@@ -9,7 +9,7 @@ import numpy as np
 from kerngen.errors import InputError, ModelError, TargetError
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
-from kerngen.inputs.options import Controls
+from kerngen.inputs.controls import Controls
 from kerngen.kernel.layout import COUNT_ROWS, Layout
 from kerngen.kernel.program import Spec
 from kerngen.model.model import Model

@@ -4,13 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
-from kerngen.errors import InputError
+from numpy.typing import ArrayLike, DTypeLike
+
+from kerngen.errors import InputError, suggest
 from kerngen.fused.code import files_for
-from kerngen.kernel.spec import dtype_named
+from kerngen.fused.function import Elementwise
+from kerngen.inputs.arrays import Names, Values
+from kerngen.inputs.options import OPTIONS, keywords_of, read_options
+from kerngen.kernel.spec import require_model
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
+from kerngen.model.summary import Summary
 from kerngen.results.formats.atomic import replacing
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
@@ -52,7 +58,28 @@ def stale_files(bundle: Bundle, folder: Path) -> list[Path]:
     ]
 
 
-def generate(model: Any, target: str = "cpu", **options: Any) -> Bundle:
+def generate(
+    model: Model | Elementwise,
+    target: str = "cpu",
+    *,
+    method: str | None = None,
+    dtype: DTypeLike | None = None,
+    dt: float | None = None,
+    saveat: int | ArrayLike | None = None,
+    save: Names | None = None,
+    summaries: Mapping[Any, Summary] | None = None,
+    sensitivities: Names | None = None,
+    rtol: float | None = None,
+    atol: float | Mapping[Any, float] | None = None,
+    max_dt: float | None = None,
+    first_dt: float | None = None,
+    max_steps: int | None = None,
+    params: Values | None = None,
+    initial: Values | None = None,
+    seed: int | None = None,
+    samples: int | None = None,
+    **unknown: Never,
+) -> Bundle:
     """The sources of a solver for `model`, or of a function from `elementwise`, with a C header.
 
     `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "metal" or "ipu". The last two have only float32,
@@ -62,23 +89,34 @@ def generate(model: Any, target: str = "cpu", **options: Any) -> Bundle:
         method, dtype, dt, saveat, save, summaries, sensitivities: As for `solve`; they shape the solver.
         rtol, atol, max_dt, first_dt, max_steps, params, initial, seed, samples: As for `solve`, for one
             trajectory; they become the defaults of the C interface.
+        unknown: Any other keyword is an `InputError`.
     """
-    return make_bundle(model, target, options)
+    keywords = keywords_of(locals() | {"target": None})
+    return make_bundle(model, target, keywords)
 
 
-def make_bundle(model: Any, target: str, options: Mapping[str, Any], example: bool = False) -> Bundle:
-    options = {name: value for name, value in options.items() if value is not None}
-    if not isinstance(model, Model | Formulas):
-        raise InputError(f"Expected a kg.Model, not a {type(model).__name__}. kg.load reads one from a file.")
+def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: bool = False) -> Bundle:
+    given = {name: value for name, value in keywords.items() if value is not None}
     if not dialect_for(target, "float32").float64:
-        options.setdefault("dtype", getattr(model, "dtype", None) or "float32")
+        given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
     if isinstance(model, Formulas):
-        return Bundle(files_for(model, target, example=example, **options))
-    dialect_for(target, dtype_named(options.get("dtype")))
-    for name in RESULT_OPTIONS:
-        if target == "ipu" and name in options:
-            raise InputError(
-                f"The ipu codelet advances states in place and keeps nothing else: leave out {name}."
-            )
+        return Bundle(files_for(model, target, example=example, **given))
+    require_model(model)
+    for name in given:
+        _check_name(name, target)
+    options = read_options(given)
+    dialect_for(target, options.dtype)
     sources = Sources(Defaults(model, options), target)
     return Bundle(sources.solver() | (sources.example() if example else {}))
+
+
+def _check_name(name: str, target: str) -> None:
+    accepted = generate.__kwdefaults__ or {}
+    if name in OPTIONS and name not in accepted:
+        raise InputError(f"{name} steers a run from Python, and means nothing to generated sources.")
+    if name not in accepted:
+        raise InputError(f"Unknown option {name!r}. {suggest(name, accepted)}")
+    if target == "ipu" and name in RESULT_OPTIONS:
+        raise InputError(
+            f"The ipu codelet advances states in place and keeps nothing else: leave out {name}."
+        )

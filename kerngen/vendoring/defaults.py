@@ -1,26 +1,19 @@
 """The options of `generate`, read as the values that the C interface starts from."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from kerngen.emit.printer import Printer
-from kerngen.errors import InputError, suggest
-from kerngen.inputs.arrays import Input, by_name
+from kerngen.errors import InputError
+from kerngen.inputs.arrays import Input
 from kerngen.inputs.batch import Batch
-from kerngen.inputs.options import LIMITS, OPTIONS, least_rtol, read_controls
+from kerngen.inputs.controls import least_rtol, make_controls
+from kerngen.inputs.options import LIMITS, Options
 from kerngen.kernel.code import SolverCode
-from kerngen.kernel.spec import dtype_named, make_spec
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-
-_ACCEPTED = """
-    method dtype dt saveat save summaries sensitivities rtol atol max_dt first_dt max_steps params initial
-    seed samples
-    """.split()
 
 
 @dataclass(frozen=True)
@@ -33,29 +26,25 @@ class Option:
     meaning: str
 
 
-def _check_names(model: Model, options: Mapping[str, Any]) -> None:
-    for name in options:
-        if name in OPTIONS and name not in _ACCEPTED:
-            raise InputError(f"{name} steers a run from Python, and means nothing to generated sources.")
-        if name not in _ACCEPTED:
-            raise InputError(f"Unknown option {name!r}. {suggest(name, _ACCEPTED)}")
-        if name in ("max_dt", "first_dt") and "dt" in options:
+def _refuse_unused(model: Model, options: Options) -> None:
+    for name, value in (("max_dt", options.max_dt), ("first_dt", options.first_dt)):
+        if value is not None and options.dt is not None:
             raise InputError(f"{name} is for adaptive steps, and dt fixes them. Leave one out.")
-        if name == "seed" and not model.noise:
-            raise InputError("seed chooses the noise, and this model has none.")
+    if options.seed is not None and not model.noise:
+        raise InputError("seed chooses the noise, and this model has none.")
 
 
 class Defaults:
     """The solver that the options ask for, and the numbers that are built into its C interface."""
 
-    def __init__(self, model: Model, options: Mapping[str, Any]) -> None:
-        _check_names(model, options)
-        dtype, declared = dtype_named(options.get("dtype")), inventory(model)
+    def __init__(self, model: Model, options: Options) -> None:
+        _refuse_unused(model, options)
+        dtype, declared = options.dtype, inventory(model)
         # What has no default is left for the C caller to give.
         absent = {
             name for name, s in {**declared.params, **declared.arrays}.items() if model.params[s] is None
         }
-        params, initial = (by_name(options.get(what), what) for what in ("params", "initial"))
+        params, initial = options.params, options.initial
         absent -= params.keys()
         for name in sorted(initial.keys() & declared.aliases.keys()):
             raise InputError(
@@ -65,13 +54,13 @@ class Defaults:
         for name, elements in declared.state_arrays.items():
             if name in initial:
                 unstarted = {key: value for key, value in unstarted.items() if key not in elements}
-        given = {
-            **options,
-            "params": {name: [math.nan] if name in declared.arrays else math.nan for name in absent} | params,
-            "initial": unstarted | initial,
-            "seed": options.get("seed", 0),
-        }
-        batch = Batch(model, (math.nan, math.nan), given, dtype)
+        unknown = {name: [math.nan] if name in declared.arrays else math.nan for name in absent}
+        filled = options._replace(
+            params={**unknown, **params},
+            initial={**unstarted, **initial},
+            seed=0 if options.seed is None else options.seed,
+        )
+        batch = Batch(model, (math.nan, math.nan), filled)
         for source in batch.inputs:
             if source.batch_shape:
                 raise InputError(
@@ -79,7 +68,8 @@ class Defaults:
                     "Pass the sweep from C."
                 )
         lengths = {name: length for name, length in batch.lengths.items() if name not in absent}
-        self.code = code = SolverCode(model, replace(make_spec(model, options, lengths), compact=False))
+        spec = replace(options.spec(model, lengths), compact=False)
+        self.code = code = SolverCode(model, spec)
         layout, self._printer = code.layout, Printer(dtype)
         if not absent & declared.arrays.keys():
             batch.check(code.program, None)
@@ -105,13 +95,13 @@ class Defaults:
         _, least, greatest = LIMITS[dtype]
         self.least, self.greatest = self._printer.number(least), self._printer.number(greatest)
         self.least_rtol = self._printer.number(least_rtol(dtype, code.method.implicit))
-        self._controls = read_controls(model, code.program.spec, options)
+        self._controls = make_controls(model, spec, options)
         self.own_atol = self._controls.atol if len(set(self._controls.atol)) > 1 else ()
-        self.options = self._options(batch)
+        self.options = self._members(batch, spec.fixed)
 
-    def _options(self, batch: Batch) -> list[Option]:
+    def _members(self, batch: Batch, fixed: bool) -> list[Option]:
         """Wide members come first, so that hosts and devices agree on the layout."""
-        controls, fixed, noise = self._controls, self.code.program.spec.fixed, self.code.layout.noise
+        controls, noise = self._controls, self.code.layout.noise
 
         def real(name: str, value: float, meaning: str) -> Option:
             return Option("real", name, self._printer.number(value), meaning)

@@ -1,6 +1,7 @@
 """The ``kerngen`` command, as a shell sees it."""
 
 import csv
+import importlib
 import io
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import kerngen as kg
 from kerngen.cli import main
+from kerngen.inputs.options import Options
 from kerngen.runtime.targets import LAUNCHERS, probe
 from tests.inputs.test_param_tables import VARIANTS
 from tests.support import ROOT
@@ -29,6 +31,7 @@ noisy = kg.Model({x: -rho * x}, **common, noise={x: 1})
 dosed = kg.Model({x: 0}, initial={x: 0}, params={td: None}, events=[kg.Event(at=td[k], set={x: x + 1})])
 """
 GROWTH = "run models.py:growth --t-span 0 1"
+RUN = importlib.import_module("kerngen.cli.run")  # As an attribute, that name is the command.
 
 
 @pytest.fixture(autouse=True)
@@ -79,11 +82,11 @@ def test_sweeps_make_a_grid():
 def test_flags_reach_solve(monkeypatch):
     calls = []
 
-    def record_call(model, t_span, **options):
+    def record_call(model, t_span, options, labels):
         calls.append(options)
         raise kg.InputError("Far enough.")
 
-    monkeypatch.setattr(kg, "solve", record_call)
+    monkeypatch.setattr(RUN, "solve_ensemble", record_call)
     simple = {"method": "vern9", "dt": 0.5, "rtol": 1e-3, "max_dt": 2.0, "first_dt": 0.1, "max_steps": 9}
     simple |= {"samples": 4, "seed": 0, "reduce": "moments", "dtype": "float32", "target": "cpu"}
     simple |= {"threads": 1, "chunk": 7, "on_failure": "ignore", "saveat": 3}
@@ -91,7 +94,7 @@ def test_flags_reach_solve(monkeypatch):
     lists = "--atol x=1e-3,y=2 --device 0,1 --save 'x,u[0, 1]' --sensitivities rho --sensitivities x"
     kerngen(f"{GROWTH} {flags} {lists} --no-progress", 2)
     parsed = {"atol": {"x": 1e-3, "y": 2}, "device": [0, 1], "save": ["x", "u[0, 1]"], "progress": False}
-    assert calls == [{**simple, **parsed, "sensitivities": ["rho", "x"], "params": {}, "initial": {}}]
+    assert calls == [Options({}, {}, **simple, **parsed, sensitivities=["rho", "x"])]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -180,7 +183,7 @@ def test_plots(flags):
 )
 def test_bad_flags_are_refused_before_the_solve(monkeypatch, flags, cause):
     Path("table.csv").write_text("rho\n1\n")
-    monkeypatch.setattr(kg, "solve", lambda *arguments, **options: pytest.fail("The solve began."))
+    monkeypatch.setattr(RUN, "solve_ensemble", lambda *arguments, **options: pytest.fail("The solve began."))
     monkeypatch.setitem(sys.modules, "netCDF4", None)
     result = kerngen(f"{GROWTH} {flags}", 2)
     assert cause in result.stderr and result.stderr.count("Error: ") == 1 and result.stdout == ""
@@ -207,7 +210,7 @@ def test_interrupts_and_faults_have_no_traceback(monkeypatch, error, status, tex
     def stop(*arguments, **options):
         raise error
 
-    monkeypatch.setattr(kg, "solve", stop)
+    monkeypatch.setattr(RUN, "solve_ensemble", stop)
     assert text in kerngen(GROWTH, status).stderr
 
 
@@ -226,9 +229,18 @@ def test_a_finished_store_with_labels_is_accepted_again_but_never_overwritten():
     kerngen(command)
     kerngen(command)
     kerngen(f"{command} --param sigma=1", 2)
+    Path("table.csv").write_text("id,rho\na,1\nc,3\n")
+    assert "differs in the label 'id'" in kerngen(command, 2).stderr
     table = kg.open("out.zarr").to_dataframe()
     assert table.id.tolist() == ["a", "b"]
     assert_allclose(table.x, [1 / 2, 1 / 4], rtol=1e-5)
+
+
+@pytest.mark.parametrize("more", ["", "--samples 2", "--samples 2 --reduce moments"])
+def test_labels_stay_with_their_rows_in_a_grid(more):
+    Path("table.csv").write_text("id,rho\na,1\nb,3\n")
+    table = printed(f"run models.py:noisy --t-span 0 1 --dt 0.25 --params table.csv --initial x=1,2 {more}")
+    assert set(zip(table.id, table.rho, strict=True)) == {("a", 1), ("b", 3)}
 
 
 @pytest.mark.parametrize("saveat", ["", "--saveat 3"])

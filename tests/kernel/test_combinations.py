@@ -9,10 +9,9 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
-from kerngen.kernel.code import SolverCode
 from kerngen.kernel.families.tableau import NAMES, method_named
-from kerngen.kernel.spec import make_spec
 from tests.conftest import TARGETS
+from tests.kernels import code_of
 from tests.support import require
 
 t, x, v, z, a, b, k = sp.symbols("t x v z a b k")
@@ -72,7 +71,7 @@ def draw(seed):
 @pytest.mark.parametrize("seed", range(DRAWS))
 def test_a_random_combination(seed, tmp_path):
     model, options = draw(seed)
-    (tmp_path / "kernel.c").write_text(SolverCode(model, make_spec(model, options)).source("cpu").text)
+    (tmp_path / "kernel.c").write_text(code_of(model, options).source("cpu").text)
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-c"]
     subprocess.run([require("cc"), *flags, "kernel.c"], cwd=tmp_path, check=True)
 

@@ -9,10 +9,9 @@ from scipy import stats
 
 import kerngen as kg
 from kerngen.emit.source import Lanes
-from kerngen.kernel.code import SolverCode
-from kerngen.kernel.spec import make_spec
 from kerngen.runtime import compiler, cpu
 from kerngen.targets.dialects import dialect_for
+from tests.kernels import code_of
 
 t, x, y, w, s, a = sp.symbols("t x y w s a")
 WIENER = kg.Model({x: 0, y: 0}, initial={x: 0, y: 0}, noise={x: 1, y: 1})
@@ -59,9 +58,7 @@ def test_philox_known_answers(words):
 
 def emitted(function):
     """A C function that calls the emitted float32 kernel's own."""
-    linker = SolverCode(WIENER, make_spec(WIENER, {"dt": 1, "dtype": "float32"})).linker(
-        dialect_for("cpu", "float32"), Lanes()
-    )
+    linker = code_of(WIENER, {"dt": 1, "dtype": "float32"}).linker(dialect_for("cpu", "float32"), Lanes())
     linker.define("entry", lambda: f'extern "C" __attribute__((visibility("default"))) {function}')
     return cpu._load(compiler.build_library(linker.link("", ["entry"], ""), "generic")).entry
 

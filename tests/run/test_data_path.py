@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kerngen as kg
+from kerngen.inputs.options import read_options
 from kerngen.kernel.layout import PACKING
 from kerngen.run.kernels import kernel_for
 from kerngen.run.launch import Launch
@@ -201,7 +202,7 @@ def test_a_fast_tail_does_not_raise_the_budget_of_a_full_launch():
 @pytest.mark.parametrize("vendor", ["cuda"])
 def test_the_first_launch_is_brief_on_a_small_card_and_the_pace_is_remembered(double, monkeypatch):
     model, options = copy.copy(problems.model("pleiades")), {"target": "cuda", "method": "vern7"}
-    kernel = kernel_for(model, kg.kernel.spec.make_spec(model, options), choose("cuda", 0, "float64")[0])
+    kernel = kernel_for(model, read_options(options).spec(model), choose("cuda", 0, "float64")[0])
     for threads in (1, 3000, 2**18):
         operations = kernel.pace(1).budget(threads) * kernel.code.cost
         # Such a card does 4.5e10 float64 operations in a second, and one of its threads 3e7.

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
 from kerngen.run import differentiable
+from kerngen.run.ensemble import solve_ensemble
 from tests.support import require
 
 x, k, t = sp.symbols("x k t")
@@ -198,12 +199,12 @@ def test_jax_check_grads(jax):
 def test_jax_vmap_is_one_solve(jax, monkeypatch):
     shapes = []
 
-    def counted(*arguments, **options):
-        sol = kg.solve(*arguments, **options)
+    def counted(*arguments):
+        sol = solve_ensemble(*arguments)
         shapes.append(sol.shape)
         return sol
 
-    monkeypatch.setattr(differentiable, "solve", counted)
+    monkeypatch.setattr(differentiable, "solve_ensemble", counted)
     rates, starts = np.array([0.5, 1, 2]), np.arange(1.0, 9).reshape(4, 2)
     both = jax.vmap(jax.vmap(lambda a, b: decay(kg.jax.solve, a, b), (None, 0)), (0, None))
     sol = jax.jit(both)(rates, starts)

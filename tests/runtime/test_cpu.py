@@ -13,13 +13,12 @@ import sympy as sp
 
 import kerngen as kg
 from kerngen.emit.source import Lanes
-from kerngen.kernel.code import SolverCode
-from kerngen.kernel.spec import make_spec
 from kerngen.runtime import compiler
 from tests import problems
 from tests.conformance.common import assert_same_bits
 from tests.conformance.test_events import CASES
 from tests.conformance.test_features import DECAY
+from tests.kernels import code_of
 from tests.support import ROOT, require
 
 SOLVE = """
@@ -51,9 +50,7 @@ def test_compilers_and_instruction_sets_give_the_same_bits(program, isa, monkeyp
 
 def test_the_neon_kernel_compiles_to_vector_instructions(tmp_path):
     model = problems.model("arenstorf")
-    (tmp_path / "k.cpp").write_text(
-        SolverCode(model, make_spec(model, {})).source("cpu", Lanes(2, 2, "neon")).text
-    )
+    (tmp_path / "k.cpp").write_text(code_of(model, {}).source("cpu", Lanes(2, 2, "neon")).text)
     clang = require(shutil.which("clang++") or shutil.which("clang++-16"), "clang++")
     command = [clang, "--target=aarch64-linux-gnu", "-std=c++17", "-O1", "-S", "-o", "-", tmp_path / "k.cpp"]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -65,7 +62,7 @@ def test_the_neon_kernel_compiles_to_vector_instructions(tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs a compiler for x86-64")
 def test_the_avx512_kernel_compiles_on_any_x86(program, dtype, monkeypatch):
     monkeypatch.setenv("KERNGEN_CXX", require(program) if program == "g++" else program)
-    code = SolverCode(DECAY, make_spec(DECAY, {"dt": 0.1, "dtype": dtype}))
+    code = code_of(DECAY, {"dt": 0.1, "dtype": dtype})
     source = code.source("cpu", Lanes(64 // np.dtype(dtype).itemsize, 2, "avx512"))
     assert source.entry.encode() in compiler.build_library(source.text, "avx512")
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from kerngen.extras import import_extra
+from kerngen.results.contents import Contents
 from kerngen.results.formats import schema
-from kerngen.results.formats.schema import Contents
 
 # As text, since a seed may not fit an integer attribute.
 _DESCRIBED = ("model", "method", "seed")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kerngen.results.formats.schema import Contents, Key, title
+from kerngen.results.contents import Contents, Key, title
 from kerngen.status import Status
 
 _MAX_LINES = 12

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from kerngen.errors import InputError, KerngenError
 from kerngen.extras import import_extra
+from kerngen.results.contents import Contents
 from kerngen.results.formats.atomic import check_writable, replacing
 from kerngen.results.formats.dataset import read_netcdf, write_netcdf
 from kerngen.results.formats.npz import read_npz, write_npz
-from kerngen.results.formats.schema import COMPLETE_ATTRIBUTE, VERSION_ATTRIBUTE, Contents
+from kerngen.results.formats.schema import COMPLETE_ATTRIBUTE, VERSION_ATTRIBUTE
 from kerngen.results.formats.table import write_csv, write_parquet
 from kerngen.results.formats.zarr_store import read_zarr, store_attributes, write_zarr
 

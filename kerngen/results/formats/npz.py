@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from kerngen.results.contents import Contents
 from kerngen.results.formats import schema
-from kerngen.results.formats.schema import Contents
 
 
 def write_npz(contents: Contents, path: Path) -> None:

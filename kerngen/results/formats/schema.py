@@ -4,12 +4,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kerngen.errors import InputError
+from kerngen.results.contents import ROLES, Contents, Key, title
 from kerngen.status import Status
 from kerngen.version import __version__
 
@@ -18,86 +19,6 @@ VERSION_ATTRIBUTE = "kerngen_format_version"
 MANIFEST_ATTRIBUTE = "kerngen_manifest"
 # False in a store while a run is still streaming to it.
 COMPLETE_ATTRIBUTE = "kerngen_complete"
-
-# A role, followed by the user's names: ("value", "x"), ("event_value", "bounce", "x"), ("status",).
-Key = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Role:
-    """How a kind of array is named, and which axes it has after those of the batch."""
-
-    name: str
-    # Whether it has the axis of saved times, if there are any.
-    timed: bool = False
-    last_axis: str | None = None
-    # An input has only the batch axes along which it varies.
-    is_input: bool = False
-
-
-# In the order in which they claim names: a later one that clashes gains an underscore.
-ROLES = {
-    "t": Role("t", timed=True, is_input=True),
-    "status": Role("status"),
-    "value": Role("{0}", timed=True),
-    "summary": Role("{0}"),
-    "param": Role("{0}", is_input=True),
-    "array_param": Role("{0}", last_axis="{0}_index", is_input=True),
-    "initial": Role("initial_{0}", is_input=True),
-    "span": Role("span_{0}", is_input=True),
-    "seed": Role("seed", is_input=True),
-    "t_end": Role("t_end"),
-    "final": Role("final_{0}"),
-    "stats": Role("{0}"),
-    "event_count": Role("{0}_count"),
-    "event_t": Role("{0}_t", last_axis="{0}_firing"),
-    "event_value": Role("{0}_{1}", last_axis="{0}_firing"),
-    "value_grad": Role("d{0}_d{1}", timed=True),
-    "summary_grad": Role("d{0}_d{1}"),
-    "end_grad": Role("d{0}_d{1}"),
-    "value_mean": Role("mean_{0}", timed=True),
-    "value_var": Role("var_{0}", timed=True),
-    "summary_mean": Role("mean_{0}"),
-    "summary_var": Role("var_{0}"),
-    "n": Role("n"),
-    "label": Role("{0}", is_input=True),
-}
-
-
-@dataclass
-class Contents:
-    """All that a Solution holds, as plain arrays.
-
-    An array's shape is `shape`, then the axes of its role. An input's has 1 wherever it does not vary.
-    Outputs may be anything with a shape and a dtype, such as arrays that are still on disk.
-    """
-
-    shape: tuple[int, ...]
-    arrays: dict[Key, Any]
-    # Whether the last axis of `shape` counts noise samples.
-    sampled: bool = False
-    # What is no array, such as the model's name and the seed; JSON must be able to hold it.
-    facts: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def timed(self) -> bool:
-        return ("t",) in self.arrays
-
-    def having(self, *roles: str) -> dict[Key, Any]:
-        """The arrays of some roles, role by role."""
-        return {key: array for role in roles for key, array in self.arrays.items() if key[0] == role}
-
-    def batch_axes(self, key: Key) -> list[int]:
-        """The batch axes that an array really has."""
-        if not ROLES[key[0]].is_input:
-            return list(range(len(self.shape)))
-        axes = [axis for axis in range(len(self.shape)) if self.arrays[key].shape[axis] != 1]
-        # A sweep of one value still names its axis.
-        return axes or ([0] if key[0] != "t" and self.shape[:1] == (1,) else [])
-
-    def swept(self, axis: int) -> list[Key]:
-        """The numeric inputs that vary along this axis alone."""
-        return [key for key in self.having("param", "initial", "span") if self.batch_axes(key) == [axis]]
 
 
 @dataclass(frozen=True)
@@ -118,11 +39,6 @@ class Variable:
         if self.key == ("status",):
             return {"flag_values": list(map(int, Status)), "flag_meanings": " ".join(s.name for s in Status)}
         return {"long_name": title(self.key)} if title(self.key) != self.name else {}
-
-
-def title(key: Key) -> str:
-    """What an array is called, unless that clashes or does not suit a file."""
-    return ROLES[key[0]].name.format(*key[1:])
 
 
 class Names:
@@ -164,7 +80,7 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
     for key in contents.arrays:
         if (pattern := ROLES[key[0]].last_axis) and (pattern, key[1]) not in last_axes:
             last_axes[pattern, key[1]] = names.claim(pattern.format(key[1]))
-    # Labels come last, so that adding them to a finished store renames nothing.
+    # Labels come last, so that they rename nothing.
     named |= {key: names.claim(title(key)) for key in contents.having("label")}
     found = []
     for key in contents.arrays:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.extras import import_extra
-from kerngen.results.formats.schema import FORMAT_VERSION, ROLES, VERSION_ATTRIBUTE, Contents, Names, title
+from kerngen.results.contents import ROLES, Contents, title
+from kerngen.results.formats.schema import FORMAT_VERSION, VERSION_ATTRIBUTE, Names
 from kerngen.status import Status
 
 _INPUTS = ("label", "param", "array_param", "initial", "span", "seed")
@@ -34,7 +35,8 @@ def _columns(contents: Contents) -> Block:
     names.claim("t")
     named = {key: names.claim(title(key)) for key in contents.having("status", *_OUTPUTS, *_INPUTS[::-1])}
     columns = {}
-    for key, array in contents.having(*_INPUTS).items():
+    for key in contents.having(*_INPUTS):
+        array = np.asarray(contents.arrays[key])
         if ROLES[key[0]].last_axis:
             for index in range(array.shape[-1]):
                 columns[names.claim(f"{key[1]}[{index}]")] = array[..., index, None]
@@ -43,7 +45,7 @@ def _columns(contents: Contents) -> Block:
     if contents.sampled:
         columns[names.claim("sample")] = np.arange(contents.shape[-1])[:, None]
     if contents.timed:
-        columns["t"] = contents.arrays["t",]
+        columns["t"] = np.asarray(contents.arrays["t",])
     elif ("t_end",) in contents.arrays:
         columns["t"] = np.asarray(contents.arrays["t_end",])[..., None]
     for key, array in contents.having(*_OUTPUTS).items():

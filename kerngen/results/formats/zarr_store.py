@@ -11,16 +11,15 @@ import numpy as np
 
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
+from kerngen.results.contents import Contents, Key
 from kerngen.results.deferred import Deferred
 from kerngen.results.formats import schema
-from kerngen.results.formats.schema import Contents, Variable
+from kerngen.results.formats.schema import Variable
 
 _CHUNK_VALUES = 2**20
 
 
-def create_store(
-    contents: Contents, path: Path, chunk: tuple[int, ...] | None = None
-) -> dict[schema.Key, Any]:
+def create_store(contents: Contents, path: Path, chunk: tuple[int, ...] | None = None) -> dict[Key, Any]:
     """Start an unfinished store with the inputs. Returns its outputs' arrays, still to be filled.
 
     The outputs need only a shape and a dtype. `chunk` is the batch shape of one stored piece.
@@ -31,17 +30,6 @@ def create_store(
     group = zarr.create_group(path, zarr_format=3, attributes=found)
     arrays = {variable: _create_array(group, contents, variable, chunk) for variable in stored}
     return {variable.key: array for variable, array in arrays.items() if not variable.is_coordinate}
-
-
-def add_labels(contents: Contents, path: Path) -> None:
-    """Add the labels to the finished store that holds the rest of it."""
-    group = import_extra("zarr", "zarr", "Zarr").open_group(path, mode="r+", use_consolidated=False)
-    stored = schema.variables(contents, caseless=True)
-    for variable in stored:
-        if variable.key[0] == "label":
-            _create_array(group, contents, variable, None)
-    group.attrs.update(_attributes(contents, stored))
-    finish_store(path)
 
 
 def _attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
@@ -61,7 +49,6 @@ def _create_array(group: Any, contents: Contents, variable: Variable, chunk: tup
         compressors=[{"name": "zstd", "configuration": {"level": 1, "checksum": True}}],
         dimension_names=variable.dims,
         attributes=variable.attributes,
-        overwrite=True,
         # Every piece is written, so that a missing one is known to be lost.
         config={"write_empty_chunks": True},
     )

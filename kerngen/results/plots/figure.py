@@ -8,9 +8,9 @@ from typing import Any
 
 from kerngen.errors import InputError, suggest
 from kerngen.extras import import_extra
+from kerngen.results.contents import ROLES, Contents, Key
 from kerngen.results.formats.atomic import check_writable, replacing
 from kerngen.results.formats.describe import count_failures, heading
-from kerngen.results.formats.schema import ROLES, Contents, Key
 from kerngen.results.plots import panels
 
 _MAX_PANELS = 12

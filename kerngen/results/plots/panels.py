@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.results.formats.schema import Contents, Key, title
+from kerngen.results.contents import Contents, Key, title
 from kerngen.status import Status
 
 # More than these would take long to draw, and look the same.
@@ -155,7 +155,7 @@ def bands(ax: Any, batch: Batch, key: Key) -> None:
 def line(ax: Any, batch: Batch, key: Key) -> None:
     values = batch.by_member(batch.contents.arrays[key])
     swept = batch.contents.swept(batch.member_axes[0])
-    x = batch.contents.arrays[swept[0]].ravel() if swept else np.arange(len(values))
+    x = np.ravel(batch.contents.arrays[swept[0]]) if swept else np.arange(len(values))
     chosen = _spread(len(x), _MAX_POINTS)
     order = chosen[np.argsort(x[chosen])]
     if values.shape[1] > 1:
@@ -182,7 +182,7 @@ def _member_means(batch: Batch, key: Key) -> tuple[Array, Array, str]:
 def heat_map(ax: Any, batch: Batch, key: Key) -> None:
     values, failed, name = _member_means(batch, key)
     inputs = [batch.contents.swept(axis)[0] for axis in batch.member_axes]
-    x, y = (batch.contents.arrays[swept].ravel() for swept in inputs)
+    x, y = (np.ravel(batch.contents.arrays[swept]) for swept in inputs)
     # Sorted, and without the NaN that fails a whole row.
     across, up = (np.argsort(axis)[: np.isfinite(axis).sum()] for axis in (x, y))
     cells = np.ix_(across, up)
@@ -209,7 +209,7 @@ def _edges(centres: Array) -> Array:
 def coloured_points(ax: Any, batch: Batch, key: Key) -> None:
     values, failed, name = _member_means(batch, key)
     inputs = batch.contents.swept(batch.member_axes[0])
-    x, y = (batch.contents.arrays[swept].ravel() for swept in inputs)
+    x, y = (np.ravel(batch.contents.arrays[swept]) for swept in inputs)
     chosen = _spread(len(x), _MAX_POINTS)
     points = ax.scatter(x[chosen], y[chosen], c=values[chosen], s=np.clip(8000 / len(chosen), 3, 50))
     ax.figure.colorbar(points, ax=ax, label=name)

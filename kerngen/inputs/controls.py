@@ -1,0 +1,77 @@
+"""The tolerances and limits on the steps, with the defaults that suit the model and the method."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from kerngen.errors import InputError, suggest, warn
+from kerngen.inputs.options import LIMITS, MOST_STEPS, Options
+from kerngen.kernel.families.tableau import method_named
+from kerngen.kernel.program import Spec
+from kerngen.model.inventory import inventory
+from kerngen.model.model import Model
+
+_DEFAULT_RTOL = {"float64": 1e-6, "float32": 1e-4}
+_DEFAULT_ATOL = {"float64": 1e-9, "float32": 1e-6}
+_DEFAULT_MAX_STEPS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The numbers that steer the steps."""
+
+    rtol: float
+    atol: tuple[float, ...]
+    dt: float  # The fixed step, or the first adaptive one; 0 has that chosen.
+    max_dt: float
+    max_steps: int
+    switch_if_stiff: bool
+
+    def for_implicit(self, dtype: str) -> "Controls":
+        return replace(self, rtol=max(self.rtol, least_rtol(dtype, implicit=True)))
+
+
+def least_rtol(dtype: str, implicit: bool) -> float:
+    """Below this the error estimate is rounding noise that no step is short enough to meet.
+
+    Rounding in linear solves does not shrink with the step, so implicit methods have a higher floor.
+    """
+    return LIMITS[dtype][0] * (4 if implicit else 1 / 16)
+
+
+def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
+    dtype, dt, max_dt = spec.dtype, options.dt, options.max_dt or math.inf
+    epsilon, least, _ = LIMITS[dtype]
+    rtol = _DEFAULT_RTOL[dtype] if options.rtol is None else options.rtol
+    if rtol < 4 * epsilon and not spec.fixed:
+        remedy = "Use dtype='float64' for that accuracy." if dtype == "float32" else "Ask for 1e-14 or more."
+        warn(
+            f"rtol={rtol:g} is below what {dtype} can deliver, so rounding will limit the accuracy. {remedy}"
+        )
+    if dt is not None and dt > max_dt:
+        raise InputError(f"dt={dt:g} fixes the steps, and contradicts max_dt={max_dt:g}. Leave one out.")
+    return Controls(
+        max(rtol, least_rtol(dtype, method_named(spec.method).implicit)),
+        tuple(min(max(size, least), 1e-8 / least) for size in _atol_of_each_state(model, options)),
+        dt or options.first_dt or 0,
+        max_dt,
+        min(options.max_steps or _DEFAULT_MAX_STEPS, MOST_STEPS),
+        switch_if_stiff=options.method is None and spec.method == "tsit5" and not spec.fixed,
+    )
+
+
+def _atol_of_each_state(model: Model, options: Options) -> list[float]:
+    """A model without states has one all the same, for the kernel's idle state."""
+    declared, given, default = inventory(model), options.atol, _DEFAULT_ATOL[options.dtype]
+    if isinstance(given, float):
+        return [given] * max(len(declared.states), 1)
+    each = {name: default * declared.scales.get(name, 1) for name in declared.states}
+    if isinstance(given, Mapping):
+        arrays = declared.state_arrays
+        for name, size in given.items():
+            if name not in each and name not in arrays:
+                raise InputError(f"atol names {name!r}, which is not a state. {suggest(name, each)}")
+            each |= dict.fromkeys(
+                arrays[name].flat if name in arrays else [name], default if size is None else size
+            )
+    return list(each.values()) or [default]

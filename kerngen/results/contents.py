@@ -1,0 +1,96 @@
+"""What a solution holds: arrays by role and name, the same in memory, in files and in plots."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+# A role, followed by the user's names: ("value", "x"), ("event_value", "bounce", "x"), ("status",).
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a kind of array is named, and which axes it has after those of the batch."""
+
+    name: str
+    # Whether it has the axis of saved times, if there are any.
+    timed: bool = False
+    last_axis: str | None = None
+    # An input has only the batch axes along which it varies.
+    is_input: bool = False
+
+
+# In the order in which they claim names: a later one that clashes gains an underscore.
+ROLES = {
+    "t": Role("t", timed=True, is_input=True),
+    "status": Role("status"),
+    "value": Role("{0}", timed=True),
+    "summary": Role("{0}"),
+    "param": Role("{0}", is_input=True),
+    "array_param": Role("{0}", last_axis="{0}_index", is_input=True),
+    "initial": Role("initial_{0}", is_input=True),
+    "span": Role("span_{0}", is_input=True),
+    "seed": Role("seed", is_input=True),
+    "t_end": Role("t_end"),
+    "final": Role("final_{0}"),
+    "stats": Role("{0}"),
+    "event_count": Role("{0}_count"),
+    "event_t": Role("{0}_t", last_axis="{0}_firing"),
+    "event_value": Role("{0}_{1}", last_axis="{0}_firing"),
+    "value_grad": Role("d{0}_d{1}", timed=True),
+    "summary_grad": Role("d{0}_d{1}"),
+    "end_grad": Role("d{0}_d{1}"),
+    "value_mean": Role("mean_{0}", timed=True),
+    "value_var": Role("var_{0}", timed=True),
+    "summary_mean": Role("mean_{0}"),
+    "summary_var": Role("var_{0}"),
+    "n": Role("n"),
+    "label": Role("{0}", is_input=True),
+}
+
+
+@dataclass
+class Contents:
+    """All that a Solution holds, as plain arrays.
+
+    An array's shape is `shape`, then the axes of its role. An input's has 1 wherever it does not vary.
+    Each is anything with a shape and a dtype that ``np.asarray`` reads: it may still be on disk or on a GPU.
+    """
+
+    shape: tuple[int, ...]
+    arrays: dict[Key, Any]
+    # Whether the last axis of `shape` counts noise samples.
+    sampled: bool = False
+    # What is no array, such as the model's name and the seed; JSON must be able to hold it.
+    facts: dict[str, Any] = field(default_factory=dict)
+    # The same memory in the shapes that users ask for, where a solve has them at hand; files do not. With
+    # a last axis of names, ("value",); of directions, ("value_grad", "x"); and ("seed",) as it was given.
+    views: dict[Key, Any] = field(default_factory=dict)
+
+    @property
+    def timed(self) -> bool:
+        return ("t",) in self.arrays
+
+    def having(self, *roles: str) -> dict[Key, Any]:
+        """The arrays of some roles, role by role."""
+        return {key: array for role in roles for key, array in self.arrays.items() if key[0] == role}
+
+    def named(self, *prefix: str) -> dict[str, Any]:
+        """The arrays whose keys are `prefix` and one more name, by that name."""
+        return {key[-1]: array for key, array in self.arrays.items() if key[:-1] == prefix}
+
+    def batch_axes(self, key: Key) -> list[int]:
+        """The batch axes that an array really has."""
+        if not ROLES[key[0]].is_input:
+            return list(range(len(self.shape)))
+        axes = [axis for axis in range(len(self.shape)) if self.arrays[key].shape[axis] != 1]
+        # A sweep of one value still names its axis.
+        return axes or ([0] if key[0] != "t" and self.shape[:1] == (1,) else [])
+
+    def swept(self, axis: int) -> list[Key]:
+        """The numeric inputs that vary along this axis alone."""
+        return [key for key in self.having("param", "initial", "span") if self.batch_axes(key) == [axis]]
+
+
+def title(key: Key) -> str:
+    """What an array is called, unless that clashes or does not suit a file."""
+    return ROLES[key[0]].name.format(*key[1:])

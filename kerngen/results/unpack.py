@@ -1,0 +1,87 @@
+"""Names the kernel's rows: the arrays of a solution are views of them."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from kerngen.inputs.arrays import Array
+from kerngen.kernel.layout import COUNT_ROWS, Layout
+from kerngen.results.contents import Contents, Key
+from kerngen.results.deferred import Deferred, DeferredCounts
+from kerngen.results.failures import Failures
+from kerngen.results.outputs import Outputs
+from kerngen.runtime import anywhere
+from kerngen.status import Status
+
+
+def unpack(
+    layout: Layout, shape: tuple[int, ...], saves: int, outputs: Outputs, failures: Failures
+) -> Contents:
+    """A solution without its inputs. The columns of `outputs` are the batch in C order."""
+    values = outputs.values
+    batch = tuple(range(-len(shape), 0))
+
+    def shaped(rows: Array, *sizes: int) -> Array:
+        """With shape B + reversed(sizes)."""
+        return rows.reshape((*sizes, *shape)).transpose(*batch, *reversed(range(len(sizes))))
+
+    def block(start: int, *sizes: int) -> Array:
+        return shaped(values[start : start + math.prod(sizes)], *sizes)
+
+    def counted(row: int, dtype: type = np.int32) -> Any:
+        """A row of counts. One that is packed, or on the GPU, stays so until it is asked for."""
+
+        def read() -> Any:
+            return outputs.count(row).reshape(shape)
+
+        if outputs.gpu or outputs.is_packed(row):
+            return DeferredCounts(shape, dtype, read, read() if outputs.gpu else None)
+        return read().astype(dtype, copy=False)
+
+    saved_rows = values[layout.saved_row :]
+    if layout.compact and failures.by_status:
+        failed = anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
+        saved_rows = anywhere.converted(saved_rows, layout.dtype)
+        anywhere.put_columns(saved_rows[: len(layout.states)], failed, np.nan)
+    closing = block(0, layout.layers, 1 + len(layout.summaries))
+    final = block(layout.final_row, len(layout.states))
+    saved = shaped(saved_rows, layout.layers, len(layout.saved), *[saves] * layout.saveat)
+
+    arrays: dict[Key, Any] = {("status",): counted(0), ("t_end",): closing[..., 0, 0]}
+    for k, name in enumerate(layout.saved):
+        arrays["value", name] = saved[..., k, 0]
+    for k, name in enumerate(layout.summaries, start=1):
+        arrays["summary", name] = closing[..., k, 0]
+    for k, name in enumerate(layout.states):
+        arrays["final", name] = final[..., k]
+    arrays["stats", "accepted"], arrays["stats", "rejected"] = counted(1), counted(2)
+    arrays["stats", "stiff"] = counted(3, np.bool_)
+    for row, log in enumerate(layout.logs, start=len(COUNT_ROWS)):
+        entries = block(log.row, 1 + len(layout.states), log.length)
+        if log.last:
+            entries = anywhere.oldest_first(entries, outputs.count(row).reshape(shape))
+        arrays["event_count", log.name], arrays["event_t", log.name] = counted(row), entries[..., 0]
+        for k, name in enumerate(layout.states, start=1):
+            arrays["event_value", log.name, name] = entries[..., k]
+
+    views: dict[Key, Any] = {("value",): saved[..., 0]}
+    if layout.directions:
+        gradients = {"t_end": ("end_grad", closing[..., 0, 1:])}
+        gradients |= {n: ("summary_grad", closing[..., 1 + k, 1:]) for k, n in enumerate(layout.summaries)}
+        gradients |= {n: ("value_grad", saved[..., k, 1:]) for k, n in enumerate(layout.saved)}
+        for name, (role, gradient) in gradients.items():
+            views[role, name] = gradient
+            for k, by in enumerate(layout.directions):
+                arrays[role, name, by] = _derivative(gradient, k)
+    return Contents(shape, arrays, views=views)
+
+
+def _derivative(gradient: Any, direction: int) -> Any:
+    """A view of a GPU's array is slow to make, and only files and tables need these."""
+    if isinstance(gradient, np.ndarray):
+        return gradient[..., direction]
+    read = functools.partial(operator.getitem, gradient, (..., direction))
+    return Deferred(gradient.shape[:-1], gradient.dtype, read)

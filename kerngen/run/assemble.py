@@ -1,0 +1,69 @@
+"""Puts a solve's inputs and settings beside its outputs."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from kerngen.inputs.arrays import Array, Input
+from kerngen.inputs.batch import Batch
+from kerngen.inputs.times import Times
+from kerngen.results.contents import Contents, Key
+from kerngen.results.deferred import Deferred
+from kerngen.run.task import Task
+
+
+def assemble(task: Task, batch: Batch, outputs: Contents) -> Contents:
+    """The whole solution. No input is broadcast, or fetched from a GPU."""
+    sampled = batch.samples is not None and not task.moments
+    times, controls, views = batch.times, task.controls, outputs.views
+
+    def aligned(source: Input) -> Any:
+        """With every axis of the batch."""
+        shape = _aligned_shape(source.batch_shape, batch, sampled) + (source.length,) * source.indexed
+        return source.values if shape == source.values.shape else source.values.reshape(shape)
+
+    arrays: dict[Key, Any] = {}
+    for name, source in (batch.params | batch.initial).items():
+        if source.batch_shape:
+            is_state = ("final", name) in outputs.arrays
+            role = "array_param" if source.indexed else "initial" if is_state else "param"
+            arrays[role, name] = aligned(source)
+    for source in batch.labels:
+        arrays["label", source.name] = aligned(source)
+    facts: dict[str, Any] = {
+        "model": task.model.name,
+        "time": task.model.time.name,
+        "method": task.spec.method,
+        "rtol": controls.rtol,
+        "atol": list(controls.atol),
+        "dt": controls.dt if task.spec.fixed else None,
+        "dtype": task.spec.dtype,
+        "samples": batch.samples,
+        "directions": task.spec.sensitivities,
+    }
+    if isinstance(batch.seed, Input):
+        arrays["seed",] = aligned(batch.seed)
+        views = views | {("seed",): batch.seed.values}
+    else:
+        facts["seed"] = batch.seed
+
+    varying = times.saved_batch_shape
+    facts["own_times"] = bool(varying)
+    if times.saveat is None and not varying:
+        facts["end"] = float(times.t1.values)
+    else:
+        shape = _aligned_shape(varying, batch, sampled) + (() if times.saveat is None else (times.saves,))
+        read = functools.partial(_saved_times, times, shape)
+        # Each trajectory's own times are as large as a result, so they wait until they are asked for.
+        saved = Deferred(shape, np.dtype(np.float64), read) if varying else read()
+        arrays[("span", "end") if times.saveat is None else ("t",)] = saved
+    return Contents(outputs.shape, arrays | outputs.arrays, sampled, facts, views)
+
+
+def _aligned_shape(own: tuple[int, ...], batch: Batch, sampled: bool) -> tuple[int, ...]:
+    return (1,) * (len(batch.members) - len(own)) + own + (1,) * sampled
+
+
+def _saved_times(times: Times, shape: tuple[int, ...]) -> Array:
+    return times.saved().reshape(shape)

@@ -1,0 +1,132 @@
+"""One solve from its options to its Solution: in memory, streamed to a store, or reduced to moments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError
+from kerngen.inputs.arrays import Array
+from kerngen.inputs.batch import Batch
+from kerngen.inputs.controls import make_controls
+from kerngen.inputs.options import Options
+from kerngen.inputs.resident import adopt
+from kerngen.kernel.spec import require_model
+from kerngen.model.model import Model
+from kerngen.results.contents import Contents
+from kerngen.results.failures import Failures
+from kerngen.results.formats.files import open_contents
+from kerngen.results.moments import Moments, moment_rows
+from kerngen.results.outputs import Outputs
+from kerngen.results.solution import Solution
+from kerngen.results.unpack import unpack
+from kerngen.run.assemble import assemble
+from kerngen.run.executors import ExecutorWorkers
+from kerngen.run.kernels import code_for
+from kerngen.run.progress import progress_bar
+from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
+from kerngen.run.store import Store
+from kerngen.run.task import Task
+from kerngen.run.workers import DeviceWorkers, Workers
+from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.launcher import Launcher
+from kerngen.runtime.targets import choose, launcher_for
+
+_STORED_MOMENTS = 2**20  # Numbers in one piece of a stored mean or variance.
+
+
+def solve_ensemble(
+    model: Model, t_span: Any, options: Options, labels: Mapping[str, Array] | None = None
+) -> Solution:
+    """`labels` name the members, as a pandas index does."""
+    require_model(model)
+    t_span, options, resident = adopt(model, t_span, options)
+    store = None if options.out is None else Store(options.out)
+    if store and options.seed is None:
+        options = options._replace(seed=store.seed)
+    batch = Batch(model, t_span, options, labels)
+    task = _task(model, batch, options)
+
+    with progress_bar(batch.size, options.progress) as bar:
+        workers: Workers
+        if options.executor is None:
+            devices = choose(options.target, options.device, options.dtype)
+            workers = DeviceWorkers(task, batch, bar, devices)
+        else:
+            workers = ExecutorWorkers(task, batch, bar, options.executor, options.target, options.device)
+        if task.moments:
+            contents, failures = _reduced(workers, options.chunk, store)
+        elif store:
+            contents, failures = _streamed(workers, options.chunk, store)
+        else:
+            gpu = launcher_for(devices[0]) if resident else None
+            contents, failures = _in_memory(workers, options.chunk, gpu)
+    failures.report(batch.size, options.on_failure, options.method and task.spec.method, task.moments)
+    return Solution(contents)
+
+
+def _task(model: Model, batch: Batch, options: Options) -> Task:
+    spec, moments = options.spec(model, batch.lengths), options.reduce is not None
+    if moments and batch.samples is None:
+        raise InputError("reduce='moments' averages over noise paths: pass samples=, for a model with noise.")
+    if moments and spec.sensitivities:
+        raise InputError(
+            "reduce='moments' does not keep sensitivities. Leave it out, and average sol.grad yourself."
+        )
+    controls, code = make_controls(model, spec, options), code_for(model, spec)
+    batch.check(code.program, options.dt)
+    tables = code.program.tables.pack(batch.tables) if code.layout.tables else None
+    return Task(model, spec, controls, tables, options.threads, moments)
+
+
+def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tuple[Contents, Failures]:
+    """The results stay on `gpu`, if there is one."""
+    task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
+    if gpu is None:
+        _require_memory(batch, batch.size * task.output_bytes(saves))
+    outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
+    failures = workers.fill(outputs, chunk)
+    return assemble(task, batch, unpack(task.layout, batch.shape, saves, outputs, failures)), failures
+
+
+def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Contents, Failures]:
+    task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
+    # One trajectory shows what the arrays look like, so nothing of the batch's size is made.
+    one = Outputs.empty(task.layout, 1, saves)
+    one.values[:], one.counts[:] = 0, 0
+    outline = {
+        key: np.broadcast_to(array, batch.shape + array.shape)
+        for key, array in unpack(task.layout, (), saves, one, Failures()).arrays.items()
+    }
+    contents = assemble(task, batch, Contents(batch.shape, outline))
+    store.open(task, batch, contents, stored_size(workers, chunk))
+    if not store.complete:
+        store.finish(solve_to_store(workers, store))
+    return open_contents(store.path), store.failures
+
+
+def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[Contents, Failures]:
+    task, batch, layout = workers.task, workers.batch, workers.task.layout
+    samples, saves = batch.samples or 1, batch.times.saves
+    _require_memory(batch, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
+    moments = Moments(layout, saves, batch.members, samples)
+    outputs = moments.unpack()
+    contents = assemble(task, batch, outputs)
+    if store is None:
+        solve_to_moments(workers, chunk, moments, None)
+        return contents, moments.position.failures
+    store.open(task, batch, contents, max(1, _STORED_MOMENTS // saves))
+    if not store.complete:
+        solve_to_moments(workers, chunk, moments, store)
+        store.write((slice(None),) * len(batch.members), outputs.arrays)
+        store.finish(moments.position.failures)
+    return open_contents(store.path), store.failures
+
+
+def _require_memory(batch: Batch, size: int) -> None:
+    if size > 0.9 * host_memory():
+        raise InputError(
+            f"The result would take {size / 1e9:,.1f} GB for the batch shape {batch.shape}, and this "
+            f"machine has {host_memory() / 1e9:,.1f} GB of memory. Keep less with save, saveat, summaries or "
+            "reduce, or stream the trajectories with out."
+        )

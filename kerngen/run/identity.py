@@ -1,0 +1,150 @@
+"""What a stored run is known by: digests of all that decides its numbers, alike in every process.
+
+A model counts by its expressions, so neither the emitted text nor the way it was written down plays a part.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from kerngen.inputs.arrays import Array, Input, flat_range
+from kerngen.inputs.batch import Batch
+from kerngen.kernel.program import Spec
+from kerngen.model.event import Event
+from kerngen.model.expressions import is_variable, name_of, walk
+from kerngen.model.inventory import inventory
+from kerngen.model.model import Model
+from kerngen.model.table import Lookup, Table
+from kerngen.run.task import Task
+
+_HASHED_AT_ONCE = 2**20
+# SymPy's order of their operands may follow the hash seed.
+_COMMUTATIVE = (sp.Add, sp.Mul, sp.Min, sp.Max, sp.And, sp.Or, sp.Xor, sp.Equivalent)
+
+
+def identity(task: Task, batch: Batch) -> dict[str, str]:
+    """A digest of each part of the run, under the name that a refusal gives it."""
+    model, spec, times, seed = task.model, task.spec, batch.times, batch.seed
+    parts: dict[str, Any] = {f"the model's {name}": part for name, part in _model_parts(model, spec).items()}
+    parts |= {
+        "method": spec.method,
+        "dtype": spec.dtype,
+        "save": spec.save,
+        "summaries": _summaries(model, spec),
+        "sensitivities": spec.sensitivities,
+        "the steps or tolerances": (spec.fixed, dataclasses.astuple(task.controls)),
+        "t_span[0]": times.t0,
+        "t_span[1]": times.t1,
+        "saveat": times.saveat,
+        "samples": batch.samples,
+        "reduce": task.moments,
+        # In halves, since float64 cannot hold every seed.
+        "seed": np.stack(np.divmod(seed.values.astype(np.uint64), np.uint64(2**32)))
+        if isinstance(seed, Input)
+        else seed,
+    }
+    parts |= {f"the parameter {name!r}": source for name, source in batch.params.items()}
+    parts |= {f"the initial value of {name!r}": source for name, source in batch.initial.items()}
+    parts |= {f"the table {name!r}": np.asarray(given, np.float64) for name, given in batch.tables.items()}
+    # They decide no number, but the store would go on showing the old ones.
+    parts |= {f"the label {source.name!r}": repr(source.values.tolist()) for source in batch.labels}
+    digests = _Digests()
+    return {name: digests.of(part) for name, part in parts.items()}
+
+
+def _model_parts(model: Model, spec: Spec) -> dict[str, Any]:
+    """Every public attribute but the name, so that a new one counts without being listed here."""
+    declared = inventory(model)
+    public = {name: part for name, part in vars(model).items() if name[0] != "_" and name != "name"}
+    return public | {
+        # A default counts as the batch's value of that parameter.
+        "params": list(model.params),
+        "observables": _by_name({n: formula for n, formula in model.observables.items() if n in spec.save}),
+        "initial": (_by_name(declared.initial_given(spec.given)), _by_name(declared.aliases)),
+    }
+
+
+def _summaries(model: Model, spec: Spec) -> list[Any]:
+    """With text and the names of observables written out."""
+
+    def formula(given: Any, name: str, constant: bool) -> Any:
+        return given if given is None else inventory(model).formula(given, name, constant)[0]
+
+    return [
+        (name, summary.kind, formula(summary.expression, name, False), formula(summary.after, name, True))
+        for name, summary in spec.summaries
+    ]
+
+
+def _by_name(mapping: Mapping[Any, Any]) -> list[tuple[str, Any]]:
+    """For a mapping whose order means nothing."""
+    return sorted(((name_of(key), value) for key, value in mapping.items()), key=lambda pair: pair[0])
+
+
+class _Digests:
+    """Expressions can be deep and can share much, so each node is visited once, and without recursion."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, Any] = {}
+        self._nodes: dict[int, str] = {}
+        self._tables: dict[Table, str] = {}
+
+    def of(self, value: Any) -> str:
+        match value:
+            case None | bool() | np.bool_() | int() | float() | str():
+                return _digest(value.item() if isinstance(value, np.generic) else value)
+            case Input():
+                return self.of(value.values)
+            case np.ndarray():
+                return _array_digest(value)
+            case list() | tuple():
+                return _digest([self.of(item) for item in value])
+            case Mapping():
+                return self.of(list(value.items()))
+            case Event():
+                return self.of(_by_name(vars(value) | {"set": _by_name(value.set or {})}))
+            case sp.MatrixBase():
+                return self.of(value.tolist())
+            case sp.Basic():
+                for node, operands in walk([value], self._seen):
+                    below = [self._nodes[id(operand)] for operand in operands]
+                    below = sorted(below) if isinstance(node, _COMMUTATIVE) else below
+                    self._nodes[id(node)] = _digest((self._operation(node), below))
+                return self._nodes[id(value)]
+        raise TypeError(f"There is no digest of a {type(value).__name__}.")
+
+    def _operation(self, node: sp.Basic) -> tuple[str, ...]:
+        """What a node is, apart from its operands."""
+        if is_variable(node) or isinstance(node, sp.Idx | sp.IndexedBase):
+            return "variable", name_of(node)
+        if isinstance(node, sp.Indexed):
+            return "element", node.base.name
+        if isinstance(node, sp.Rational):
+            return "rational", hex(node.p), hex(node.q)
+        if isinstance(node, sp.Float):
+            return "float", *map(hex, node._mpf_)
+        if isinstance(node, Lookup):
+            table = node.table
+            if table not in self._tables:
+                self._tables[table] = self.of(
+                    (table.name, table.method, table.outside, table.axes, table.values)
+                )
+            return "table", self._tables[table]
+        return (type(node).__name__,)
+
+
+def _digest(plain: Any) -> str:
+    return hashlib.sha256(repr(plain).encode()).hexdigest()
+
+
+def _array_digest(values: Array) -> str:
+    """In pieces, since a broadcast view may be larger than memory."""
+    digest = hashlib.sha256(repr(values.shape).encode())
+    for start in range(0, values.size, _HASHED_AT_ONCE):
+        part = flat_range(values[..., None], values.shape, start, min(values.size, start + _HASHED_AT_ONCE))
+        digest.update(np.ascontiguousarray(part, "<f8").tobytes())
+    return digest.hexdigest()
