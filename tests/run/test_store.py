@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import signal
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ import kerngen as kg
 from kerngen.run.store import Store
 from kerngen.run.task import Task
 from tests.scaling import NOISY, OPTIONS, SPAN, a, assert_same_bits, solve, start_python, x
+from tests.support import ROOT
 
 zarr = pytest.importorskip("zarr")
 PIECES = 9  # With chunk=80, each row of five members falls into pieces of 2, 2 and 1.
@@ -184,7 +186,7 @@ def test_other_inputs_never_overwrite_a_store(out, finished, monkeypatch):
         "steps": {"dt": 1 / 32},
         "saveat": {"saveat": 5},
         "reduce": {"reduce": "moments"},
-        "the model": {"dtype": "float32"},
+        "dtype": {"dtype": "float32"},
     }
     for cause, change in changes.items():
         with pytest.raises(kg.InputError, match=f"Will not overwrite .* differs in .*{cause}"):
@@ -195,6 +197,30 @@ def test_other_inputs_never_overwrite_a_store(out, finished, monkeypatch):
     with pytest.raises(kg.InputError, match="differs in the model"):
         kg.solve(other, SPAN, out=out, **OPTIONS)
     assert files_of(out) == before
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_store_of_the_first_release_is_never_overwritten(out, finished):
+    """Both hold the very run that is asked for here, and call themselves 0.1.0."""
+    shutil.unpack_archive(ROOT / "tests" / "stored" / f"{'' if finished else 'un'}finished_run.zarr.zip", out)
+    before, model = files_of(out), kg.Model({x: a * x}, initial={x: 1}, params={a: 1})
+    remedy = r"kg\.open reads it\." if finished else r"kg\.open reads it once that release has finished"
+    with pytest.raises(kg.InputError, match=f"another release of kerngen .*an earlier one.*{remedy}"):
+        kg.solve(model, (0, 1), params={a: [1, 2]}, out=out)
+    assert files_of(out) == before
+    if finished:
+        np.testing.assert_allclose(kg.open(out)["x"], np.exp([1, 2]), rtol=1e-5)
+
+
+def test_a_store_of_another_release_is_never_overwritten(out, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("kerngen.run.store.__version__", "9.9")
+        stored = solve(out=out)
+    before = files_of(out)
+    with pytest.raises(kg.InputError, match=r"another release of kerngen \(9\.9; .*kg\.open reads it"):
+        solve(out=out)
+    assert files_of(out) == before
+    assert_same_bits(kg.open(out), stored)
 
 
 def test_other_things_at_the_path_are_left_alone(tmp_path):
