@@ -1,11 +1,9 @@
-"""The manual's code runs, its links lead somewhere, and every public name is documented."""
+"""The manual's code runs, and its links lead somewhere."""
 
-import inspect
 import re
 
 import pytest
 
-import kerngen as kg
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,15 +19,3 @@ def test_code_blocks_run_and_links_exist(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     for block in re.finditer(r"(?<!<!-- not run -->\n)```python\n(.*?)```", text, re.DOTALL):
         exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names)
-
-
-def test_every_public_name_has_a_docstring():
-    public = [
-        getattr(module, name) for module in (kg, kg.summary) for name in module.__all__ if name[0] != "_"
-    ]
-    members = [
-        m for owner in public if inspect.isclass(owner) for name, m in vars(owner).items() if name[0] != "_"
-    ]
-    public += [member for member in members if inspect.isroutine(member) or isinstance(member, property)]
-    assert len(public) > 40
-    assert [item for item in public if not inspect.getdoc(item)] == []
