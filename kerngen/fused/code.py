@@ -17,7 +17,7 @@ from kerngen.graph.convert import Converter
 from kerngen.graph.lower import expand, fuse
 from kerngen.graph.nodes import Graph, Node, ordered
 from kerngen.graph.tables import TableData
-from kerngen.kernel.spec import dtype_named
+from kerngen.inputs.specify import dtype_named
 from kerngen.model.expressions import name_of
 from kerngen.model.formulas import Formulas
 from kerngen.targets.dialects import dialect_for

@@ -1,6 +1,5 @@
 """Lists the parts that a model and a Spec need, and gathers what they own."""
 
-
 from kerngen.errors import ModelError, warn
 from kerngen.graph.nodes import cost
 from kerngen.kernel.branches import Branches

@@ -10,7 +10,7 @@ import numpy as np
 from kerngen.errors import TargetError
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
-from kerngen.inputs.options import Controls
+from kerngen.inputs.controls import Controls
 from kerngen.kernel.layout import PROGRESS, SLOT_FIELDS
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs

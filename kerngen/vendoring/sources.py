@@ -112,7 +112,10 @@ class Sources:
         states, needs_params = f"[{upper}_STATES]", sets or not self._defaults.has_params
         members = [
             (True, CellBuffer("y", f"{states}[count]", written=True, required=True)),
-            (True, CellBuffer("status", "[count] ints, 0 at first", written=True, required=True, integer=True)),
+            (
+                True,
+                CellBuffer("status", "[count] ints, 0 at first", written=True, required=True, integer=True),
+            ),
             (
                 not self._code.has.fixed,
                 CellBuffer("h", "[count], the step to try next; 0 at first", written=True, optional=True),

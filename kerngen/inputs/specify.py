@@ -1,0 +1,135 @@
+"""From users' options to the Spec of a kernel, refusing what does not suit the model."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError, suggest
+from kerngen.kernel.families.catalogue import method_named
+from kerngen.kernel.spec import Spec
+from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
+from kerngen.model.model import Model
+from kerngen.model.summary import Summary
+
+DTYPES = ("float64", "float32")
+
+
+def dtype_named(dtype: Any) -> str:
+    if dtype is None or (isinstance(dtype, str) and dtype in DTYPES):
+        return dtype or "float64"
+    try:
+        name = str(np.dtype(dtype).name)
+    except TypeError:
+        name = str(dtype).removeprefix("torch.")
+    if name not in DTYPES:
+        raise InputError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
+    return name
+
+
+def require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a kg.Model, not a {type(model).__name__}. kg.load reads one from a file.")
+
+
+def make_spec(
+    model: Model,
+    *,
+    method: Any,
+    dtype: str,
+    fixed: bool,
+    saveat: bool,
+    save: Any,
+    summaries: Any,
+    sensitivities: Any,
+    given: frozenset[str],
+    lengths: Mapping[str, int],
+) -> Spec:
+    """`given` are the names in initial=, and `lengths` those of indexed parameters that have new values."""
+    return Spec(
+        _method(model, method, fixed),
+        dtype,
+        fixed,
+        saveat,
+        _saved(model, save),
+        _summaries(model, summaries),
+        _directions(model, sensitivities, lengths),
+        _given(model, given, sensitivities is not None),
+    )
+
+
+def _given(model: Model, names: frozenset[str], differentiated: bool) -> frozenset[str]:
+    """Empty unless it matters, so that most models have one kernel whatever is given."""
+    is_linked = differentiated and inventory(model).initial_given(names) is not model.initial
+    return names if is_linked or inventory(model).others_follow(names) else frozenset()
+
+
+def _method(model: Model, name: Any, fixed: bool) -> str:
+    implicit = bool(model.algebraic) or model.mass is not None
+    method = method_named(
+        name if name is not None else "em" if model.noise else "rodas5p" if implicit else "tsit5"
+    )
+    if model.noise and not method.stochastic:
+        raise InputError(f"{method.name} cannot solve a model with noise. Use em, siea, sriw1 or sra1.")
+    if method.stochastic and not model.noise:
+        raise InputError(f"{method.name} is for models with noise, and this has none. Use tsit5.")
+    if implicit and not method.implicit:
+        raise InputError(
+            f"{method.name} is explicit, and cannot solve a model with a mass matrix or algebraic states. "
+            "Use rodas5p, rodas4, rosenbrock23, kvaerno3 or kvaerno5."
+        )
+    if not fixed and not method.error_order:
+        reason = "A model with noise" if method.stochastic else method.name
+        raise InputError(f"{reason} takes fixed steps: pass dt.")
+    return method.name
+
+
+def _names(given: Any, what: str) -> list[str]:
+    if isinstance(given, str) or hasattr(given, "name"):
+        return [name_of(given)]
+    if not isinstance(given, Iterable) or isinstance(given, set):
+        raise InputError(f"{what} must be a list of names or symbols, not {given!r}.")
+    return [name_of(item) for item in given]
+
+
+def _saved(model: Model, save: Any) -> tuple[str, ...]:
+    known = [*inventory(model).states, *model.observables]
+    if save is None:
+        return tuple(known)
+    arrays, names = inventory(model).state_arrays, []
+    for name in _names(save, "save"):
+        if name not in known and name not in arrays:
+            raise InputError(f"save names {name!r}, which is no state or observable. {suggest(name, known)}")
+        names += arrays[name].ravel().tolist() if name in arrays else [name]
+    return tuple(dict.fromkeys(names))
+
+
+def _summaries(model: Model, summaries: Any) -> tuple[tuple[str, Summary], ...]:
+    if summaries is None:
+        return ()
+    if not isinstance(summaries, Mapping) or not all(isinstance(s, Summary) for s in summaries.values()):
+        raise InputError("summaries must be a dict such as {'peak': kg.summary.max(x)}.")
+    taken = {*inventory(model).states, *inventory(model).state_arrays, *model.observables, "t_end"}
+    for name in map(name_of, summaries):
+        if name in taken:
+            raise InputError(
+                f"The summary {name!r} needs another name: a state, an observable or t_end has it."
+            )
+    return tuple((name_of(key), summary) for key, summary in summaries.items())
+
+
+def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) -> tuple[str, ...]:
+    if sensitivities is None:
+        return ()
+    declared, names = inventory(model), []
+    state_arrays = declared.state_arrays
+    for name in _names(sensitivities, "sensitivities"):
+        if name in declared.arrays:
+            default = model.params[declared.arrays[name]]
+            if default is None and name not in lengths:
+                raise InputError(f"sensitivities names {name!r}, whose length is unknown: give it in params.")
+            names += [f"{name}[{k}]" for k in range(lengths[name] if name in lengths else len(default))]
+        else:
+            names += state_arrays[name].ravel().tolist() if name in state_arrays else [name]
+    return tuple(dict.fromkeys(names))
