@@ -8,6 +8,7 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
+from kerngen.results.plots.figure import save_plot
 from kerngen.run.differentiable import counts_in_place
 from kerngen.runtime import device_array, dlpack, targets
 from tests import doubles
@@ -181,6 +182,23 @@ def test_nothing_of_the_batchs_size_crosses_until_it_is_asked_for(launcher, doub
     np.testing.assert_array_equal(sol.events["tick"].count, np.where(sol.ok, 3, 0).astype("i4"), strict=True)
     with pytest.raises(kg.InputError, match="must be positive"):
         kg.solve(model, (0, 1), params={b: Foreign(launcher, [1.0, 0.0])})
+
+
+@pytest.mark.parametrize("saveat", [None, 3])
+def test_tables_and_plots_fetch_the_inputs_and_gradients_that_stayed(launcher, saveat, tmp_path):
+    def solved(place):
+        options = {"saveat": saveat, "sensitivities": [a, b], "target": launcher.device.target}
+        params = {a: place(np.array([[1.0], [2], [3]]))}
+        return kg.solve(RELAXATION, (0, place(np.array([1.0, 2]))), params=params, **options)
+
+    found, expected = solved(lambda values: Foreign(launcher, values)), solved(np.asarray)
+    for sol in (found, pickle.loads(pickle.dumps(found))):
+        assert sol.to_dataframe().equals(expected.to_dataframe())
+        assert sol.to_xarray().identical(expected.to_xarray())
+        assert repr(sol) == repr(expected)
+    for name, sol in (("found", found), ("expected", expected)):
+        save_plot(sol._contents, tmp_path / f"{name}.png")
+    assert (tmp_path / "found.png").read_bytes() == (tmp_path / "expected.png").read_bytes()
 
 
 def test_a_framework_gets_the_counts_on_the_device(launcher):
