@@ -44,7 +44,7 @@ class Block:
     buffer: Literal["values", "counts"] = "values"
     # Scratch rows follow the outputs, and reach no result.
     role: Literal["output", "scratch"] = "output"
-    # Whether the save times are a further, last axis. Only one block has it, and ends its buffer's outputs.
+    # Whether the save times are a further, last axis. Only "saved" may have it, since that block comes last.
     timed: bool = False
     # The block whose first rows it shares, if it has none of its own.
     within: str | None = None
@@ -122,7 +122,8 @@ class Layout:
         """Each block and its first row."""
         places: dict[str, tuple[Block, int]] = {}
         ends = {"values": 0, "counts": 0}
-        for block in sorted(self.blocks, key=lambda b: (b.within is not None, b.role == "scratch", b.timed)):
+        order = sorted(self.blocks, key=lambda b: (bool(b.within), b.role == "scratch", b.name == "saved"))
+        for block in order:
             places[block.name] = block, places[block.within][1] if block.within else ends[block.buffer]
             ends[block.buffer] += 0 if block.within else math.prod(block.shape)
         return places
