@@ -2,8 +2,10 @@
 
 import os
 
+import jinja2
 import pytest
 
+from kerngen.emit.templates import environment
 from kerngen.runtime.targets import probe
 from tests import doubles
 from tests.support import ROOT, require
@@ -30,3 +32,12 @@ def target(request):
     yield name
     if name in doubles.TARGETS and doubles.available():
         assert doubles.Double(name).take_faults() == []
+
+
+@pytest.fixture
+def templates(monkeypatch):
+    """A dict of further templates, by their paths under templates/."""
+    added, jinja = {}, environment()
+    monkeypatch.setattr(jinja, "loader", jinja2.ChoiceLoader([jinja2.DictLoader(added), jinja.loader]))
+    monkeypatch.setattr(jinja, "cache", None)
+    return added
