@@ -1,22 +1,18 @@
 """The versions that a bug report needs."""
 
-import contextlib
-import ctypes
 import importlib.metadata
 import os
 import platform
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-from kerngen.runtime.compiler import find_compilers
+from kerngen.runtime.targets import launcher_class
+from kerngen.targets.catalogue import RUNTIMES
 from kerngen.version import __version__
 
 _PACKAGES = re.compile(
-    r"numpy|sympy|cuda.bindings|pycuda|nvidia.cuda.nvrtc.*|pyopencl|pocl.*|pyobjc.framework.metal|ziglang"
+    "|".join(["numpy", "sympy", *(name for r in RUNTIMES.values() for name in r.packages)])
 )
-_GPU_LIBRARIES = re.compile(r"/(lib(?:cuda|nvrtc|amdhip64|hiprtc)\.so\S*)")
 
 
 def software() -> list[str]:
@@ -34,37 +30,14 @@ def variables() -> list[str]:
 
 
 def toolchain(target: str) -> list[str]:
-    """The compiler and driver of a target that this process has probed. Metal's come with the system."""
-    if target == "cpu":
-        said = subprocess.run(
-            [*find_compilers()[0], "--version"], capture_output=True, text=True, errors="replace"
-        )
-        return said.stdout.splitlines()[:1]
-    if target == "opencl":
-        return _opencl_drivers()
-    return (_cuda_driver() if target == "cuda" else []) + _loaded_libraries()
+    """The compiler and driver of a target that this process has probed."""
+    return launcher_class(target).versions() + _loaded(RUNTIMES[target].libraries)
 
 
-def _opencl_drivers() -> list[str]:
-    import pyopencl
-
-    lines = []
-    for vendor in pyopencl.get_platforms():
-        with contextlib.suppress(pyopencl.Error):
-            drivers = ", ".join(sorted({device.driver_version for device in vendor.get_devices()}))
-            lines.append(f"{vendor.name}: {vendor.version}; driver {drivers}")
-    return lines
-
-
-def _cuda_driver() -> list[str]:
-    version = ctypes.c_int()
-    library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    library.cuDriverGetVersion(ctypes.byref(version))
-    return [f"driver for CUDA {version.value // 1000}.{version.value % 1000 // 10}"]
-
-
-def _loaded_libraries() -> list[str]:
+def _loaded(libraries: tuple[str, ...]) -> list[str]:
     """On Linux their files' names give their releases, whether a wheel or a toolkit brought them."""
     maps = Path("/proc/self/maps")
-    names = set(_GPU_LIBRARIES.findall(maps.read_text(errors="replace"))) if maps.exists() else set()
+    if not libraries or not maps.exists():
+        return []
+    names = set(re.findall(rf"/(lib(?:{'|'.join(libraries)})\.so\S*)", maps.read_text(errors="replace")))
     return [", ".join(sorted(names))] if names else []

@@ -14,7 +14,7 @@ from kerngen.inputs.specify import dtype_named
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
 from kerngen.readers.load import load_object
-from kerngen.targets.dialects import DIALECTS
+from kerngen.targets.catalogue import TARGETS
 from kerngen.vendoring import check as compilers
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
 
@@ -23,7 +23,7 @@ _STALE = 1
 
 @click.command()
 @click.argument("model")
-@click.option("--target", required=True, metavar="NAME", help="cuda, hip, opencl, metal, cpu, ipu or all.")
+@click.option("--target", required=True, metavar="NAME", help=f"{', '.join(TARGETS)} or all.")
 @click.option(
     "-o", "--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: generated/<target>."
 )
@@ -59,8 +59,8 @@ def build(
       kerngen build model.py --target cpu --method rodas5p --example -o solver
       kerngen build model.py --target all --verify
     """
-    if target != "all" and target not in DIALECTS:
-        raise TargetError(f"Unknown target {target!r}. {suggest(target, [*DIALECTS, 'all'])}")
+    if target != "all" and target not in TARGETS:
+        raise TargetError(f"Unknown target {target!r}. {suggest(target, [*TARGETS, 'all'])}")
     keywords = values.keywords(flags)
     with contextlib.redirect_stdout(sys.stderr):
         subject = load_object(model, (Model, Formulas))
@@ -89,16 +89,17 @@ def build(
 
 def _bundles(subject: Any, target: str, keywords: dict[str, Any], example: bool) -> dict[str, Bundle]:
     bundles, every = {}, target == "all"
-    for name in DIALECTS if every else [target]:
-        single = not DIALECTS[name].float64
+    for name in TARGETS if every else [target]:
+        record = TARGETS[name]
+        single, codelet = not record.dialect.float64, record.host is None
         if every and single and "dtype" in keywords and dtype_named(keywords["dtype"]) == "float64":
             report("Note", f"{name} is left out, since it has no float64.")
-        elif every and name == "ipu" and isinstance(subject, Formulas):
-            report("Note", "ipu is left out, since it takes only models.")
-        elif every and name == "ipu" and keywords.keys() & RESULT_OPTIONS:
-            report("Note", "ipu is left out, since a codelet saves nothing along the way.")
+        elif every and not record.elementwise and isinstance(subject, Formulas):
+            report("Note", f"{name} is left out, since it takes only models.")
+        elif every and codelet and keywords.keys() & RESULT_OPTIONS:
+            report("Note", f"{name} is left out, since a codelet saves nothing along the way.")
         else:
-            bundles[name] = make_bundle(subject, name, keywords, example and not (every and name == "ipu"))
+            bundles[name] = make_bundle(subject, name, keywords, example and not (every and codelet))
             if single and "dtype" not in keywords:
                 report("Note", f"{name} has no float64, so its sources are float32.")
     return bundles

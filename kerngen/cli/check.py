@@ -3,12 +3,13 @@
 import click
 
 from kerngen.cli import values
+from kerngen.targets.catalogue import RUNTIMES
 
 _FAULT = 1
 
 
 @click.command()
-@click.option("--target", metavar="NAME", help="cuda, hip, metal, opencl or cpu. Default: every one.")
+@click.option("--target", metavar="NAME", help=f"One of {', '.join(RUNTIMES)}. Default: every one.")
 @click.option(
     "--device", metavar="INDEX", help="Of that target: an index, or a list such as 0,1. Default: all."
 )

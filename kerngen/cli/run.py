@@ -21,6 +21,7 @@ from kerngen.results.formats.files import check_destination, save_contents
 from kerngen.results.formats.table import stream_csv
 from kerngen.results.plots.figure import check_picture_path, save_plot
 from kerngen.run.ensemble import solve_ensemble
+from kerngen.targets.catalogue import RUNTIMES
 
 _PATH = click.Path(path_type=Path, readable=False)
 _STANDARD_OUTPUT = Path("-")
@@ -57,7 +58,7 @@ _PLOTTED_TIMES = 10_001
 @click.option("--seed", type=int, help="The seed of the noise. Default: a fresh one.")
 @click.option("--reduce", type=click.Choice(["moments"]), help="Keep only the samples' mean and variance.")
 @click.option("--dtype", metavar="NAME", help="float64 (default) or float32.")
-@click.option("--target", metavar="NAME", help="cuda, hip, metal, opencl or cpu. Default: the best here.")
+@click.option("--target", metavar="NAME", help=f"One of {', '.join(RUNTIMES)}. Default: the best here.")
 @click.option("--device", metavar="INDEX", help="An index from `kerngen devices`, a list of them, or all.")
 @click.option("--threads", type=int, help="Threads of the cpu target. Default: every core.")
 @click.option("--chunk", type=int, help="Trajectories in one piece of work.")

@@ -31,9 +31,7 @@ def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:
 
 
 def printer_for(dialect: Dialect, dtype: str, lanes: Lanes) -> Printer:
-    # OpenCL's functions do not mix scalars with vectors.
-    opencl = dialect.name == "opencl"
-    return Printer(dtype, opencl and lanes.count > 1, own_functions=opencl and dtype == "float32")
+    return Printer(dtype, dialect.casts_literals and lanes.count > 1, dialect.renamed.get(dtype))
 
 
 def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
@@ -44,7 +42,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
     qualifiers |= {"INLINE": dialect.inline, "OUTLINE": dialect.outline}
 
     def raw(value: int) -> str:
-        return f"0x{value:X}{'u' if single else 'ul' if dialect.name == 'opencl' else 'ull'}"
+        return f"0x{value:X}{'u' if single else dialect.uint64_suffix}"
 
     return {
         # Each brings the space that follows it, since it may be empty.
@@ -56,8 +54,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "simd": lanes.count > 1,
         "single": single,
         "scalar": "float" if single else "double",
-        # OpenCL has no `long long`, and on Windows C's `long` has 32 bits.
-        "int64": "long" if dialect.name == "opencl" else "long long",
+        "int64": dialect.int64,
         "epsilon": float(np.finfo(real).eps),
         "r": printer.literal,
         "number": printer.number,

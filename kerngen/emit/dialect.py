@@ -1,11 +1,17 @@
 """What differs between the languages that kerngen emits, besides their templates."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# Qualifiers for the compilers that know GCC's attributes.
+GNU_INLINE = "static inline __attribute__((always_inline))"
+GNU_OUTLINE = "static __attribute__((noinline))"
+GNU_PUBLIC = "static inline __attribute__((unused))"
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """One language. Its `templates` come before the solver's, so their definitions take precedence."""
+    """One language. The defaults are C99's, and the linker adds its `templates` to the solver's."""
 
     name: str
     extension: str
@@ -20,4 +26,13 @@ class Dialect:
     # Qualifiers of functions that must, and must not, be inlined.
     inline: str = "static inline"
     outline: str = "static"
+    public: str = ""  # Of the functions that a user's own kernel may call.
     bounds: str = ""  # Goes before a solver kernel's name.
+    # Not `long`, which has 32 bits on Windows.
+    int64: str = "long long"
+    uint64: str = "unsigned long long"
+    uint64_suffix: str = "ull"
+    most_arguments: int | None = None  # Of one kernel.
+    casts_literals: bool = False  # For vector functions that take no scalars.
+    # For each dtype, the operations that go through a function of its templates, and that function's name.
+    renamed: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)

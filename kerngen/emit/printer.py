@@ -20,19 +20,17 @@ _BINDING = {
     **dict.fromkeys(("<", "<=", "=="), _RELATION),
     **dict.fromkeys(("&&", "||"), _LOGIC),
 }
-# With OpenCL's vectors, these go through templates/targets/opencl/vector_math.j2.
-_GUARDED = {name: f"guarded_{name}" for name in ("sin", "cos", "tan", "pow")}
-# In OpenCL's scalar float32, these go through templates/targets/opencl/dialect.j2.
-_OWN = {"tgamma": "own_tgamma", "plus_zero": "plus_zero"}
 Text = tuple[str, int]  # C source, and how loosely it binds.
 
 
 class Printer:
     """Prints constants and graphs in one precision."""
 
-    def __init__(self, dtype: str, cast_literals: bool = False, own_functions: bool = False) -> None:
+    def __init__(
+        self, dtype: str, cast_literals: bool = False, renamed: Mapping[str, str] | None = None
+    ) -> None:
         self._dtype, self._cast = np.dtype(dtype), "(real)" if cast_literals else ""
-        self._renamed = _GUARDED if cast_literals else _OWN if own_functions else {}
+        self._renamed = renamed or {}
 
     def number(self, value: float) -> str:
         """A finite constant of the scalar type."""

@@ -20,12 +20,11 @@ from kerngen.graph.tables import TableData
 from kerngen.inputs.specify import dtype_named
 from kerngen.model.expressions import name_of
 from kerngen.model.formulas import Formulas
+from kerngen.targets.catalogue import TARGETS
 from kerngen.targets.dialects import dialect_for
 from kerngen.version import __version__
 
 _SECTIONS = ("The formulas",)
-_METAL_BUFFERS = 31
-_TARGETS = ("cpu", "cuda", "hip", "metal", "opencl")
 
 
 class ElementwiseCode:
@@ -55,10 +54,10 @@ class ElementwiseCode:
         return np.array((count, share, steps), self._settings)
 
     def _linker(self, dialect: Dialect, lanes: Lanes) -> Linker:
-        if dialect.name == "metal" and len(self._arguments) > _METAL_BUFFERS:
+        if dialect.most_arguments and len(self._arguments) > dialect.most_arguments:
             raise TargetError(
-                f"A Metal kernel takes at most {_METAL_BUFFERS - 1} arrays, and this one would take "
-                f"{len(self._arguments) - 1}. Split the expressions over several functions."
+                f"A kernel for {dialect.name} takes at most {dialect.most_arguments - 1} arrays, and this one "
+                f"would take {len(self._arguments) - 1}. Split the expressions over several functions."
             )
 
         def leaf(node: Node) -> tuple[str, str] | None:
@@ -79,7 +78,8 @@ class ElementwiseCode:
             "segments": segments,
             "carried": carried,
         }
-        templates = ["math/basics", "math/logarithm", *dialect.templates, "fused/kernel", "fused/vendored"]
+        entries = TARGETS[dialect.name].template("elementwise")
+        templates = ["math/basics", "math/logarithm", *dialect.templates, "fused/kernel", entries]
         return Linker(dialect, dict.fromkeys(templates, own), base_context(dialect, self.dtype, lanes))
 
     def source(self, target: str, lanes: Lanes) -> Source:
@@ -110,6 +110,7 @@ def files_for(function: Formulas, target: str, **options: Any) -> dict[str, str]
         )
     dtype = dtype_named(options.get("dtype") or getattr(function, "dtype", None))
     dialect = dialect_for(target, dtype)
-    if target not in _TARGETS:
-        raise TargetError(f"Elementwise functions are written for {', '.join(_TARGETS)}; not for {target}.")
+    if not TARGETS[target].elementwise:
+        able = sorted(name for name, record in TARGETS.items() if record.elementwise)
+        raise TargetError(f"Elementwise functions are written for {', '.join(able)}; not for {target}.")
     return ElementwiseCode(function, dtype).files(dialect)

@@ -13,6 +13,7 @@ from typing import Any
 
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import choose
+from kerngen.targets.catalogue import RUNTIMES
 
 # A process's place on its node, and the number of places, as Open MPI, MPICH, MVAPICH and PALS tell them.
 _LOCAL_RANKS = {
@@ -62,18 +63,11 @@ def _dask_worker() -> Any:
 
 def _place_on_node(device: Device) -> tuple[int, str]:
     """An order on which processes agree, even if each was given the list of visible devices rotated."""
-    environment, name = os.environ.get, str(device.index)
-    lists = {
-        "cuda": [environment("CUDA_VISIBLE_DEVICES")],
-        # HIP's list counts within ROCr's.
-        "hip": [
-            environment("HIP_VISIBLE_DEVICES") or environment("CUDA_VISIBLE_DEVICES"),
-            environment("ROCR_VISIBLE_DEVICES"),
-        ],
-    }
-    for listed in filter(None, lists.get(device.target, ())):
-        with contextlib.suppress(IndexError, ValueError):
-            name = listed.split(",")[int(name)].strip()
+    name = str(device.index)
+    for variables in RUNTIMES[device.target].visible_devices:
+        if listed := next(filter(None, map(os.environ.get, variables)), None):
+            with contextlib.suppress(IndexError, ValueError):
+                name = listed.split(",")[int(name)].strip()
     return len(name), name
 
 

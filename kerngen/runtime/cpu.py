@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 import threading
@@ -92,6 +93,13 @@ class CpuLauncher(Launcher):
 
     shares_memory = True
     operations_per_second = 1e9 * (os.cpu_count() or 1)
+
+    @classmethod
+    def versions(cls) -> list[str]:
+        command = [*find_compilers()[0], "--version"]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.splitlines()[
+            :1
+        ]
 
     @classmethod
     def devices(cls) -> list[Device]:

@@ -80,6 +80,12 @@ class CudaLauncher(DriverLauncher):
         super().__init__(device, self._cuda)
 
     @classmethod
+    def versions(cls) -> list[str]:
+        version = ctypes.c_int()
+        _driver_library().cuDriverGetVersion(ctypes.byref(version))
+        return [f"driver for CUDA {version.value // 1000}.{version.value % 1000 // 10}"]
+
+    @classmethod
     def devices(cls) -> list[Device]:
         return cls.survey()[0]
 

@@ -14,6 +14,7 @@ from kerngen.errors import InputError
 from kerngen.runtime import dlpack
 from kerngen.runtime.driver import Buffer, DriverLauncher, Kernel
 from kerngen.runtime.launcher import Launcher
+from kerngen.targets.catalogue import RUNTIMES
 
 # The structs of device_copy.cu.
 _MAX_AXES = 16
@@ -141,7 +142,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._launcher.device.target != "cuda":
+        if not RUNTIMES[self._launcher.device.target].cuda_array_interface:
             raise AttributeError("Only an array on a CUDA device has __cuda_array_interface__.")
         interface = self._view.outline().__array_interface__
         return interface | {"data": (self._view.address if self.size else 0, False), "stream": None}

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError
+from kerngen.targets.catalogue import RUNTIMES
 
 HOST = 1
-DEVICE_TYPES = {"cuda": 2, "hip": 10}
-_TARGETS = {2: "cuda", 13: "cuda", 10: "hip"}  # 13 is CUDA's managed memory.
+DEVICE_TYPES = {
+    name: runtime.dlpack_devices[0] for name, runtime in RUNTIMES.items() if runtime.dlpack_devices
+}
+_TARGETS = {kind: name for name, runtime in RUNTIMES.items() for kind in runtime.dlpack_devices}
 _KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
 # A versioned tensor follows a version, a context, a deleter and flags.
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
@@ -69,7 +72,7 @@ class View:
 
 
 def location(value: Any) -> tuple[str, int] | None:
-    """The target and device index of an array on a CUDA or HIP device; None for anything else."""
+    """The target and device index of an array that some target can read in place; None for anything else."""
     if value is None or isinstance(value, int | float | np.ndarray):
         return None
     try:

@@ -76,6 +76,11 @@ class Launcher(ABC):
         """The usable devices, and why each of the others is not."""
         return cls.devices(), []
 
+    @classmethod
+    def versions(cls) -> list[str]:
+        """Lines for a bug report on the compiler and the driver, once there is a device."""
+        return []
+
     def lanes(self, dtype: str, live_values: int, private_values: int, tight: bool = False) -> Lanes:
         """The SIMD shape for a kernel with this many values in its hot loop, and in all.
 

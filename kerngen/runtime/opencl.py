@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from kerngen.cache import cached
 from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
 from kerngen.runtime.launcher import Device, threads_within
+from kerngen.runtime.libraries import load_first
 from kerngen.runtime.staging import StagedLauncher, Stream
 
 _POCL = "Portable Computing Language"
@@ -96,6 +98,18 @@ def _thread_stack_bytes() -> int:
     return 2 * 2**20 if limit == resource.RLIM_INFINITY else min(limit, 8 * 2**20)
 
 
+def intel_driver_fault() -> str:
+    """Why PyOpenCL, if it is there, finds no Intel GPU. The loader silently skips a driver that does not load."""
+    if not sys.modules.get("pyopencl"):
+        return ""
+    for entry in sorted(Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors").glob("intel*.icd")):
+        try:
+            load_first(entry.read_text().split()[:1])
+        except (OSError, TargetError) as error:
+            return str(error)
+    return "OpenCL has no driver for it. Install Intel's graphics driver; on Linux, the package intel-opencl-icd."
+
+
 @dataclass(frozen=True)
 class _Kernel:
     handle: Any
@@ -121,6 +135,15 @@ class OpenCLLauncher(StagedLauncher):
             self.most_attempts = 200
         if self._on_cpu:
             self.operations_per_second = 1e9 * self.workers()
+
+    @classmethod
+    def versions(cls) -> list[str]:
+        cl, lines = _pyopencl(), []
+        for vendor in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                drivers = ", ".join(sorted({device.driver_version for device in vendor.get_devices()}))
+                lines.append(f"{vendor.name}: {vendor.version}; driver {drivers}")
+        return lines
 
     @classmethod
     def devices(cls) -> list[Device]:

@@ -1,7 +1,6 @@
 """Finding devices, and choosing one."""
 
 import functools
-import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -10,16 +9,12 @@ from typing import Any
 from kerngen.errors import InputError, TargetError, suggest, warn
 from kerngen.runtime import diagnosis, forks
 from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.references import resolve
+from kerngen.targets.catalogue import RUNTIMES, TARGETS
 
-# In order of preference. A vendor's module is imported only when its target is tried.
-LAUNCHERS = {
-    "cuda": "CudaLauncher",
-    "hip": "HipLauncher",
-    "metal": "MetalLauncher",
-    "opencl": "OpenCLLauncher",
-    "cpu": "CpuLauncher",
-}
-_DRIVEN = tuple(target for target in LAUNCHERS if target != "cpu")
+# The targets that have a launcher, in order of preference.
+LAUNCHERS = tuple(RUNTIMES)
+_DRIVEN = tuple(target for target in LAUNCHERS if TARGETS[target].offloads)
 
 Preference = Callable[[list[Device]], list[Device]]
 
@@ -28,8 +23,8 @@ _faults: dict[Device, str] = {}
 _warned: set[str] = set()
 
 
-def _launcher_class(target: str) -> type[Launcher]:
-    found: type[Launcher] = getattr(importlib.import_module(f"kerngen.runtime.{target}"), LAUNCHERS[target])
+def launcher_class(target: str) -> type[Launcher]:
+    found: type[Launcher] = resolve(RUNTIMES[target].launcher)
     return found
 
 
@@ -40,7 +35,7 @@ def probe(target: str) -> tuple[tuple[Device, ...], str]:
         forks.check(target)
         if target in _DRIVEN:
             forks.starting(target)
-        found, refusals = _launcher_class(target).survey()
+        found, refusals = launcher_class(target).survey()
     except Exception as error:  # A broken binding may raise anything, and must not hide the other targets.
         return (), _explain(target, error)
     if any(device.gpu for device in found):
@@ -81,12 +76,12 @@ def choose(target: str | None, device: Any, dtype: str, prefer: Preference = lis
         else:
             target = "cpu"
             _warn_of_unused_gpus(dtype)
-    if target == "ipu":
-        raise TargetError("The ipu target only emits source: use kg.generate or `kerngen build`.")
-    if not isinstance(target, str) or target not in LAUNCHERS:
+    if not isinstance(target, str) or target not in TARGETS:
         raise TargetError(f"Unknown target {target!r}. {suggest(str(target), LAUNCHERS)}")
-    if target == "metal" and dtype == "float64":
-        raise TargetError("Metal has no float64. Pass dtype='float32', or target='cpu'.")
+    if target not in LAUNCHERS:
+        raise TargetError(f"The {target} target only emits source: use kg.generate or `kerngen build`.")
+    if dtype == "float64" and not TARGETS[target].dialect.float64:
+        raise TargetError(f"The {target} target has no float64. Pass dtype='float32', or target='cpu'.")
     found, reason = probe(target)
     if not found:
         raise TargetError(reason)
@@ -119,7 +114,7 @@ def _indexed(target: str, device: Any) -> list[Device]:
 
 
 def _default_gpus(target: str, dtype: str) -> list[Device]:
-    if target == "metal" and sys.platform != "darwin":
+    if RUNTIMES[target].platform not in ("", sys.platform):
         return []
     gpus = [d for d in probe(target)[0] if d.gpu and dtype in d.dtypes and d not in _faults]
     if gpus:
@@ -170,7 +165,7 @@ def _warn_of_unused_gpus(dtype: str) -> None:
 @functools.cache
 def launcher_for(device: Device) -> Launcher:
     forks.check(device.target)
-    launcher = _launcher_class(device.target)(device)
+    launcher = launcher_class(device.target)(device)
     if device.target in _DRIVEN:
         forks.keep_in_children(launcher)
     return launcher

@@ -18,6 +18,7 @@ from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 from kerngen.results.formats.atomic import replacing
+from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.sources import Sources
@@ -97,7 +98,7 @@ def generate(
 
 def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: bool = False) -> Bundle:
     given = {name: value for name, value in keywords.items() if value is not None}
-    if not dialect_for(target, "float32").float64:
+    if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
     if isinstance(model, Formulas):
         return Bundle(files_for(model, target, example=example, **given))
@@ -116,7 +117,7 @@ def _check_name(name: str, target: str) -> None:
         raise InputError(f"{name} steers a run from Python, and means nothing to generated sources.")
     if name not in accepted:
         raise InputError(f"Unknown option {name!r}. {suggest(name, accepted)}")
-    if target == "ipu" and name in RESULT_OPTIONS:
+    if not target_named(target).host and name in RESULT_OPTIONS:
         raise InputError(
-            f"The ipu codelet advances states in place and keeps nothing else: leave out {name}."
+            f"The {target} codelet advances states in place and keeps nothing else: leave out {name}."
         )

@@ -13,6 +13,7 @@ from kerngen.inputs.options import MOST_STEPS
 from kerngen.kernel.code import SECTIONS
 from kerngen.kernel.layout import PROGRESS
 from kerngen.status import Status
+from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
@@ -34,8 +35,6 @@ _SUFFIXES = """
     real options cell cells batch list device vertex solve advance kernel open close message status_name
     default_params pack_tables set_table init_cell advance_cell
     """.split()
-# Targets whose hosts compile the kernels at run time: the host's file, and the types of a queue and a buffer.
-_SEPARATE_HOSTS = {"opencl": ("c", "cl_command_queue ", "cl_mem "), "metal": ("m", "void *", "void *")}
 
 
 @dataclass(frozen=True)
@@ -67,22 +66,22 @@ class Sources:
         code, plan = self._code, self._code.plan
         self._dialect = dialect = dialect_for(target, code.layout.dtype)
         self._name = name = code.stem
-        separate = _SEPARATE_HOSTS.get(target)
+        self._target = target_named(target)
+        host = self._target.host
+        separate = host.extension if host else ""
         self._source_name = f"{name}.{dialect.extension}"
-        self._host_name = f"{name}_host.{separate[0]}" if separate else self._source_name
+        self._host_name = f"{name}_host.{separate}" if separate else self._source_name
         self._sets_params = any(trigger.sets_parameters for trigger in plan.events.triggers)
         # Tangents at an instant depend on how its time moves, which a call that ends there cannot pass on.
         self._carries_gradients = bool(code.layout.directions) and not code.has.instants
         self._context: dict[str, Any] = {
             "n": name,
             "N": name.upper(),
-            "backend": "cuda" if target == "hip" else target,
-            "hosted": target != "ipu",
+            "target": self._target,
+            "hosted": host is not None,
             "opens": bool(separate),
-            "queue": separate[1] if separate else "",
-            "buffer_type": separate[2] if separate else "",
             "device_parameter": f"{name}_device *device, " if separate else "",
-            "stream_parameter": ", void *stream" if target in ("cuda", "hip") else "",
+            "stream_parameter": ", void *stream" if host and host.streams else "",
             "source_name": self._source_name,
             "host_name": self._host_name,
             "defaults": defaults,
@@ -140,6 +139,7 @@ class Sources:
         layout = self._code.layout
         needed = {"cells": True, "lists": layout.arrays, "logs": any(log.length for log in layout.logs)}
         templates = [f"host/{name}" for name, wanted in needed.items() if wanted]
+        templates += [self._target.template("cells")] if self._target.host else []
         linker = self._code.linker(self._dialect, Lanes(), templates, **self._context)
         for symbol in (f"{self._name}_{suffix}" for suffix in _SUFFIXES):
             if symbol in linker or self._name == "host":
@@ -161,7 +161,7 @@ class Sources:
             "version": __version__,
             "exact": lambda value: repr(float(value)),
         }
-        return environment().get_template(f"host/{template}.j2").render(context | more).strip() + "\n"
+        return environment().get_template(f"{template}.j2").render(context | more).strip() + "\n"
 
     def solver(self) -> dict[str, str]:
         linker, heading, hosted = self._linker(), self._code.heading(), self._context["hosted"]
@@ -171,19 +171,24 @@ class Sources:
         source = linker.link(
             heading, entries, f"{self._name}_detail", SECTIONS, linker.render("declarations"), public
         )
-        files = {f"{self._name}.h": self._render("header", heading=heading), self._source_name: source}
+        files = {f"{self._name}.h": self._render("host/header", heading=heading), self._source_name: source}
         if hosted:
             files[self._host_name] = self._render(
-                "source", source=source, settings_type=linker.render("settings_t")
+                "host/source", source=source, settings_type=linker.render("settings_t")
             )
         return files
 
     def example(self) -> dict[str, str]:
         if not self._context["hosted"]:
-            raise InputError("The ipu target is a codelet with no host code, so it has no example.")
+            raise InputError(
+                f"The {self._target.name} target is a codelet with no host code, so it has no example."
+            )
         if self._defaults.missing:
             raise InputError(
                 f"The example solves the default trajectory, and there is no default for "
                 f"{', '.join(self._defaults.missing)}. Give one with --param or --initial."
             )
-        return {f"{self._name}_example.c": self._render("example"), "Makefile": self._render("makefile")}
+        return {
+            f"{self._name}_example.c": self._render("host/example"),
+            "Makefile": self._render(self._target.template("makefile")),
+        }
