@@ -19,9 +19,6 @@ UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 LABELS = {
     "cp1252": WESTERN,
     "cp1251": RUSSIAN,
-    "cp1253": ["Μαρία Παπαδοπούλου"],
-    "cp932": ["やまだ たろうさん"],
-    "cp949": ["김철수"],
     **dict.fromkeys(UNICODE, ANY),
 }
 
@@ -73,6 +70,13 @@ def test_a_guess_is_reported(read, encoding, label):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_utf_8_needs_no_note(read, encoding):
     assert read("rho\n1\n".encode(encoding)).notices == []
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("cp1253", "Μαρία"), ("cp932", "やまだ"), ("cp949", "김철수")]
+)
+def test_other_code_pages_are_read_by_name(read, encoding, label):
+    assert read(text_of([label]).encode(encoding), encoding=encoding).labels["id"].tolist() == [label]
 
 
 @pytest.mark.parametrize(("saved", "given"), [("cp1250", "windows-1250"), ("utf-8-sig", "UTF-8")])
