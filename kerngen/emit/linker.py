@@ -55,10 +55,7 @@ class Linker:
     ) -> None:
         self._dialect, self._builtins = dialect, [*_STANDARD]
         self._definitions: dict[str, _Definition] = {}
-        self._modules = {
-            name: vars(environment().get_template(f"{name}.j2").make_module({**shared, **own}))
-            for name, own in templates.items()
-        }
+        self._modules = {name: _exports(name, {**shared, **own}) for name, own in templates.items()}
         offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
         for template, module in self._modules.items():
             usual = module.get("section", HELPERS)
@@ -169,6 +166,14 @@ class Linker:
 def define_constant(name: str, value: Any, meaning: str = "") -> str:
     text = str(value) if re.fullmatch(r"[\w.]+", str(value)) else f"({value})"
     return f"#define {name} {text}" + f" /* {meaning} */" * bool(meaning)
+
+
+def _exports(name: str, variables: dict[str, Any]) -> dict[str, Any]:
+    """A template's macros and variables, as written. A Jinja module's order changes with the hash seed."""
+    template = environment().get_template(f"{name}.j2")
+    context = template.new_context(variables)
+    exported = vars(jinja2.environment.TemplateModule(template, context))
+    return {key: value for key, value in context.vars.items() if key in exported}
 
 
 def _definitions_in(
