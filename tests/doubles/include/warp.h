@@ -1,7 +1,12 @@
 // Runs the threads of a warp in turns, each on a stack of its own, so that they can vote.
 #pragma once
 
+// As the C library declares them, since a vendored host includes its header too.
+#ifdef __linux__
+extern "C" void *malloc(__SIZE_TYPE__) throw(), free(void *) throw();
+#else
 extern "C" void *malloc(__SIZE_TYPE__), free(void *);
+#endif
 // Leaves this stack, with its top in `left`, for one that was left before.
 extern "C" __attribute__((visibility("hidden"))) void host_grid_switch(void **left, void *resumed);
 
