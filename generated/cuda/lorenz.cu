@@ -82,65 +82,40 @@ typedef struct {
 
 namespace lorenz_detail {
 
+/* ---- Types --------------------------------------------------------------------- */
+
 typedef double scalar;
 typedef scalar real;
-typedef int whole;
+typedef int integer;
 typedef int mask;
 
-#define UNROLL _Pragma("unroll")
-#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define STATES 3
-#define from_bits(n) __longlong_as_double((long long)(n))
-#define NOT_A_NUMBER from_bits(0x7FF8000000000000ull)
-#define ZERO (0.0)
-#define BAD_SCHEDULE (7)
-#define UNBOUNDED from_bits(0x7FF0000000000000ull)
-#define spread_whole(n) (n)
-#define RUNNING (-1)
-#define WIDTH 3 /* the states, then their tangents if any */
-#define pick(where, a, b) ((where) ? (a) : (b))
-#define NOT_FINITE (4)
-#define ONE (1.0)
-#define ALL_LANES (ZERO < ONE)
-#define SUCCESS (0)
-#define any_lane(where) (where)
-#define larger(a, b) fmax(a, b)
-#define spread(x) (x)
-#define to_bits(x) ((raw_t)__double_as_longlong(x))
-#define smaller(a, b) fmin(a, b)
-#define SMALLEST (1e-300)
-#define EPSILON (2.220446049250313e-16)
-#define is_live(run) 1
-#define count_if(where) ((where) ? 1 : 0)
-#define HALF (0.5)
-#define seldom(condition) __builtin_expect(condition, 0)
-#define STIFF_SCORE 30
-#define STIFF (-2)
-#define STEP_TOO_SMALL (3)
-#define MAX_STEPS (2)
-#define TERMINATED (1)
-#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
 
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
     real y[3]; /* the last good state */
-    real slope[3]; /* y' there */
     real p[3]; /* the parameters */
+    real slope[3]; /* y' at the last good state */
+    real h; /* the length of the next step */
+    real last_log_error; /* log2 of the last accepted step's squared error */
     real t; /* the time */
     real t1; /* the end of the span */
     real direction; /* 1 forward in time, -1 backward */
-    real h; /* the length of the next step */
-    real last_error; /* log2 of the last accepted step's squared error */
-    whole index; /* the trajectory's column in the buffers */
-    whole status; /* RUNNING, or why it ended */
-    whole accepted; /* steps kept */
-    whole rejected; /* steps tried again */
-    whole stiffness; /* rises while stability limits the step */
+    integer stiffness; /* rises while stability limits the step */
+    integer index; /* the trajectory's column in the buffers */
+    integer status; /* RUNNING, or why it ended */
+    integer accepted; /* steps kept */
+    integer rejected; /* steps tried again */
 } run_t;
+
+/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
+typedef struct {
+    int offset, step, row, length;
+} slot_t;
 
 typedef struct {
     scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as the bulk of the spans; or the first adaptive one (0: automatic) */
+    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
     scalar max_dt; /* the longest adaptive step */
     int count; /* trajectories in this launch */
     int stride; /* distance between rows of the outputs */
@@ -149,65 +124,89 @@ typedef struct {
     int budget; /* attempts that a work-item may make in this launch */
     int resume; /* 0 in the first launch, 1 in those that carry on */
     int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
-    int workers; /* work-items that share the trajectories, with SIMD lanes */
-    int share; /* trajectories that such a work-item takes at a time */
-    int own_seeds; /* whether each trajectory's seed is in the seeds buffer */
-    unsigned seed_low; /* the seed's low half */
-    unsigned seed_high; /* and its high half */
-    unsigned first_member; /* the first trajectory's member of the ensemble */
-    unsigned first_sample; /* and its sample of that member */
-    unsigned samples; /* samples for each member */
+    int workers; /* work-items that share the trajectories */
+    int share; /* trajectories that a SIMD work-item takes at a time */
 } settings_t;
+
+/* One attempt at a step. */
+typedef struct {
+    real k[7][3]; /* the stages */
+    real gap[3]; /* between the states that the last two stages were taken at */
+    real error; /* the square of the error, in tolerances */
+    real t; /* where it starts */
+    real h; /* its length, with its sign */
+    real t_end; /* where it ends */
+    real y[3]; /* the state there */
+    mask arrives; /* whether that is the end of the span */
+} step_t;
 
 /* What the trajectories of one launch share. */
 typedef struct {
     settings_t settings;
     scalar atol[STATES];
     const scalar *inputs;
-    const int *slots;
+    const slot_t *slots;
     scalar *values;
     int *counts;
     int *progress;
 } job_t;
 
-static __device__ __forceinline__ void clear(run_t *run) {
-    EACH(i, 3) run->y[i] = ZERO;
-    EACH(i, 3) run->slope[i] = ZERO;
-    EACH(i, 3) run->p[i] = ZERO;
-    run->t = ZERO;
-    run->t1 = ZERO;
-    run->direction = ZERO;
-    run->h = ZERO;
-    run->last_error = ZERO;
-    run->index = spread_whole(0);
-    run->status = spread_whole(0);
-    run->accepted = spread_whole(0);
-    run->rejected = spread_whole(0);
-    run->stiffness = spread_whole(0);
+typedef run_t paused_t;
+
+typedef unsigned long long raw_t;
+
+/* ---- Helpers ------------------------------------------------------------------- */
+
+#define ZERO 0.0
+#define HALF 0.5
+#define ONE 1.0
+#define EPSILON (2.220446049250313e-16) /* the spacing of numbers near 1 */
+#define SMALLEST (1e-300) /* well above where numbers become subnormal */
+#define from_bits(n) __longlong_as_double((long long)(n))
+#define NOT_A_NUMBER (from_bits(0x7FF8000000000000ull))
+#define UNBOUNDED (from_bits(0x7FF0000000000000ull)) /* infinity */
+#define ALL_LANES (ZERO < ONE) /* true, as a mask */
+#define larger(a, b) fmax(a, b)
+#define seldom(condition) __builtin_expect(condition, 0)
+#define smaller(a, b) fmin(a, b)
+#define UNROLL _Pragma("unroll")
+#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
+#define WIDTH 3 /* the states, then their tangents if any */
+#define pick(where, a, b) ((where) ? (a) : (b))
+#define RUNNING (-1)
+#define spread_integer(n) (n)
+#define to_bits(x) ((raw_t)__double_as_longlong(x))
+#define is_live(run) 1
+#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
+#define any_lane(where) (where)
+#define count_if(where) ((where) ? 1 : 0)
+#define spread(x) (x)
+#define SUCCESS 0
+#define TERMINATED 1
+#define MAX_STEPS 2
+#define STEP_TOO_SMALL 3
+#define NOT_FINITE 4
+#define BAD_SCHEDULE 7
+#define STIFF (-2)
+#define START_SLOT 0
+#define END_SLOT 1
+#define STATE_SLOT 2
+#define PARAM_SLOT 5
+#define T_END_ROW 0
+#define STATUS_ROW 0
+#define ACCEPTED_ROW 1
+#define REJECTED_ROW 2
+#define STIFF_ROW 3
+#define FINAL_ROW 1
+#define SAVED_ROW 4
+#define PROGRESS_UNFINISHED 0
+
+static __device__ __forceinline__ mask is_number(real x) {
+    return fabs(x) <= UNBOUNDED;
 }
 
 static __device__ __forceinline__ mask is_finite(real x) {
     return fabs(x) < UNBOUNDED;
-}
-
-static __device__ __forceinline__ void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
-    job->settings.rtol = options->rtol > 1.3877787807814457e-17 ? options->rtol : 1.3877787807814457e-17;
-    job->settings.dt = options->first_dt;
-    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
-    job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
-    for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
-        job->atol[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
-    }
-    job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
-    job->values = 0;
-    clear(run);
-    run->status = RUNNING;
-    run->t = cell->t;
-    run->t1 = t1;
-    EACH(i, STATES) run->y[i] = cell->y[i];
-    EACH(i, 3) run->p[i] = cell->params[i];
-    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
 }
 
 static __device__ __forceinline__ mask all_finite(const real *y) {
@@ -216,15 +215,91 @@ static __device__ __forceinline__ mask all_finite(const real *y) {
     return zero == ZERO;
 }
 
-static __device__ __forceinline__ mask is_number(real x) {
-    return fabs(x) <= UNBOUNDED;
-}
-
 /* The first reason to end is the one that is kept. */
 static __device__ __forceinline__ void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_whole(status), run->status);
+    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
 }
 
+static __device__ __forceinline__ void clear(run_t *run) {
+    EACH(i, 3) run->y[i] = ZERO;
+    EACH(i, 3) run->p[i] = ZERO;
+    EACH(i, 3) run->slope[i] = ZERO;
+    run->h = ZERO;
+    run->last_log_error = ZERO;
+    run->t = ZERO;
+    run->t1 = ZERO;
+    run->direction = ZERO;
+    run->stiffness = spread_integer(0);
+    run->index = spread_integer(0);
+    run->status = spread_integer(0);
+    run->accepted = spread_integer(0);
+    run->rejected = spread_integer(0);
+}
+
+static __device__ __forceinline__ void open_job(job_t *job, settings_t settings, const scalar *inputs, const slot_t *slots, scalar *values, int *counts, int *progress) {
+    job->settings = settings;
+    EACH(i, STATES) job->atol[i] = inputs[i];
+    job->inputs = inputs;
+    job->slots = slots;
+    job->values = values;
+    job->counts = counts;
+    job->progress = progress;
+}
+
+static __device__ __forceinline__ void blend(real *to, const real *from, mask where) {
+    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+}
+
+static __device__ __forceinline__ int slot_length(const job_t *job, int slot) {
+    return job->slots[slot].length;
+}
+
+/* For the trajectory numbered `first`. */
+static __device__ __forceinline__ real read_input(const job_t *job, int slot, int first) {
+    const scalar *row = job->inputs + job->slots[slot].offset;
+    return row[job->slots[slot].step * first];
+}
+
+static __device__ __forceinline__ void put_value(const run_t *run, const job_t *job, integer row, real value, mask where) {
+    if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
+}
+
+static __device__ __forceinline__ void put_count(const run_t *run, const job_t *job, int row, integer count, mask where) {
+    if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
+}
+
+/* ---- The model ----------------------------------------------------------------- */
+
+/* A parameter may be infinite, but not NaN. */
+static __device__ __forceinline__ mask has_sound_state(const run_t *run) {
+    mask sound = all_finite(run->y);
+    EACH(i, 3) sound = sound && is_number(run->p[i]);
+    return sound;
+}
+
+/* The state at the start: y where it is `given`, and the model's own value elsewhere. */
+static __device__ __forceinline__ void initial_state(const run_t *run, const job_t *job, real t, const real *y, const real *given, real *out) {
+    (void)run; (void)job; (void)t;
+    const real y_x = y[0];
+    const real y_y = y[1];
+    const real y_z = y[2];
+    out[0] = pick(0.0 < given[0], y_x, 1.0);
+    out[1] = pick(0.0 < given[1], y_y, 0.0);
+    out[2] = pick(0.0 < given[2], y_z, 0.0);
+}
+
+/* The parameters and the initial state of the trajectory numbered `first`. */
+static __device__ __forceinline__ void load_state(run_t *run, const job_t *job, int first) {
+    EACH(i, 3) run->p[i] = read_input(job, PARAM_SLOT + i, first);
+    real y[STATES], given[STATES];
+    EACH(i, STATES) {
+        y[i] = read_input(job, STATE_SLOT + i, first);
+        given[i] = slot_length(job, STATE_SLOT + i) ? ONE : ZERO;
+    }
+    initial_state(run, job, run->t, y, given, run->y);
+}
+
+/* The right-hand side of the equations. */
 static __device__ __forceinline__ void rhs(const run_t *run, const job_t *job, real t, const real *y, real *out) {
     (void)job; (void)t;
     const real y_y = y[1];
@@ -238,12 +313,27 @@ static __device__ __forceinline__ void rhs(const run_t *run, const job_t *job, r
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
-static __device__ __forceinline__ void find_slope(const run_t *run, const job_t *job, real *slope) {
-    rhs(run, job, run->t, run->y, slope);
+/* What is saved of the state y. */
+static __device__ __forceinline__ void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+    (void)run; (void)job; (void)t;
+    const real y_x = y[0];
+    const real y_y = y[1];
+    const real y_z = y[2];
+    out[0] = y_x;
+    out[1] = y_y;
+    out[2] = y_z;
 }
 
-static __device__ __forceinline__ void blend(real *to, const real *from, mask where) {
-    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+/* ---- The method ---------------------------------------------------------------- */
+
+#define last_slope(step) ((step)->k[6]) /* y' at its end */
+#define STIFF_SCORE 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
+#define AT_STABILITY_LIMIT 2.457 /* of h times the largest eigenvalue */
+#define NEAR_STABILITY_LIMIT 0.5265 /* likewise */
+#define SLOW_DRIFT 0.0001 /* the squared relative change of the slope over such a step */
+
+static __device__ __forceinline__ void find_slope(const run_t *run, const job_t *job, real *slope) {
+    rhs(run, job, run->t, run->y, slope);
 }
 
 /* After a jump, the last step's final stage is no longer the slope. */
@@ -253,7 +343,14 @@ static __device__ __forceinline__ void restart(run_t *run, const job_t *job, mas
     blend(run->slope, slope, where);
 }
 
-typedef unsigned long long raw_t;
+static __device__ __forceinline__ mask is_stiff(const run_t *run) {
+    return run->stiffness >= STIFF_SCORE;
+}
+
+static __device__ __forceinline__ real time_at(const run_t *run, const step_t *step, real x) {
+    (void)run;
+    return fma(x, step->h, step->t);
+}
 
 /* Within 0.3%, from the bits and one step of Newton's method: far cheaper than a division. Not finite if x is not. */
 static __device__ __forceinline__ real rough_reciprocal(real x) {
@@ -271,81 +368,6 @@ static __device__ __forceinline__ real squared_norm(const job_t *job, const real
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.3333333333333333;
-}
-
-static __device__ __forceinline__ real until(const run_t *run, real t) {
-    return t - run->t;
-}
-
-/* The inverse of rough_log2, for results in the normal range. */
-static __device__ __forceinline__ real rough_exp2(real x) {
-    const real scaled = fma(x, 2199023255552.0, 6753200417800192.0);
-    return from_bits((to_bits(scaled) & 0xFFFFFFFFFFFFFull) << 11);
-}
-
-/* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
-static __device__ __forceinline__ real rough_log2(real x) {
-    const real scaled = from_bits((to_bits(x) >> 11) | 0x4330000000000000ull);
-    return fma(scaled, 4.547473508864641e-13, -3071.0);
-}
-
-static __device__ __forceinline__ real shortest_step(const run_t *run) {
-    return fma(8.881784197001252e-16, fabs(run->t), SMALLEST);
-}
-
-/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static __device__ __forceinline__ void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > 1e-10 && speed > 1e-10, 0.01 * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, 1e-06), fabs(until(run, run->t1)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1 * (rough_log2(speed) + 13.28771237954945));
-        run->h = pick(automatic, smaller(h, 100.0 * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, 64.0 * shortest_step(run)), spread(job->settings.max_dt));
-    run->last_error = -13.0;
-}
-
-/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static __device__ __forceinline__ void start(run_t *run, const job_t *job) {
-    mask sound = is_finite(run->t) && is_finite(run->t1) && all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
-    halt(run, !sound, NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
-}
-
-/* One attempt, from t to t + h. */
-typedef struct {
-    real t, h, t_end;
-    mask arrives; /* whether it ends at the end of the span */
-    real error; /* the square of the error, in tolerances */
-    real y[WIDTH]; /* the state at its end */
-    real k[7][WIDTH];
-    real gap[STATES]; /* between the states that the last two stages were taken at */
-} step_t;
-
-static __device__ __forceinline__ void aim(const run_t *run, step_t *step) {
-    const real left = until(run, run->t1);
-    step->t = run->t;
-    step->arrives = fabs(left) <= fma(EPSILON, fabs(run->t1), run->h);
-    step->t_end = pick(step->arrives, run->t1, fma(run->h, run->direction, run->t));
-    step->h = step->t_end - run->t;
-}
-
-static __device__ __forceinline__ real time_at(const run_t *run, const step_t *step, real x) {
-    (void)run;
-    return fma(x, step->h, step->t);
 }
 
 static __device__ __forceinline__ void attempt(const run_t *run, const job_t *job, step_t *step) {
@@ -408,32 +430,8 @@ static __device__ __forceinline__ void attempt(const run_t *run, const job_t *jo
     step->error = squared_norm(job, y, run->y, step->y);
 }
 
-/* A PI controller. Returns where the step is accepted, and proposes the next. */
-static __device__ __forceinline__ mask judge(run_t *run, const job_t *job, const step_t *step) {
-    const mask live = is_live(run);
-    const real error = step->error;
-    const mask ok = live && error <= ONE;
-    run->accepted = run->accepted + count_if(ok);
-    run->rejected = run->rejected + count_if(live && !ok);
-    const real level = rough_log2(error);
-    /* The step changes by exp(4 z): between a fifth and 10 times, and it settles at 0.9 of the longest that passes. */
-    real z = fma(-0.014729377586898839, level, fma(0.0034657359027997266, run->last_error, -0.017121083794396773));
-    z = smaller(larger(z, -0.40235947810852507), 0.5756462732485115);
-    real factor = fma(fma(HALF, z, ONE), z, ONE);
-    factor = factor * factor;
-    real h = fabs(step->h) * (factor * factor);
-    run->h = smaller(h, spread(job->settings.max_dt));
-    /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
-    run->last_error = pick(ok, larger(level, -26.0), -26.0);
-    return ok;
-}
-
-static __device__ __forceinline__ void move_on(run_t *run, const step_t *step, mask ok) {
-    run->t = pick(ok, step->t_end, run->t);
-}
-
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
-static __device__ __forceinline__ void watch_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
+static __device__ __forceinline__ void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
     real rise = ZERO, gap = ZERO;
     EACH(i, STATES) {
         rise = rise + fabs(step->k[6][i] - step->k[5][i]);
@@ -442,92 +440,149 @@ static __device__ __forceinline__ void watch_stiffness(run_t *run, const job_t *
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
     where = where && gap > ZERO;
-    mask at_limit = rise > 2.457 * gap;
+    mask at_limit = rise > AT_STABILITY_LIMIT * gap;
     /* A tight tolerance holds the step below that limit. The sign is then a slope that changes far more slowly. */
-    const mask restless = where && !at_limit && rise > 0.5265 * gap;
+    const mask restless = where && !at_limit && rise > NEAR_STABILITY_LIMIT * gap;
     if (any_lane(restless)) {
         real change[WIDTH];
         EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
         const real drift = squared_norm(job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < 0.0001 * squared_norm(job, step->k[0], step->y, step->y));
+        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));
     }
-    const whole score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
+    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
 }
 
+/* ---- Step control -------------------------------------------------------------- */
+
+#define ERROR_GAIN 0.014729377586898839 /* the weight of this step's log2 squared error in z */
+#define MEMORY_GAIN 0.0034657359027997266 /* and that of the last one's */
+#define LOG_SAFETY (-0.017121083794396773) /* so that steps settle at 0.9 of the longest that passes */
+#define LOG_LEAST_FACTOR (-0.40235947810852507) /* a step is at least a fifth of the last, */
+#define LOG_MOST_FACTOR 0.5756462732485115 /* and at most 10 times as long */
+#define LEAST_LOG_ERROR (-26.0) /* a smaller error is remembered as this */
+#define FIRST_LOG_ERROR (-13.0) /* what is remembered before the first step */
+#define LONG_WAY 500.0 /* steps to the end, beyond which stiffness matters */
+#define LAST_ATTEMPTS 200 /* before max_steps, in which a named method looks for stiffness */
+#define NEGLIGIBLE_NORM (1e-10) /* squared, in the choice of the first step */
+#define FIRST_CHANGE 0.01 /* the relative change of the state in its trial step, */
+#define FALLBACK_TRIAL (1e-06) /* or that step, if the norms are negligible */
+#define NEXT_STOP (run->t1) /* the next time that a step must end at */
+
+static __device__ __forceinline__ real shortest_step(const run_t *run) {
+    return fma(8.881784197001252e-16, fabs(run->t), SMALLEST);
+}
+
 static __device__ __forceinline__ void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const whole attempts = run->accepted + run->rejected;
+    const integer attempts = run->accepted + run->rejected;
     const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - 200);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > 500.0 * fabs(step->h);
+    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
+    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
     if (!seldom(any_lane(stuck || spent || long_way))) return;
-    watch_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, run->stiffness >= STIFF_SCORE, STIFF);
+    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
+    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
     halt(run, stuck && !is_finite(step->error), NOT_FINITE);
     halt(run, stuck, STEP_TOO_SMALL);
     halt(run, spent, MAX_STEPS);
 }
 
+static __device__ __forceinline__ void advance_time(run_t *run, const step_t *step, mask ok) {
+    run->t = pick(ok, step->t_end, run->t);
+}
+
+static __device__ __forceinline__ real until(const run_t *run, real t) {
+    return t - run->t;
+}
+
+/* The inverse of rough_log2, for results in the normal range. */
+static __device__ __forceinline__ real rough_exp2(real x) {
+    const real scaled = fma(x, 2199023255552.0, 6753200417800192.0);
+    return from_bits((to_bits(scaled) & 0xFFFFFFFFFFFFFull) << 11);
+}
+
+/* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
+static __device__ __forceinline__ real rough_log2(real x) {
+    const real scaled = from_bits((to_bits(x) >> 11) | 0x4330000000000000ull);
+    return fma(scaled, 4.547473508864641e-13, -3071.0);
+}
+
+/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static __device__ __forceinline__ void choose_first_step(run_t *run, const job_t *job) {
+    const mask automatic = !(run->h > ZERO);
+    if (any_lane(automatic)) {
+        const real size = squared_norm(job, run->y, run->y, run->y);
+        real speed = squared_norm(job, run->slope, run->y, run->y);
+        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+        real y[WIDTH], change[WIDTH];
+        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+        rhs(run, job, fma(trial, run->direction, run->t), y, change);
+        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
+        speed = pick(bend > speed, bend, speed);
+        const real h = rough_exp2(-0.1 * (rough_log2(speed) + 13.28771237954945));
+        run->h = pick(automatic, smaller(h, 100.0 * trial), run->h);
+    }
+    run->h = smaller(larger(run->h, 64.0 * shortest_step(run)), spread(job->settings.max_dt));
+    run->last_log_error = FIRST_LOG_ERROR;
+}
+
+/* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
+static __device__ __forceinline__ mask accept_step(run_t *run, const job_t *job, const step_t *step) {
+    const mask live = is_live(run);
+    const real error = step->error;
+    const mask ok = live && error <= ONE;
+    run->accepted = run->accepted + count_if(ok);
+    run->rejected = run->rejected + count_if(live && !ok);
+    const real log_error = rough_log2(error);
+    /* The next step is this one times exp(4 z). */
+    real z = fma(-ERROR_GAIN, log_error, fma(MEMORY_GAIN, run->last_log_error, LOG_SAFETY));
+    z = smaller(larger(z, LOG_LEAST_FACTOR), LOG_MOST_FACTOR);
+    real factor = fma(fma(HALF, z, ONE), z, ONE);
+    factor = factor * factor;
+    real h = fabs(step->h) * (factor * factor);
+    run->h = smaller(h, spread(job->settings.max_dt));
+    /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
+    run->last_log_error = pick(ok, larger(log_error, LEAST_LOG_ERROR), LEAST_LOG_ERROR);
+    return ok;
+}
+
+static __device__ __forceinline__ void propose_step(const run_t *run, step_t *step) {
+    const real left = until(run, NEXT_STOP);
+    step->t = run->t;
+    step->arrives = fabs(left) <= fma(EPSILON, fabs(NEXT_STOP), run->h);
+    step->t_end = pick(step->arrives, NEXT_STOP, fma(run->h, run->direction, run->t));
+    step->h = step->t_end - run->t;
+}
+
+/* ---- Saving -------------------------------------------------------------------- */
+
+static __device__ __forceinline__ void write_final_state(const run_t *run, const job_t *job, mask present) {
+    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
+}
+
+/* Write the saved quantities of the state y, or NaN where it is not `valid`. */
+static __device__ __forceinline__ void save(const run_t *run, const job_t *job, real t, const real *y, mask valid, mask where) {
+    real values[3];
+    observe(run, job, t, y, values);
+    EACH(i, 3) {
+        put_row(run, job, SAVED_ROW + i, pick(valid, values[i], NOT_A_NUMBER), where);
+    }
+}
+
+/* ---- The loop ------------------------------------------------------------------ */
+
 static __device__ __forceinline__ void take_step(run_t *run, const job_t *job) {
     step_t step;
-    aim(run, &step);
+    propose_step(run, &step);
     attempt(run, job, &step);
-    const mask ok = judge(run, job, &step);
+    const mask ok = accept_step(run, job, &step);
     blend(run->y, step.y, ok);
-    blend(run->slope, step.k[6], ok);
-    move_on(run, &step, ok);
+    blend(run->slope, last_slope(&step), ok);
+    advance_time(run, &step, ok);
     halt(run, ok && step.arrives, SUCCESS);
     check_limits(run, job, &step);
-}
-
-typedef run_t paused_t;
-
-static __device__ __forceinline__ void open_job(job_t *job, settings_t settings, const scalar *inputs, const int *slots, scalar *values, int *counts, int *progress) {
-    job->settings = settings;
-    EACH(i, STATES) job->atol[i] = inputs[i];
-    job->inputs = inputs;
-    job->slots = slots;
-    job->values = values;
-    job->counts = counts;
-    job->progress = progress;
-}
-
-/* For the trajectory numbered `first`. */
-static __device__ __forceinline__ real read_input(const job_t *job, int slot, int first) {
-    const scalar *row = job->inputs + job->slots[4 * slot];
-    return row[job->slots[4 * slot + 1] * first];
-}
-
-static __device__ __forceinline__ int slot_length(const job_t *job, int slot) {
-    return job->slots[4 * slot + 3];
-}
-
-static __device__ __forceinline__ void initial_state(const run_t *run, const job_t *job, real t, const real *y, const real *x, real *out) {
-    (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    out[0] = pick(0.0 < x[0], y_x, 1.0);
-    out[1] = pick(0.0 < x[1], y_y, 0.0);
-    out[2] = pick(0.0 < x[2], y_z, 0.0);
-}
-
-static __device__ __forceinline__ void load(run_t *run, const job_t *job, int first) {
-    clear(run);
-    run->index = first;
-    run->status = RUNNING;
-    run->t = read_input(job, 0, first);
-    run->t1 = read_input(job, 1, first);
-    EACH(i, 3) run->p[i] = read_input(job, 5 + i, first);
-    real y[STATES], given[STATES];
-    EACH(i, STATES) {
-        y[i] = read_input(job, 2 + i, first);
-        given[i] = slot_length(job, 2 + i) ? ONE : ZERO;
-    }
-    initial_state(run, job, run->t, y, given, run->y);
-    run->h = spread(job->settings.dt);
-    start(run, job);
 }
 
 /* Step until the trajectory ends or `budget` attempts are spent. Returns how many are left. */
@@ -540,51 +595,39 @@ static __device__ __forceinline__ int advance(run_t *run, const job_t *job, int 
     return budget;
 }
 
-static __device__ __forceinline__ void put_value(const run_t *run, const job_t *job, whole row, real value, mask where) {
-    if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
+/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
+static __device__ __forceinline__ void start(run_t *run, const job_t *job) {
+    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
+    run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    restart(run, job, ALL_LANES);
+    halt(run, run->t == run->t1, SUCCESS);
+    choose_first_step(run, job);
 }
 
-static __device__ __forceinline__ void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {
-    (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    out[0] = y_x;
-    out[1] = y_y;
-    out[2] = y_z;
-}
-
-/* Write the saved quantities of the state y, or NaN where it is not `valid`. */
-static __device__ __forceinline__ void save(const run_t *run, const job_t *job, real t, const real *y, mask valid, mask where) {
-    real out[3];
-    observe(run, job, t, y, out);
-    EACH(i, 3) {
-        put_row(run, job, 4 + i, pick(valid, out[i], NOT_A_NUMBER), where);
-    }
-}
-
-static __device__ __forceinline__ void closing_results(const run_t *run, const job_t *job, real t, const real *y, real *out) {
-    (void)run; (void)job; (void)y;
-    out[0] = t;
-}
-
-static __device__ __forceinline__ void put_count(const run_t *run, const job_t *job, int row, whole count, mask where) {
-    if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
-}
+/* ---- Trajectories and their buffers -------------------------------------------- */
 
 /* Write the results of a trajectory that has ended. */
 static __device__ __forceinline__ void finish(run_t *run, const job_t *job) {
     const mask present = ALL_LANES;
     const mask ok = run->status == SUCCESS || run->status == TERMINATED;
-    EACH(i, 3) put_row(run, job, 1 + i, run->y[i], present);
+    write_final_state(run, job, present);
     save(run, job, run->t, run->y, ok, present);
-    real results[1];
-    closing_results(run, job, run->t, run->y, results);
-    EACH(i, 1) put_row(run, job, i, i ? pick(ok, results[i], NOT_A_NUMBER) : run->t, present);
-    put_count(run, job, 0, run->status, present);
-    put_count(run, job, 1, run->accepted, present);
-    put_count(run, job, 2, run->rejected, present);
-    put_count(run, job, 3, count_if(run->stiffness >= STIFF_SCORE), present);
+    put_row(run, job, T_END_ROW, run->t, present);
+    put_count(run, job, STATUS_ROW, run->status, present);
+    put_count(run, job, ACCEPTED_ROW, run->accepted, present);
+    put_count(run, job, REJECTED_ROW, run->rejected, present);
+    put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
+}
+
+static __device__ __forceinline__ void load(run_t *run, const job_t *job, int first) {
+    clear(run);
+    run->index = first;
+    run->status = RUNNING;
+    run->t = read_input(job, START_SLOT, first);
+    run->t1 = read_input(job, END_SLOT, first);
+    load_state(run, job, first);
+    run->h = spread(job->settings.dt);
+    start(run, job);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -597,13 +640,35 @@ static __device__ __forceinline__ void work(const job_t *job, paused_t *paused, 
     if (run.status == RUNNING) {
         paused[item] = run;
         job->counts[item] = RUNNING;
-        job->progress[0] = 1;
+        job->progress[PROGRESS_UNFINISHED] = 1;
     } else {
         finish(&run, job);
     }
 }
 
+static __device__ __forceinline__ void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
+    job->settings.rtol = options->rtol > 1.3877787807814457e-17 ? options->rtol : 1.3877787807814457e-17;
+    job->settings.dt = options->first_dt;
+    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
+    job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
+    for (int i = 0; i < 3; i++) {
+        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
+        job->atol[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
+    }
+    job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
+    job->values = 0;
+    clear(run);
+    run->status = RUNNING;
+    run->t = cell->t;
+    run->t1 = t1;
+    EACH(i, STATES) run->y[i] = cell->y[i];
+    EACH(i, 3) run->p[i] = cell->params[i];
+    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
+}
+
 } /* namespace lorenz_detail */
+
+/* ---- What the host calls ------------------------------------------------------- */
 
 static __device__ inline void lorenz_init_cell(lorenz_cell *cell) {
     using namespace lorenz_detail;
@@ -679,7 +744,7 @@ static __device__ __forceinline__ void lorenz_private_item(const lorenz_private_
 
 extern "C" __global__ void lorenz_kernel(lorenz_detail::settings_t settings,
     const double *inputs,
-    const int *slots,
+    const lorenz_detail::slot_t *slots,
     double *values,
     int *counts,
     lorenz_detail::paused_t *paused,
@@ -704,39 +769,68 @@ extern "C" __global__ void lorenz_advance_kernel(lorenz_private_call call,
 #pragma nv_diag_default 177
 #endif
 
-#undef UNROLL
-#undef EACH
 #undef STATES
+#undef ZERO
+#undef HALF
+#undef ONE
+#undef EPSILON
+#undef SMALLEST
 #undef from_bits
 #undef NOT_A_NUMBER
-#undef ZERO
-#undef BAD_SCHEDULE
 #undef UNBOUNDED
-#undef spread_whole
-#undef RUNNING
+#undef ALL_LANES
+#undef larger
+#undef seldom
+#undef smaller
+#undef UNROLL
+#undef EACH
 #undef WIDTH
 #undef pick
-#undef NOT_FINITE
-#undef ONE
-#undef ALL_LANES
-#undef SUCCESS
-#undef any_lane
-#undef larger
-#undef spread
+#undef RUNNING
+#undef spread_integer
 #undef to_bits
-#undef smaller
-#undef SMALLEST
-#undef EPSILON
 #undef is_live
-#undef count_if
-#undef HALF
-#undef seldom
-#undef STIFF_SCORE
-#undef STIFF
-#undef STEP_TOO_SMALL
-#undef MAX_STEPS
-#undef TERMINATED
 #undef put_row
+#undef any_lane
+#undef count_if
+#undef spread
+#undef SUCCESS
+#undef TERMINATED
+#undef MAX_STEPS
+#undef STEP_TOO_SMALL
+#undef NOT_FINITE
+#undef BAD_SCHEDULE
+#undef STIFF
+#undef START_SLOT
+#undef END_SLOT
+#undef STATE_SLOT
+#undef PARAM_SLOT
+#undef T_END_ROW
+#undef STATUS_ROW
+#undef ACCEPTED_ROW
+#undef REJECTED_ROW
+#undef STIFF_ROW
+#undef FINAL_ROW
+#undef SAVED_ROW
+#undef PROGRESS_UNFINISHED
+#undef last_slope
+#undef STIFF_SCORE
+#undef AT_STABILITY_LIMIT
+#undef NEAR_STABILITY_LIMIT
+#undef SLOW_DRIFT
+#undef ERROR_GAIN
+#undef MEMORY_GAIN
+#undef LOG_SAFETY
+#undef LOG_LEAST_FACTOR
+#undef LOG_MOST_FACTOR
+#undef LEAST_LOG_ERROR
+#undef FIRST_LOG_ERROR
+#undef LONG_WAY
+#undef LAST_ATTEMPTS
+#undef NEGLIGIBLE_NORM
+#undef FIRST_CHANGE
+#undef FALLBACK_TRIAL
+#undef NEXT_STOP
 
 #if !defined(LORENZ_DEVICE_ONLY) && !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
 

@@ -83,75 +83,41 @@ typedef struct {
 
 namespace lorenz_detail {
 
+/* ---- Types --------------------------------------------------------------------- */
+
 typedef float scalar;
 typedef scalar real;
-typedef int whole;
+typedef int integer;
 typedef int mask;
 
-#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define STATES 3
-#define NOT_A_NUMBER from_bits(0x7FC00000u)
-#define ZERO (0.0f)
-#define BAD_SCHEDULE (7)
-#define UNBOUNDED from_bits(0x7F800000u)
-#define spread_whole(n) (n)
-#define RUNNING (-1)
-#define fabs fabsf
-#define WIDTH 3 /* the states, then their tangents if any */
-#define fma fmaf
-#define pick(where, a, b) ((where) ? (a) : (b))
-#define NOT_FINITE (4)
-#define ONE (1.0f)
-#define ALL_LANES (ZERO < ONE)
-#define SUCCESS (0)
-#define any_lane(where) (where)
-#define spread(x) (x)
-#define sqrt sqrtf
-#define SMALLEST (1e-36f)
-#define is_live(run) 1
-#define count_if(where) ((where) ? 1 : 0)
-#define HALF (0.5f)
-#define seldom(condition) (condition)
-#define STIFF_SCORE 30
-#define STIFF (-2)
-#define STEP_TOO_SMALL (3)
-#define MAX_STEPS (2)
-
-#if defined(__GNUC__) && __GNUC__ >= 8
-#define UNROLL _Pragma("GCC unroll 64")
-#else
-#define UNROLL
-#endif
-
-typedef unsigned raw_t;
-
-static inline real from_bits(raw_t bits) {
-    real x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
 
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
     real y[3]; /* the last good state */
-    real slope[3]; /* y' there */
     real p[3]; /* the parameters */
-    real t; /* the time */
+    real slope[3]; /* y' at the last good state */
     real t_low; /* what t is too coarse to hold */
+    real h; /* the length of the next step */
+    real last_log_error; /* log2 of the last accepted step's squared error */
+    real t; /* the time */
     real t1; /* the end of the span */
     real direction; /* 1 forward in time, -1 backward */
-    real h; /* the length of the next step */
-    real last_error; /* log2 of the last accepted step's squared error */
-    whole index; /* the trajectory's column in the buffers */
-    whole status; /* RUNNING, or why it ended */
-    whole accepted; /* steps kept */
-    whole rejected; /* steps tried again */
-    whole stiffness; /* rises while stability limits the step */
+    integer stiffness; /* rises while stability limits the step */
+    integer index; /* the trajectory's column in the buffers */
+    integer status; /* RUNNING, or why it ended */
+    integer accepted; /* steps kept */
+    integer rejected; /* steps tried again */
 } run_t;
+
+/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
+typedef struct {
+    int offset, step, row, length;
+} slot_t;
 
 typedef struct {
     scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as the bulk of the spans; or the first adaptive one (0: automatic) */
+    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
     scalar max_dt; /* the longest adaptive step */
     int count; /* trajectories in this launch */
     int stride; /* distance between rows of the outputs */
@@ -160,66 +126,90 @@ typedef struct {
     int budget; /* attempts that a work-item may make in this launch */
     int resume; /* 0 in the first launch, 1 in those that carry on */
     int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
-    int workers; /* work-items that share the trajectories, with SIMD lanes */
-    int share; /* trajectories that such a work-item takes at a time */
-    int own_seeds; /* whether each trajectory's seed is in the seeds buffer */
-    unsigned seed_low; /* the seed's low half */
-    unsigned seed_high; /* and its high half */
-    unsigned first_member; /* the first trajectory's member of the ensemble */
-    unsigned first_sample; /* and its sample of that member */
-    unsigned samples; /* samples for each member */
+    int workers; /* work-items that share the trajectories */
+    int share; /* trajectories that a SIMD work-item takes at a time */
 } settings_t;
+
+/* One attempt at a step. */
+typedef struct {
+    real k[7][3]; /* the stages */
+    real gap[3]; /* between the states that the last two stages were taken at */
+    real error; /* the square of the error, in tolerances */
+    real t; /* where it starts */
+    real h; /* its length, with its sign */
+    real t_end; /* where it ends */
+    real y[3]; /* the state there */
+    mask arrives; /* whether that is the end of the span */
+} step_t;
 
 /* What the trajectories of one launch share. */
 typedef struct {
     settings_t settings;
     scalar atol[STATES];
     const scalar *inputs;
-    const int *slots;
+    const slot_t *slots;
     scalar *values;
     int *counts;
     int *progress;
 } job_t;
 
-static inline void clear(run_t *run) {
-    EACH(i, 3) run->y[i] = ZERO;
-    EACH(i, 3) run->slope[i] = ZERO;
-    EACH(i, 3) run->p[i] = ZERO;
-    run->t = ZERO;
-    run->t_low = ZERO;
-    run->t1 = ZERO;
-    run->direction = ZERO;
-    run->h = ZERO;
-    run->last_error = ZERO;
-    run->index = spread_whole(0);
-    run->status = spread_whole(0);
-    run->accepted = spread_whole(0);
-    run->rejected = spread_whole(0);
-    run->stiffness = spread_whole(0);
+typedef unsigned raw_t;
+
+/* ---- Helpers ------------------------------------------------------------------- */
+
+#define ZERO 0.0f
+#define HALF 0.5f
+#define ONE 1.0f
+#define SMALLEST (1e-36f) /* well above where numbers become subnormal */
+#define NOT_A_NUMBER (from_bits(0x7FC00000u))
+#define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
+#define ALL_LANES (ZERO < ONE) /* true, as a mask */
+#define pick(where, a, b) ((where) ? (a) : (b))
+#define seldom(condition) (condition)
+#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
+#define fabs fabsf
+#define WIDTH 3 /* the states, then their tangents if any */
+#define fma fmaf
+#define RUNNING (-1)
+#define spread_integer(n) (n)
+#define sqrt sqrtf
+#define is_live(run) 1
+#define any_lane(where) (where)
+#define count_if(where) ((where) ? 1 : 0)
+#define spread(x) (x)
+#define SUCCESS 0
+#define MAX_STEPS 2
+#define STEP_TOO_SMALL 3
+#define NOT_FINITE 4
+#define BAD_SCHEDULE 7
+#define STIFF (-2)
+
+static inline real from_bits(raw_t bits) {
+    real x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+static inline real larger(real a, real b) {
+    return pick(a > b, a, b);
+}
+
+static inline real smaller(real a, real b) {
+    return pick(a < b, a, b);
+}
+
+#if defined(__GNUC__) && __GNUC__ >= 8
+#define UNROLL _Pragma("GCC unroll 64")
+#else
+#define UNROLL
+#endif
+
+static inline mask is_number(real x) {
+    return fabs(x) <= UNBOUNDED;
 }
 
 static inline mask is_finite(real x) {
     return fabs(x) < UNBOUNDED;
-}
-
-static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
-    job->settings.rtol = options->rtol > 7.450581e-09f ? options->rtol : 7.450581e-09f;
-    job->settings.dt = options->first_dt;
-    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
-    job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
-    for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
-        job->atol[i] = atol > 1.1754944e-38f ? atol : 1.1754944e-38f;
-    }
-    job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
-    job->values = 0;
-    clear(run);
-    run->status = RUNNING;
-    run->t = cell->t;
-    run->t1 = t1;
-    EACH(i, STATES) run->y[i] = cell->y[i];
-    EACH(i, 3) run->p[i] = cell->params[i];
-    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
 }
 
 static inline mask all_finite(const real *y) {
@@ -228,15 +218,48 @@ static inline mask all_finite(const real *y) {
     return zero == ZERO;
 }
 
-static inline mask is_number(real x) {
-    return fabs(x) <= UNBOUNDED;
-}
-
 /* The first reason to end is the one that is kept. */
 static inline void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_whole(status), run->status);
+    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
 }
 
+static inline void clear(run_t *run) {
+    EACH(i, 3) run->y[i] = ZERO;
+    EACH(i, 3) run->p[i] = ZERO;
+    EACH(i, 3) run->slope[i] = ZERO;
+    run->t_low = ZERO;
+    run->h = ZERO;
+    run->last_log_error = ZERO;
+    run->t = ZERO;
+    run->t1 = ZERO;
+    run->direction = ZERO;
+    run->stiffness = spread_integer(0);
+    run->index = spread_integer(0);
+    run->status = spread_integer(0);
+    run->accepted = spread_integer(0);
+    run->rejected = spread_integer(0);
+}
+
+static inline void blend(real *to, const real *from, mask where) {
+    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+}
+
+static inline raw_t to_bits(real x) {
+    raw_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+/* ---- The model ----------------------------------------------------------------- */
+
+/* A parameter may be infinite, but not NaN. */
+static inline mask has_sound_state(const run_t *run) {
+    mask sound = all_finite(run->y);
+    EACH(i, 3) sound = sound && is_number(run->p[i]);
+    return sound;
+}
+
+/* The right-hand side of the equations. */
 static inline void rhs(const run_t *run, const job_t *job, real t, const real *y, real *out) {
     (void)job; (void)t;
     const real y_y = y[1];
@@ -250,12 +273,16 @@ static inline void rhs(const run_t *run, const job_t *job, real t, const real *y
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
+/* ---- The method ---------------------------------------------------------------- */
+
+#define last_slope(step) ((step)->k[6]) /* y' at its end */
+#define STIFF_SCORE 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
+#define AT_STABILITY_LIMIT 2.457f /* of h times the largest eigenvalue */
+#define NEAR_STABILITY_LIMIT 0.5265f /* likewise */
+#define SLOW_DRIFT 0.0001f /* the squared relative change of the slope over such a step */
+
 static inline void find_slope(const run_t *run, const job_t *job, real *slope) {
     rhs(run, job, run->t, run->y, slope);
-}
-
-static inline void blend(real *to, const real *from, mask where) {
-    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
 }
 
 /* After a jump, the last step's final stage is no longer the slope. */
@@ -265,14 +292,12 @@ static inline void restart(run_t *run, const job_t *job, mask where) {
     blend(run->slope, slope, where);
 }
 
-static inline real larger(real a, real b) {
-    return pick(a > b, a, b);
+static inline mask is_stiff(const run_t *run) {
+    return run->stiffness >= STIFF_SCORE;
 }
 
-static inline raw_t to_bits(real x) {
-    raw_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
+static inline real time_at(const run_t *run, const step_t *step, real x) {
+    return step->t + fma(x, step->h, run->t_low);
 }
 
 /* Within 0.3%, from the bits and one step of Newton's method: far cheaper than a division. Not finite if x is not. */
@@ -291,84 +316,6 @@ static inline real squared_norm(const job_t *job, const real *x, const real *bef
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.33333334f;
-}
-
-static inline real smaller(real a, real b) {
-    return pick(a < b, a, b);
-}
-
-static inline real until(const run_t *run, real t) {
-    return t - run->t - run->t_low;
-}
-
-/* The inverse of rough_log2, for results in the normal range. */
-static inline real rough_exp2(real x) {
-    const real scaled = fma(x, 32768.0f, 12550144.0f);
-    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
-}
-
-/* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
-static inline real rough_log2(real x) {
-    const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
-    return fma(scaled, 3.0517578e-05f, -383.0f);
-}
-
-static inline real shortest_step(const run_t *run) {
-    return fma(1.4551915e-11f, fabs(run->t), SMALLEST);
-}
-
-/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > 1e-10f && speed > 1e-10f, 0.01f * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, 1e-06f), fabs(until(run, run->t1)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1f * (rough_log2(speed) + 13.287712f));
-        run->h = pick(automatic, smaller(h, 100.0f * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, 64.0f * shortest_step(run)), spread(job->settings.max_dt));
-    run->last_error = -13.0f;
-}
-
-/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline void start(run_t *run, const job_t *job) {
-    mask sound = is_finite(run->t) && is_finite(run->t1) && all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
-    halt(run, !sound, NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
-}
-
-/* One attempt, from t to t + h. */
-typedef struct {
-    real t, h, t_end;
-    mask arrives; /* whether it ends at the end of the span */
-    real error; /* the square of the error, in tolerances */
-    real y[WIDTH]; /* the state at its end */
-    real k[7][WIDTH];
-    real gap[STATES]; /* between the states that the last two stages were taken at */
-} step_t;
-
-static inline real time_at(const run_t *run, const step_t *step, real x) {
-    return step->t + fma(x, step->h, run->t_low);
-}
-
-static inline void aim(const run_t *run, step_t *step) {
-    const real left = until(run, run->t1);
-    step->t = run->t;
-    step->arrives = fabs(left) <= 1.0001f * run->h;
-    step->h = pick(step->arrives, left, run->h * run->direction);
-    step->t_end = pick(step->arrives, run->t1, time_at(run, step, ONE));
 }
 
 static inline void attempt(const run_t *run, const job_t *job, step_t *step) {
@@ -431,34 +378,8 @@ static inline void attempt(const run_t *run, const job_t *job, step_t *step) {
     step->error = squared_norm(job, y, run->y, step->y);
 }
 
-/* A PI controller. Returns where the step is accepted, and proposes the next. */
-static inline mask judge(run_t *run, const job_t *job, const step_t *step) {
-    const mask live = is_live(run);
-    const real error = step->error;
-    const mask ok = live && error <= ONE;
-    run->accepted = run->accepted + count_if(ok);
-    run->rejected = run->rejected + count_if(live && !ok);
-    const real level = rough_log2(error);
-    /* The step changes by exp(4 z): between a fifth and 10 times, and it settles at 0.9 of the longest that passes. */
-    real z = fma(-0.014729378f, level, fma(0.0034657358f, run->last_error, -0.017121084f));
-    z = smaller(larger(z, -0.4023595f), 0.5756463f);
-    real factor = fma(fma(HALF, z, ONE), z, ONE);
-    factor = factor * factor;
-    real h = fabs(step->h) * (factor * factor);
-    run->h = smaller(h, spread(job->settings.max_dt));
-    /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
-    run->last_error = pick(ok, larger(level, -26.0f), -26.0f);
-    return ok;
-}
-
-static inline void move_on(run_t *run, const step_t *step, mask ok) {
-    const real length = step->h + run->t_low;
-    run->t_low = pick(ok, pick(step->arrives, ZERO, length - (step->t_end - run->t)), run->t_low);
-    run->t = pick(ok, step->t_end, run->t);
-}
-
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
-static inline void watch_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
+static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
     real rise = ZERO, gap = ZERO;
     EACH(i, STATES) {
         rise = rise + fabs(step->k[6][i] - step->k[5][i]);
@@ -467,46 +388,172 @@ static inline void watch_stiffness(run_t *run, const job_t *job, const step_t *s
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
     where = where && gap > ZERO;
-    mask at_limit = rise > 2.457f * gap;
+    mask at_limit = rise > AT_STABILITY_LIMIT * gap;
     /* A tight tolerance holds the step below that limit. The sign is then a slope that changes far more slowly. */
-    const mask restless = where && !at_limit && rise > 0.5265f * gap;
+    const mask restless = where && !at_limit && rise > NEAR_STABILITY_LIMIT * gap;
     if (any_lane(restless)) {
         real change[WIDTH];
         EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
         const real drift = squared_norm(job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < 0.0001f * squared_norm(job, step->k[0], step->y, step->y));
+        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));
     }
-    const whole score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
+    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
 }
 
+/* ---- Step control -------------------------------------------------------------- */
+
+#define ERROR_GAIN 0.014729378f /* the weight of this step's log2 squared error in z */
+#define MEMORY_GAIN 0.0034657358f /* and that of the last one's */
+#define LOG_SAFETY (-0.017121084f) /* so that steps settle at 0.9 of the longest that passes */
+#define LOG_LEAST_FACTOR (-0.4023595f) /* a step is at least a fifth of the last, */
+#define LOG_MOST_FACTOR 0.5756463f /* and at most 10 times as long */
+#define LEAST_LOG_ERROR (-26.0f) /* a smaller error is remembered as this */
+#define FIRST_LOG_ERROR (-13.0f) /* what is remembered before the first step */
+#define LONG_WAY 500.0f /* steps to the end, beyond which stiffness matters */
+#define LAST_ATTEMPTS 200 /* before max_steps, in which a named method looks for stiffness */
+#define NEGLIGIBLE_NORM (1e-10f) /* squared, in the choice of the first step */
+#define FIRST_CHANGE 0.01f /* the relative change of the state in its trial step, */
+#define FALLBACK_TRIAL (1e-06f) /* or that step, if the norms are negligible */
+#define NEXT_STOP (run->t1) /* the next time that a step must end at */
+
+static inline real shortest_step(const run_t *run) {
+    return fma(1.4551915e-11f, fabs(run->t), SMALLEST);
+}
+
 static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const whole attempts = run->accepted + run->rejected;
+    const integer attempts = run->accepted + run->rejected;
     const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - 200);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > 500.0f * fabs(step->h);
+    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
+    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
     if (!seldom(any_lane(stuck || spent || long_way))) return;
-    watch_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, run->stiffness >= STIFF_SCORE, STIFF);
+    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
+    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
     halt(run, stuck && !is_finite(step->error), NOT_FINITE);
     halt(run, stuck, STEP_TOO_SMALL);
     halt(run, spent, MAX_STEPS);
 }
 
+static inline void advance_time(run_t *run, const step_t *step, mask ok) {
+    const real length = step->h + run->t_low;
+    run->t_low = pick(ok, pick(step->arrives, ZERO, length - (step->t_end - run->t)), run->t_low);
+    run->t = pick(ok, step->t_end, run->t);
+}
+
+static inline real until(const run_t *run, real t) {
+    return t - run->t - run->t_low;
+}
+
+/* The inverse of rough_log2, for results in the normal range. */
+static inline real rough_exp2(real x) {
+    const real scaled = fma(x, 32768.0f, 12550144.0f);
+    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
+}
+
+/* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
+static inline real rough_log2(real x) {
+    const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
+    return fma(scaled, 3.0517578e-05f, -383.0f);
+}
+
+/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline void choose_first_step(run_t *run, const job_t *job) {
+    const mask automatic = !(run->h > ZERO);
+    if (any_lane(automatic)) {
+        const real size = squared_norm(job, run->y, run->y, run->y);
+        real speed = squared_norm(job, run->slope, run->y, run->y);
+        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+        real y[WIDTH], change[WIDTH];
+        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+        rhs(run, job, fma(trial, run->direction, run->t), y, change);
+        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
+        speed = pick(bend > speed, bend, speed);
+        const real h = rough_exp2(-0.1f * (rough_log2(speed) + 13.287712f));
+        run->h = pick(automatic, smaller(h, 100.0f * trial), run->h);
+    }
+    run->h = smaller(larger(run->h, 64.0f * shortest_step(run)), spread(job->settings.max_dt));
+    run->last_log_error = FIRST_LOG_ERROR;
+}
+
+/* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
+static inline mask accept_step(run_t *run, const job_t *job, const step_t *step) {
+    const mask live = is_live(run);
+    const real error = step->error;
+    const mask ok = live && error <= ONE;
+    run->accepted = run->accepted + count_if(ok);
+    run->rejected = run->rejected + count_if(live && !ok);
+    const real log_error = rough_log2(error);
+    /* The next step is this one times exp(4 z). */
+    real z = fma(-ERROR_GAIN, log_error, fma(MEMORY_GAIN, run->last_log_error, LOG_SAFETY));
+    z = smaller(larger(z, LOG_LEAST_FACTOR), LOG_MOST_FACTOR);
+    real factor = fma(fma(HALF, z, ONE), z, ONE);
+    factor = factor * factor;
+    real h = fabs(step->h) * (factor * factor);
+    run->h = smaller(h, spread(job->settings.max_dt));
+    /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
+    run->last_log_error = pick(ok, larger(log_error, LEAST_LOG_ERROR), LEAST_LOG_ERROR);
+    return ok;
+}
+
+static inline void propose_step(const run_t *run, step_t *step) {
+    const real left = until(run, NEXT_STOP);
+    step->t = run->t;
+    step->arrives = fabs(left) <= 1.0001f * run->h;
+    step->h = pick(step->arrives, left, run->h * run->direction);
+    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
+}
+
+/* ---- The loop ------------------------------------------------------------------ */
+
 static inline void take_step(run_t *run, const job_t *job) {
     step_t step;
-    aim(run, &step);
+    propose_step(run, &step);
     attempt(run, job, &step);
-    const mask ok = judge(run, job, &step);
+    const mask ok = accept_step(run, job, &step);
     blend(run->y, step.y, ok);
-    blend(run->slope, step.k[6], ok);
-    move_on(run, &step, ok);
+    blend(run->slope, last_slope(&step), ok);
+    advance_time(run, &step, ok);
     halt(run, ok && step.arrives, SUCCESS);
     check_limits(run, job, &step);
 }
 
+/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
+static inline void start(run_t *run, const job_t *job) {
+    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
+    run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    restart(run, job, ALL_LANES);
+    halt(run, run->t == run->t1, SUCCESS);
+    choose_first_step(run, job);
+}
+
+/* ---- Trajectories and their buffers -------------------------------------------- */
+
+static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
+    job->settings.rtol = options->rtol > 7.450581e-09f ? options->rtol : 7.450581e-09f;
+    job->settings.dt = options->first_dt;
+    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
+    job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
+    for (int i = 0; i < 3; i++) {
+        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
+        job->atol[i] = atol > 1.1754944e-38f ? atol : 1.1754944e-38f;
+    }
+    job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
+    job->values = 0;
+    clear(run);
+    run->status = RUNNING;
+    run->t = cell->t;
+    run->t1 = t1;
+    EACH(i, STATES) run->y[i] = cell->y[i];
+    EACH(i, 3) run->p[i] = cell->params[i];
+    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
+}
+
 } /* namespace lorenz_detail */
+
+/* ---- What the host calls ------------------------------------------------------- */
 
 static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
     using namespace lorenz_detail;
@@ -618,32 +665,49 @@ class lorenz_vertex : public poplar::Vertex {
 
 #endif
 
-#undef EACH
 #undef STATES
-#undef NOT_A_NUMBER
 #undef ZERO
-#undef BAD_SCHEDULE
+#undef HALF
+#undef ONE
+#undef SMALLEST
+#undef NOT_A_NUMBER
 #undef UNBOUNDED
-#undef spread_whole
-#undef RUNNING
+#undef ALL_LANES
+#undef pick
+#undef seldom
+#undef EACH
 #undef fabs
 #undef WIDTH
 #undef fma
-#undef pick
-#undef NOT_FINITE
-#undef ONE
-#undef ALL_LANES
-#undef SUCCESS
-#undef any_lane
-#undef spread
+#undef RUNNING
+#undef spread_integer
 #undef sqrt
-#undef SMALLEST
 #undef is_live
+#undef any_lane
 #undef count_if
-#undef HALF
-#undef seldom
-#undef STIFF_SCORE
-#undef STIFF
-#undef STEP_TOO_SMALL
+#undef spread
+#undef SUCCESS
 #undef MAX_STEPS
+#undef STEP_TOO_SMALL
+#undef NOT_FINITE
+#undef BAD_SCHEDULE
+#undef STIFF
 #undef UNROLL
+#undef last_slope
+#undef STIFF_SCORE
+#undef AT_STABILITY_LIMIT
+#undef NEAR_STABILITY_LIMIT
+#undef SLOW_DRIFT
+#undef ERROR_GAIN
+#undef MEMORY_GAIN
+#undef LOG_SAFETY
+#undef LOG_LEAST_FACTOR
+#undef LOG_MOST_FACTOR
+#undef LEAST_LOG_ERROR
+#undef FIRST_LOG_ERROR
+#undef LONG_WAY
+#undef LAST_ATTEMPTS
+#undef NEGLIGIBLE_NORM
+#undef FIRST_CHANGE
+#undef FALLBACK_TRIAL
+#undef NEXT_STOP
