@@ -90,6 +90,37 @@ typedef int mask;
 
 #define STATES 3
 
+typedef struct {
+    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
+    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    scalar max_dt; /* the longest adaptive step */
+    int count; /* trajectories in this launch */
+    int stride; /* distance between rows of the outputs */
+    int saves; /* save times for each trajectory */
+    int max_steps; /* attempts that a trajectory may make */
+    int budget; /* attempts that a work-item may make in this launch */
+    int resume; /* 0 in the first launch, 1 in those that carry on */
+    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
+    int workers; /* work-items that share the trajectories */
+    int share; /* trajectories that a SIMD work-item takes at a time */
+} settings_t;
+
+/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
+typedef struct {
+    int offset, step, row, length;
+} slot_t;
+
+/* What the trajectories of one launch share. */
+typedef struct {
+    settings_t settings;
+    scalar atol[STATES];
+    const scalar *inputs;
+    const slot_t *slots;
+    scalar *values;
+    int *counts;
+    int *progress;
+} job_t;
+
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
     real y[3]; /* the last good state */
@@ -107,26 +138,6 @@ typedef struct {
     integer rejected; /* steps tried again */
 } run_t;
 
-/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
-typedef struct {
-    int offset, step, row, length;
-} slot_t;
-
-typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
-    int count; /* trajectories in this launch */
-    int stride; /* distance between rows of the outputs */
-    int saves; /* save times for each trajectory */
-    int max_steps; /* attempts that a trajectory may make */
-    int budget; /* attempts that a work-item may make in this launch */
-    int resume; /* 0 in the first launch, 1 in those that carry on */
-    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
-    int workers; /* work-items that share the trajectories */
-    int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
-
 /* One attempt at a step. */
 typedef struct {
     real k[7][3]; /* the stages */
@@ -139,20 +150,9 @@ typedef struct {
     mask arrives; /* whether that is the end of the span */
 } step_t;
 
-/* What the trajectories of one launch share. */
-typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const scalar *inputs;
-    const slot_t *slots;
-    scalar *values;
-    int *counts;
-    int *progress;
-} job_t;
+typedef unsigned long long raw_t;
 
 typedef run_t paused_t;
-
-typedef unsigned long long raw_t;
 
 /* ---- Helpers ------------------------------------------------------------------- */
 
@@ -165,21 +165,21 @@ typedef unsigned long long raw_t;
 #define NOT_A_NUMBER (from_bits(0x7FF8000000000000ull))
 #define UNBOUNDED (from_bits(0x7FF0000000000000ull)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define larger(a, b) fmax(a, b)
 #define seldom(condition) __builtin_expect(condition, 0)
-#define smaller(a, b) fmin(a, b)
 #define UNROLL _Pragma("unroll")
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
+#define smaller(a, b) fmin(a, b)
+#define larger(a, b) fmax(a, b)
+#define spread_integer(n) (n)
 #define WIDTH 3 /* the states, then their tangents if any */
 #define pick(where, a, b) ((where) ? (a) : (b))
 #define RUNNING (-1)
-#define spread_integer(n) (n)
 #define to_bits(x) ((raw_t)__double_as_longlong(x))
-#define is_live(run) 1
-#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
 #define any_lane(where) (where)
 #define count_if(where) ((where) ? 1 : 0)
+#define is_live(run) 1
 #define spread(x) (x)
+#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
 #define SUCCESS 0
 #define TERMINATED 1
 #define MAX_STEPS 2
@@ -208,15 +208,14 @@ static __device__ __forceinline__ mask is_finite(real x) {
     return fabs(x) < UNBOUNDED;
 }
 
-static __device__ __forceinline__ mask all_finite(const real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
-}
-
-/* The first reason to end is the one that is kept. */
-static __device__ __forceinline__ void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static __device__ __forceinline__ void open_job(job_t *job, settings_t settings, const scalar *inputs, const slot_t *slots, scalar *values, int *counts, int *progress) {
+    job->settings = settings;
+    EACH(i, STATES) job->atol[i] = inputs[i];
+    job->inputs = inputs;
+    job->slots = slots;
+    job->values = values;
+    job->counts = counts;
+    job->progress = progress;
 }
 
 static __device__ __forceinline__ void clear(run_t *run) {
@@ -235,28 +234,29 @@ static __device__ __forceinline__ void clear(run_t *run) {
     run->rejected = spread_integer(0);
 }
 
-static __device__ __forceinline__ void open_job(job_t *job, settings_t settings, const scalar *inputs, const slot_t *slots, scalar *values, int *counts, int *progress) {
-    job->settings = settings;
-    EACH(i, STATES) job->atol[i] = inputs[i];
-    job->inputs = inputs;
-    job->slots = slots;
-    job->values = values;
-    job->counts = counts;
-    job->progress = progress;
+static __device__ __forceinline__ mask all_finite(const real *y) {
+    real zero = ZERO;
+    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
+    return zero == ZERO;
 }
 
 static __device__ __forceinline__ void blend(real *to, const real *from, mask where) {
     EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
 }
 
-static __device__ __forceinline__ int slot_length(const job_t *job, int slot) {
-    return job->slots[slot].length;
+/* The first reason to end is the one that is kept. */
+static __device__ __forceinline__ void halt(run_t *run, mask where, int status) {
+    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
 }
 
 /* For the trajectory numbered `first`. */
 static __device__ __forceinline__ real read_input(const job_t *job, int slot, int first) {
     const scalar *row = job->inputs + job->slots[slot].offset;
     return row[job->slots[slot].step * first];
+}
+
+static __device__ __forceinline__ int slot_length(const job_t *job, int slot) {
+    return job->slots[slot].length;
 }
 
 static __device__ __forceinline__ void put_value(const run_t *run, const job_t *job, integer row, real value, mask where) {
@@ -268,13 +268,6 @@ static __device__ __forceinline__ void put_count(const run_t *run, const job_t *
 }
 
 /* ---- The model ----------------------------------------------------------------- */
-
-/* A parameter may be infinite, but not NaN. */
-static __device__ __forceinline__ mask has_sound_state(const run_t *run) {
-    mask sound = all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
-    return sound;
-}
 
 /* The state at the start: y where it is `given`, and the model's own value elsewhere. */
 static __device__ __forceinline__ void initial_state(const run_t *run, const job_t *job, real t, const real *y, const real *given, real *out) {
@@ -296,6 +289,13 @@ static __device__ __forceinline__ void load_state(run_t *run, const job_t *job, 
         given[i] = slot_length(job, STATE_SLOT + i) ? ONE : ZERO;
     }
     initial_state(run, job, run->t, y, given, run->y);
+}
+
+/* A parameter may be infinite, but not NaN. */
+static __device__ __forceinline__ mask has_sound_state(const run_t *run) {
+    mask sound = all_finite(run->y);
+    EACH(i, 3) sound = sound && is_number(run->p[i]);
+    return sound;
 }
 
 /* The right-hand side of the equations. */
@@ -340,10 +340,6 @@ static __device__ __forceinline__ void restart(run_t *run, const job_t *job, mas
     real slope[WIDTH];
     find_slope(run, job, slope);
     blend(run->slope, slope, where);
-}
-
-static __device__ __forceinline__ mask is_stiff(const run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
 }
 
 static __device__ __forceinline__ real time_at(const run_t *run, const step_t *step, real x) {
@@ -452,6 +448,10 @@ static __device__ __forceinline__ void detect_stiffness(run_t *run, const job_t 
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
 }
 
+static __device__ __forceinline__ mask is_stiff(const run_t *run) {
+    return run->stiffness >= STIFF_SCORE;
+}
+
 /* ---- Step control -------------------------------------------------------------- */
 
 #define ERROR_GAIN 0.014729377586898839 /* the weight of this step's log2 squared error in z */
@@ -466,38 +466,30 @@ static __device__ __forceinline__ void detect_stiffness(run_t *run, const job_t 
 #define NEGLIGIBLE_NORM (1e-10) /* squared, in the choice of the first step */
 #define FIRST_CHANGE 0.01 /* the relative change of the state in its trial step, */
 #define FALLBACK_TRIAL (1e-06) /* or that step, if the norms are negligible */
+#define MOST_TRIALS 100.0 /* the first step is at most this many trial steps */
+#define LOG_FIRST_MARGIN 13.28771237954945 /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define TIME_PRECISION (8.881784197001252e-16) /* the shortest step, relative to the time */
+#define SHORTEST_RESTART 64.0 /* in shortest steps: the least that is chosen without an error estimate */
 #define NEXT_STOP (run->t1) /* the next time that a step must end at */
-
-static __device__ __forceinline__ real shortest_step(const run_t *run) {
-    return fma(8.881784197001252e-16, fabs(run->t), SMALLEST);
-}
-
-static __device__ __forceinline__ void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
-    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
-}
-
-static __device__ __forceinline__ void advance_time(run_t *run, const step_t *step, mask ok) {
-    run->t = pick(ok, step->t_end, run->t);
-}
 
 static __device__ __forceinline__ real until(const run_t *run, real t) {
     return t - run->t;
 }
 
-/* The inverse of rough_log2, for results in the normal range. */
-static __device__ __forceinline__ real rough_exp2(real x) {
-    const real scaled = fma(x, 2199023255552.0, 6753200417800192.0);
-    return from_bits((to_bits(scaled) & 0xFFFFFFFFFFFFFull) << 11);
+static __device__ __forceinline__ real shortest_step(const run_t *run) {
+    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+}
+
+static __device__ __forceinline__ void propose_step(const run_t *run, step_t *step) {
+    const real left = until(run, NEXT_STOP);
+    step->t = run->t;
+    step->arrives = fabs(left) <= fma(EPSILON, fabs(NEXT_STOP), run->h);
+    step->t_end = pick(step->arrives, NEXT_STOP, fma(run->h, run->direction, run->t));
+    step->h = step->t_end - run->t;
+}
+
+static __device__ __forceinline__ void advance_time(run_t *run, const step_t *step, mask ok) {
+    run->t = pick(ok, step->t_end, run->t);
 }
 
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
@@ -506,25 +498,10 @@ static __device__ __forceinline__ real rough_log2(real x) {
     return fma(scaled, 4.547473508864641e-13, -3071.0);
 }
 
-/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static __device__ __forceinline__ void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1 * (rough_log2(speed) + 13.28771237954945));
-        run->h = pick(automatic, smaller(h, 100.0 * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, 64.0 * shortest_step(run)), spread(job->settings.max_dt));
-    run->last_log_error = FIRST_LOG_ERROR;
+/* The inverse of rough_log2, for results in the normal range. */
+static __device__ __forceinline__ real rough_exp2(real x) {
+    const real scaled = fma(x, 2199023255552.0, 6753200417800192.0);
+    return from_bits((to_bits(scaled) & 0xFFFFFFFFFFFFFull) << 11);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
@@ -547,19 +524,42 @@ static __device__ __forceinline__ mask accept_step(run_t *run, const job_t *job,
     return ok;
 }
 
-static __device__ __forceinline__ void propose_step(const run_t *run, step_t *step) {
-    const real left = until(run, NEXT_STOP);
-    step->t = run->t;
-    step->arrives = fabs(left) <= fma(EPSILON, fabs(NEXT_STOP), run->h);
-    step->t_end = pick(step->arrives, NEXT_STOP, fma(run->h, run->direction, run->t));
-    step->h = step->t_end - run->t;
+static __device__ __forceinline__ void check_limits(run_t *run, const job_t *job, const step_t *step) {
+    const integer attempts = run->accepted + run->rejected;
+    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
+    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
+    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
+    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
+    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
+    halt(run, stuck, STEP_TOO_SMALL);
+    halt(run, spent, MAX_STEPS);
+}
+
+/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static __device__ __forceinline__ void choose_first_step(run_t *run, const job_t *job) {
+    const mask automatic = !(run->h > ZERO);
+    if (any_lane(automatic)) {
+        const real size = squared_norm(job, run->y, run->y, run->y);
+        real speed = squared_norm(job, run->slope, run->y, run->y);
+        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+        real y[WIDTH], change[WIDTH];
+        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+        rhs(run, job, fma(trial, run->direction, run->t), y, change);
+        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
+        speed = pick(bend > speed, bend, speed);
+        const real h = rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN));
+        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
+    }
+    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    run->last_log_error = FIRST_LOG_ERROR;
 }
 
 /* ---- Saving -------------------------------------------------------------------- */
-
-static __device__ __forceinline__ void write_final_state(const run_t *run, const job_t *job, mask present) {
-    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
-}
 
 /* Write the saved quantities of the state y, or NaN where it is not `valid`. */
 static __device__ __forceinline__ void save(const run_t *run, const job_t *job, real t, const real *y, mask valid, mask where) {
@@ -570,7 +570,20 @@ static __device__ __forceinline__ void save(const run_t *run, const job_t *job, 
     }
 }
 
+static __device__ __forceinline__ void write_final_state(const run_t *run, const job_t *job, mask present) {
+    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
+}
+
 /* ---- The loop ------------------------------------------------------------------ */
+
+/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
+static __device__ __forceinline__ void start(run_t *run, const job_t *job) {
+    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
+    run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    restart(run, job, ALL_LANES);
+    halt(run, run->t == run->t1, SUCCESS);
+    choose_first_step(run, job);
+}
 
 static __device__ __forceinline__ void take_step(run_t *run, const job_t *job) {
     step_t step;
@@ -594,16 +607,18 @@ static __device__ __forceinline__ int advance(run_t *run, const job_t *job, int 
     return budget;
 }
 
-/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static __device__ __forceinline__ void start(run_t *run, const job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
-}
-
 /* ---- Trajectories and their buffers -------------------------------------------- */
+
+static __device__ __forceinline__ void load(run_t *run, const job_t *job, int first) {
+    clear(run);
+    run->index = first;
+    run->status = RUNNING;
+    run->t = read_input(job, START_SLOT, first);
+    run->t1 = read_input(job, END_SLOT, first);
+    load_state(run, job, first);
+    run->h = spread(job->settings.dt);
+    start(run, job);
+}
 
 /* Write the results of a trajectory that has ended. */
 static __device__ __forceinline__ void finish(run_t *run, const job_t *job) {
@@ -616,17 +631,6 @@ static __device__ __forceinline__ void finish(run_t *run, const job_t *job) {
     put_count(run, job, ACCEPTED_ROW, run->accepted, present);
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
-}
-
-static __device__ __forceinline__ void load(run_t *run, const job_t *job, int first) {
-    clear(run);
-    run->index = first;
-    run->status = RUNNING;
-    run->t = read_input(job, START_SLOT, first);
-    run->t1 = read_input(job, END_SLOT, first);
-    load_state(run, job, first);
-    run->h = spread(job->settings.dt);
-    start(run, job);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -776,21 +780,21 @@ extern "C" __global__ void __launch_bounds__(256) lorenz_advance_kernel(lorenz_p
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
-#undef larger
 #undef seldom
-#undef smaller
 #undef UNROLL
 #undef EACH
+#undef smaller
+#undef larger
+#undef spread_integer
 #undef WIDTH
 #undef pick
 #undef RUNNING
-#undef spread_integer
 #undef to_bits
-#undef is_live
-#undef put_row
 #undef any_lane
 #undef count_if
+#undef is_live
 #undef spread
+#undef put_row
 #undef SUCCESS
 #undef TERMINATED
 #undef MAX_STEPS
@@ -827,6 +831,10 @@ extern "C" __global__ void __launch_bounds__(256) lorenz_advance_kernel(lorenz_p
 #undef NEGLIGIBLE_NORM
 #undef FIRST_CHANGE
 #undef FALLBACK_TRIAL
+#undef MOST_TRIALS
+#undef LOG_FIRST_MARGIN
+#undef TIME_PRECISION
+#undef SHORTEST_RESTART
 #undef NEXT_STOP
 
 #if !defined(LORENZ_DEVICE_ONLY) && !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)

@@ -92,6 +92,37 @@ typedef int mask;
 
 #define STATES 3
 
+typedef struct {
+    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
+    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    scalar max_dt; /* the longest adaptive step */
+    int count; /* trajectories in this launch */
+    int stride; /* distance between rows of the outputs */
+    int saves; /* save times for each trajectory */
+    int max_steps; /* attempts that a trajectory may make */
+    int budget; /* attempts that a work-item may make in this launch */
+    int resume; /* 0 in the first launch, 1 in those that carry on */
+    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
+    int workers; /* work-items that share the trajectories */
+    int share; /* trajectories that a SIMD work-item takes at a time */
+} settings_t;
+
+/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
+typedef struct {
+    int offset, step, row, length;
+} slot_t;
+
+/* What the trajectories of one launch share. */
+typedef struct {
+    settings_t settings;
+    scalar atol[STATES];
+    const scalar *inputs;
+    const slot_t *slots;
+    scalar *values;
+    int *counts;
+    int *progress;
+} job_t;
+
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
     real y[3]; /* the last good state */
@@ -110,26 +141,6 @@ typedef struct {
     integer rejected; /* steps tried again */
 } run_t;
 
-/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
-typedef struct {
-    int offset, step, row, length;
-} slot_t;
-
-typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
-    int count; /* trajectories in this launch */
-    int stride; /* distance between rows of the outputs */
-    int saves; /* save times for each trajectory */
-    int max_steps; /* attempts that a trajectory may make */
-    int budget; /* attempts that a work-item may make in this launch */
-    int resume; /* 0 in the first launch, 1 in those that carry on */
-    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
-    int workers; /* work-items that share the trajectories */
-    int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
-
 /* One attempt at a step. */
 typedef struct {
     real k[7][3]; /* the stages */
@@ -142,17 +153,6 @@ typedef struct {
     mask arrives; /* whether that is the end of the span */
 } step_t;
 
-/* What the trajectories of one launch share. */
-typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const scalar *inputs;
-    const slot_t *slots;
-    scalar *values;
-    int *counts;
-    int *progress;
-} job_t;
-
 typedef unsigned raw_t;
 
 /* ---- Helpers ------------------------------------------------------------------- */
@@ -164,18 +164,18 @@ typedef unsigned raw_t;
 #define NOT_A_NUMBER (from_bits(0x7FC00000u))
 #define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define pick(where, a, b) ((where) ? (a) : (b))
 #define seldom(condition) (condition)
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define fabs fabsf
+#define pick(where, a, b) ((where) ? (a) : (b))
+#define spread_integer(n) (n)
 #define WIDTH 3 /* the states, then their tangents if any */
 #define fma fmaf
 #define RUNNING (-1)
-#define spread_integer(n) (n)
 #define sqrt sqrtf
-#define is_live(run) 1
 #define any_lane(where) (where)
 #define count_if(where) ((where) ? 1 : 0)
+#define is_live(run) 1
 #define spread(x) (x)
 #define SUCCESS 0
 #define MAX_STEPS 2
@@ -188,14 +188,6 @@ static inline real from_bits(raw_t bits) {
     real x;
     memcpy(&x, &bits, sizeof x);
     return x;
-}
-
-static inline real larger(real a, real b) {
-    return pick(a > b, a, b);
-}
-
-static inline real smaller(real a, real b) {
-    return pick(a < b, a, b);
 }
 
 #if defined(__GNUC__) && __GNUC__ >= 8
@@ -212,15 +204,12 @@ static inline mask is_finite(real x) {
     return fabs(x) < UNBOUNDED;
 }
 
-static inline mask all_finite(const real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+static inline real smaller(real a, real b) {
+    return pick(a < b, a, b);
 }
 
-/* The first reason to end is the one that is kept. */
-static inline void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static inline real larger(real a, real b) {
+    return pick(a > b, a, b);
 }
 
 static inline void clear(run_t *run) {
@@ -240,8 +229,19 @@ static inline void clear(run_t *run) {
     run->rejected = spread_integer(0);
 }
 
+static inline mask all_finite(const real *y) {
+    real zero = ZERO;
+    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
+    return zero == ZERO;
+}
+
 static inline void blend(real *to, const real *from, mask where) {
     EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+}
+
+/* The first reason to end is the one that is kept. */
+static inline void halt(run_t *run, mask where, int status) {
+    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
 }
 
 static inline raw_t to_bits(real x) {
@@ -290,10 +290,6 @@ static inline void restart(run_t *run, const job_t *job, mask where) {
     real slope[WIDTH];
     find_slope(run, job, slope);
     blend(run->slope, slope, where);
-}
-
-static inline mask is_stiff(const run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
 }
 
 static inline real time_at(const run_t *run, const step_t *step, real x) {
@@ -401,6 +397,10 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
 }
 
+static inline mask is_stiff(const run_t *run) {
+    return run->stiffness >= STIFF_SCORE;
+}
+
 /* ---- Step control -------------------------------------------------------------- */
 
 #define ERROR_GAIN 0.014729378f /* the weight of this step's log2 squared error in z */
@@ -415,24 +415,27 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
 #define NEGLIGIBLE_NORM (1e-10f) /* squared, in the choice of the first step */
 #define FIRST_CHANGE 0.01f /* the relative change of the state in its trial step, */
 #define FALLBACK_TRIAL (1e-06f) /* or that step, if the norms are negligible */
+#define MOST_TRIALS 100.0f /* the first step is at most this many trial steps */
+#define LOG_FIRST_MARGIN 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define TIME_PRECISION (1.4551915e-11f) /* the shortest step, relative to the time */
+#define SHORTEST_RESTART 64.0f /* in shortest steps: the least that is chosen without an error estimate */
+#define STRETCH 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
 #define NEXT_STOP (run->t1) /* the next time that a step must end at */
 
-static inline real shortest_step(const run_t *run) {
-    return fma(1.4551915e-11f, fabs(run->t), SMALLEST);
+static inline real until(const run_t *run, real t) {
+    return t - run->t - run->t_low;
 }
 
-static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
-    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
+static inline real shortest_step(const run_t *run) {
+    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+}
+
+static inline void propose_step(const run_t *run, step_t *step) {
+    const real left = until(run, NEXT_STOP);
+    step->t = run->t;
+    step->arrives = fabs(left) <= STRETCH * run->h;
+    step->h = pick(step->arrives, left, run->h * run->direction);
+    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
 }
 
 static inline void advance_time(run_t *run, const step_t *step, mask ok) {
@@ -441,41 +444,16 @@ static inline void advance_time(run_t *run, const step_t *step, mask ok) {
     run->t = pick(ok, step->t_end, run->t);
 }
 
-static inline real until(const run_t *run, real t) {
-    return t - run->t - run->t_low;
-}
-
-/* The inverse of rough_log2, for results in the normal range. */
-static inline real rough_exp2(real x) {
-    const real scaled = fma(x, 32768.0f, 12550144.0f);
-    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
-}
-
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
 static inline real rough_log2(real x) {
     const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
     return fma(scaled, 3.0517578e-05f, -383.0f);
 }
 
-/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1f * (rough_log2(speed) + 13.287712f));
-        run->h = pick(automatic, smaller(h, 100.0f * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, 64.0f * shortest_step(run)), spread(job->settings.max_dt));
-    run->last_log_error = FIRST_LOG_ERROR;
+/* The inverse of rough_log2, for results in the normal range. */
+static inline real rough_exp2(real x) {
+    const real scaled = fma(x, 32768.0f, 12550144.0f);
+    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
@@ -498,15 +476,51 @@ static inline mask accept_step(run_t *run, const job_t *job, const step_t *step)
     return ok;
 }
 
-static inline void propose_step(const run_t *run, step_t *step) {
-    const real left = until(run, NEXT_STOP);
-    step->t = run->t;
-    step->arrives = fabs(left) <= 1.0001f * run->h;
-    step->h = pick(step->arrives, left, run->h * run->direction);
-    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
+static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
+    const integer attempts = run->accepted + run->rejected;
+    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
+    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
+    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
+    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
+    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
+    halt(run, stuck, STEP_TOO_SMALL);
+    halt(run, spent, MAX_STEPS);
+}
+
+/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline void choose_first_step(run_t *run, const job_t *job) {
+    const mask automatic = !(run->h > ZERO);
+    if (any_lane(automatic)) {
+        const real size = squared_norm(job, run->y, run->y, run->y);
+        real speed = squared_norm(job, run->slope, run->y, run->y);
+        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+        real y[WIDTH], change[WIDTH];
+        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+        rhs(run, job, fma(trial, run->direction, run->t), y, change);
+        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
+        speed = pick(bend > speed, bend, speed);
+        const real h = rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN));
+        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
+    }
+    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    run->last_log_error = FIRST_LOG_ERROR;
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
+
+/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
+static inline void start(run_t *run, const job_t *job) {
+    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
+    run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    restart(run, job, ALL_LANES);
+    halt(run, run->t == run->t1, SUCCESS);
+    choose_first_step(run, job);
+}
 
 static inline void take_step(run_t *run, const job_t *job) {
     step_t step;
@@ -518,15 +532,6 @@ static inline void take_step(run_t *run, const job_t *job) {
     advance_time(run, &step, ok);
     halt(run, ok && step.arrives, SUCCESS);
     check_limits(run, job, &step);
-}
-
-/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline void start(run_t *run, const job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
 }
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
@@ -673,18 +678,18 @@ class lorenz_vertex : public poplar::Vertex {
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
-#undef pick
 #undef seldom
 #undef EACH
 #undef fabs
+#undef pick
+#undef spread_integer
 #undef WIDTH
 #undef fma
 #undef RUNNING
-#undef spread_integer
 #undef sqrt
-#undef is_live
 #undef any_lane
 #undef count_if
+#undef is_live
 #undef spread
 #undef SUCCESS
 #undef MAX_STEPS
@@ -710,4 +715,9 @@ class lorenz_vertex : public poplar::Vertex {
 #undef NEGLIGIBLE_NORM
 #undef FIRST_CHANGE
 #undef FALLBACK_TRIAL
+#undef MOST_TRIALS
+#undef LOG_FIRST_MARGIN
+#undef TIME_PRECISION
+#undef SHORTEST_RESTART
+#undef STRETCH
 #undef NEXT_STOP

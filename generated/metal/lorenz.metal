@@ -90,6 +90,37 @@ typedef int mask;
 
 #define STATES 3
 
+typedef struct {
+    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
+    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    scalar max_dt; /* the longest adaptive step */
+    int count; /* trajectories in this launch */
+    int stride; /* distance between rows of the outputs */
+    int saves; /* save times for each trajectory */
+    int max_steps; /* attempts that a trajectory may make */
+    int budget; /* attempts that a work-item may make in this launch */
+    int resume; /* 0 in the first launch, 1 in those that carry on */
+    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
+    int workers; /* work-items that share the trajectories */
+    int share; /* trajectories that a SIMD work-item takes at a time */
+} settings_t;
+
+/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
+typedef struct {
+    int offset, step, row, length;
+} slot_t;
+
+/* What the trajectories of one launch share. */
+typedef struct {
+    settings_t settings;
+    scalar atol[STATES];
+    const device scalar *inputs;
+    const device slot_t *slots;
+    device scalar *values;
+    device int *counts;
+    device int *progress;
+} job_t;
+
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
     real y[3]; /* the last good state */
@@ -108,26 +139,6 @@ typedef struct {
     integer rejected; /* steps tried again */
 } run_t;
 
-/* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
-typedef struct {
-    int offset, step, row, length;
-} slot_t;
-
-typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
-    int count; /* trajectories in this launch */
-    int stride; /* distance between rows of the outputs */
-    int saves; /* save times for each trajectory */
-    int max_steps; /* attempts that a trajectory may make */
-    int budget; /* attempts that a work-item may make in this launch */
-    int resume; /* 0 in the first launch, 1 in those that carry on */
-    int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
-    int workers; /* work-items that share the trajectories */
-    int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
-
 /* One attempt at a step. */
 typedef struct {
     real k[7][3]; /* the stages */
@@ -139,17 +150,6 @@ typedef struct {
     real y[3]; /* the state there */
     mask arrives; /* whether that is the end of the span */
 } step_t;
-
-/* What the trajectories of one launch share. */
-typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const device scalar *inputs;
-    const device slot_t *slots;
-    device scalar *values;
-    device int *counts;
-    device int *progress;
-} job_t;
 
 typedef run_t paused_t;
 
@@ -163,19 +163,19 @@ typedef run_t paused_t;
 #define NOT_A_NUMBER (from_bits(0x7FC00000u))
 #define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define pick(where, a, b) ((where) ? (a) : (b))
 #define seldom(condition) (condition)
 #define UNROLL _Pragma("unroll")
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
+#define pick(where, a, b) ((where) ? (a) : (b))
+#define spread_integer(n) (n)
 #define WIDTH 3 /* the states, then their tangents if any */
 #define RUNNING (-1)
-#define spread_integer(n) (n)
 #define to_bits(x) as_type<uint>(x)
-#define is_live(run) 1
-#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
 #define any_lane(where) (where)
 #define count_if(where) ((where) ? 1 : 0)
+#define is_live(run) 1
 #define spread(x) (x)
+#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
 #define SUCCESS 0
 #define TERMINATED 1
 #define MAX_STEPS 2
@@ -196,14 +196,6 @@ typedef run_t paused_t;
 #define SAVED_ROW 4
 #define PROGRESS_UNFINISHED 0
 
-static inline __attribute__((always_inline)) real larger(real a, real b) {
-    return pick(a > b, a, b);
-}
-
-static inline __attribute__((always_inline)) real smaller(real a, real b) {
-    return pick(a < b, a, b);
-}
-
 static inline __attribute__((always_inline)) mask is_number(real x) {
     return fabs(x) <= UNBOUNDED;
 }
@@ -212,15 +204,22 @@ static inline __attribute__((always_inline)) mask is_finite(real x) {
     return fabs(x) < UNBOUNDED;
 }
 
-static inline __attribute__((always_inline)) mask all_finite(const thread real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+static inline __attribute__((always_inline)) real smaller(real a, real b) {
+    return pick(a < b, a, b);
 }
 
-/* The first reason to end is the one that is kept. */
-static inline __attribute__((always_inline)) void halt(thread run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static inline __attribute__((always_inline)) real larger(real a, real b) {
+    return pick(a > b, a, b);
+}
+
+static inline __attribute__((always_inline)) void open_job(thread job_t *job, settings_t settings, const device scalar *inputs, const device slot_t *slots, device scalar *values, device int *counts, device int *progress) {
+    job->settings = settings;
+    EACH(i, STATES) job->atol[i] = inputs[i];
+    job->inputs = inputs;
+    job->slots = slots;
+    job->values = values;
+    job->counts = counts;
+    job->progress = progress;
 }
 
 static inline __attribute__((always_inline)) void clear(thread run_t *run) {
@@ -240,28 +239,29 @@ static inline __attribute__((always_inline)) void clear(thread run_t *run) {
     run->rejected = spread_integer(0);
 }
 
-static inline __attribute__((always_inline)) void open_job(thread job_t *job, settings_t settings, const device scalar *inputs, const device slot_t *slots, device scalar *values, device int *counts, device int *progress) {
-    job->settings = settings;
-    EACH(i, STATES) job->atol[i] = inputs[i];
-    job->inputs = inputs;
-    job->slots = slots;
-    job->values = values;
-    job->counts = counts;
-    job->progress = progress;
+static inline __attribute__((always_inline)) mask all_finite(const thread real *y) {
+    real zero = ZERO;
+    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
+    return zero == ZERO;
 }
 
 static inline __attribute__((always_inline)) void blend(thread real *to, const thread real *from, mask where) {
     EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
 }
 
-static inline __attribute__((always_inline)) int slot_length(const thread job_t *job, int slot) {
-    return job->slots[slot].length;
+/* The first reason to end is the one that is kept. */
+static inline __attribute__((always_inline)) void halt(thread run_t *run, mask where, int status) {
+    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
 }
 
 /* For the trajectory numbered `first`. */
 static inline __attribute__((always_inline)) real read_input(const thread job_t *job, int slot, int first) {
     const device scalar *row = job->inputs + job->slots[slot].offset;
     return row[job->slots[slot].step * first];
+}
+
+static inline __attribute__((always_inline)) int slot_length(const thread job_t *job, int slot) {
+    return job->slots[slot].length;
 }
 
 static inline __attribute__((always_inline)) void put_value(const thread run_t *run, const thread job_t *job, integer row, real value, mask where) {
@@ -273,13 +273,6 @@ static inline __attribute__((always_inline)) void put_count(const thread run_t *
 }
 
 /* ---- The model ----------------------------------------------------------------- */
-
-/* A parameter may be infinite, but not NaN. */
-static inline __attribute__((always_inline)) mask has_sound_state(const thread run_t *run) {
-    mask sound = all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
-    return sound;
-}
 
 /* The state at the start: y where it is `given`, and the model's own value elsewhere. */
 static inline __attribute__((always_inline)) void initial_state(const thread run_t *run, const thread job_t *job, real t, const thread real *y, const thread real *given, thread real *out) {
@@ -301,6 +294,13 @@ static inline __attribute__((always_inline)) void load_state(thread run_t *run, 
         given[i] = slot_length(job, STATE_SLOT + i) ? ONE : ZERO;
     }
     initial_state(run, job, run->t, y, given, run->y);
+}
+
+/* A parameter may be infinite, but not NaN. */
+static inline __attribute__((always_inline)) mask has_sound_state(const thread run_t *run) {
+    mask sound = all_finite(run->y);
+    EACH(i, 3) sound = sound && is_number(run->p[i]);
+    return sound;
 }
 
 /* The right-hand side of the equations. */
@@ -345,10 +345,6 @@ static inline __attribute__((always_inline)) void restart(thread run_t *run, con
     real slope[WIDTH];
     find_slope(run, job, slope);
     blend(run->slope, slope, where);
-}
-
-static inline __attribute__((always_inline)) mask is_stiff(const thread run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
 }
 
 static inline __attribute__((always_inline)) real time_at(const thread run_t *run, const thread step_t *step, real x) {
@@ -456,6 +452,10 @@ static inline __attribute__((always_inline)) void detect_stiffness(thread run_t 
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
 }
 
+static inline __attribute__((always_inline)) mask is_stiff(const thread run_t *run) {
+    return run->stiffness >= STIFF_SCORE;
+}
+
 /* ---- Step control -------------------------------------------------------------- */
 
 #define ERROR_GAIN 0.014729378f /* the weight of this step's log2 squared error in z */
@@ -470,24 +470,27 @@ static inline __attribute__((always_inline)) void detect_stiffness(thread run_t 
 #define NEGLIGIBLE_NORM (1e-10f) /* squared, in the choice of the first step */
 #define FIRST_CHANGE 0.01f /* the relative change of the state in its trial step, */
 #define FALLBACK_TRIAL (1e-06f) /* or that step, if the norms are negligible */
+#define MOST_TRIALS 100.0f /* the first step is at most this many trial steps */
+#define LOG_FIRST_MARGIN 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define TIME_PRECISION (1.4551915e-11f) /* the shortest step, relative to the time */
+#define SHORTEST_RESTART 64.0f /* in shortest steps: the least that is chosen without an error estimate */
+#define STRETCH 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
 #define NEXT_STOP (run->t1) /* the next time that a step must end at */
 
-static inline __attribute__((always_inline)) real shortest_step(const thread run_t *run) {
-    return fma(1.4551915e-11f, fabs(run->t), SMALLEST);
+static inline __attribute__((always_inline)) real until(const thread run_t *run, real t) {
+    return t - run->t - run->t_low;
 }
 
-static inline __attribute__((always_inline)) void check_limits(thread run_t *run, const thread job_t *job, const thread step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
-    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
+static inline __attribute__((always_inline)) real shortest_step(const thread run_t *run) {
+    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+}
+
+static inline __attribute__((always_inline)) void propose_step(const thread run_t *run, thread step_t *step) {
+    const real left = until(run, NEXT_STOP);
+    step->t = run->t;
+    step->arrives = fabs(left) <= STRETCH * run->h;
+    step->h = pick(step->arrives, left, run->h * run->direction);
+    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
 }
 
 static inline __attribute__((always_inline)) void advance_time(thread run_t *run, const thread step_t *step, mask ok) {
@@ -496,41 +499,16 @@ static inline __attribute__((always_inline)) void advance_time(thread run_t *run
     run->t = pick(ok, step->t_end, run->t);
 }
 
-static inline __attribute__((always_inline)) real until(const thread run_t *run, real t) {
-    return t - run->t - run->t_low;
-}
-
-/* The inverse of rough_log2, for results in the normal range. */
-static inline __attribute__((always_inline)) real rough_exp2(real x) {
-    const real scaled = fma(x, 32768.0f, 12550144.0f);
-    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
-}
-
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
 static inline __attribute__((always_inline)) real rough_log2(real x) {
     const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
     return fma(scaled, 3.0517578e-05f, -383.0f);
 }
 
-/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline __attribute__((always_inline)) void choose_first_step(thread run_t *run, const thread job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1f * (rough_log2(speed) + 13.287712f));
-        run->h = pick(automatic, smaller(h, 100.0f * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, 64.0f * shortest_step(run)), spread(job->settings.max_dt));
-    run->last_log_error = FIRST_LOG_ERROR;
+/* The inverse of rough_log2, for results in the normal range. */
+static inline __attribute__((always_inline)) real rough_exp2(real x) {
+    const real scaled = fma(x, 32768.0f, 12550144.0f);
+    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
@@ -553,19 +531,42 @@ static inline __attribute__((always_inline)) mask accept_step(thread run_t *run,
     return ok;
 }
 
-static inline __attribute__((always_inline)) void propose_step(const thread run_t *run, thread step_t *step) {
-    const real left = until(run, NEXT_STOP);
-    step->t = run->t;
-    step->arrives = fabs(left) <= 1.0001f * run->h;
-    step->h = pick(step->arrives, left, run->h * run->direction);
-    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
+static inline __attribute__((always_inline)) void check_limits(thread run_t *run, const thread job_t *job, const thread step_t *step) {
+    const integer attempts = run->accepted + run->rejected;
+    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
+    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
+    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
+    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
+    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
+    halt(run, stuck, STEP_TOO_SMALL);
+    halt(run, spent, MAX_STEPS);
+}
+
+/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline __attribute__((always_inline)) void choose_first_step(thread run_t *run, const thread job_t *job) {
+    const mask automatic = !(run->h > ZERO);
+    if (any_lane(automatic)) {
+        const real size = squared_norm(job, run->y, run->y, run->y);
+        real speed = squared_norm(job, run->slope, run->y, run->y);
+        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+        real y[WIDTH], change[WIDTH];
+        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+        rhs(run, job, fma(trial, run->direction, run->t), y, change);
+        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
+        speed = pick(bend > speed, bend, speed);
+        const real h = rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN));
+        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
+    }
+    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    run->last_log_error = FIRST_LOG_ERROR;
 }
 
 /* ---- Saving -------------------------------------------------------------------- */
-
-static inline __attribute__((always_inline)) void write_final_state(const thread run_t *run, const thread job_t *job, mask present) {
-    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
-}
 
 /* Write the saved quantities of the state y, or NaN where it is not `valid`. */
 static inline __attribute__((always_inline)) void save(const thread run_t *run, const thread job_t *job, real t, const thread real *y, mask valid, mask where) {
@@ -576,7 +577,20 @@ static inline __attribute__((always_inline)) void save(const thread run_t *run, 
     }
 }
 
+static inline __attribute__((always_inline)) void write_final_state(const thread run_t *run, const thread job_t *job, mask present) {
+    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
+}
+
 /* ---- The loop ------------------------------------------------------------------ */
+
+/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
+static inline __attribute__((always_inline)) void start(thread run_t *run, const thread job_t *job) {
+    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
+    run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    restart(run, job, ALL_LANES);
+    halt(run, run->t == run->t1, SUCCESS);
+    choose_first_step(run, job);
+}
 
 static inline __attribute__((always_inline)) void take_step(thread run_t *run, const thread job_t *job) {
     step_t step;
@@ -600,16 +614,18 @@ static inline __attribute__((always_inline)) int advance(thread run_t *run, cons
     return budget;
 }
 
-/* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline __attribute__((always_inline)) void start(thread run_t *run, const thread job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
-}
-
 /* ---- Trajectories and their buffers -------------------------------------------- */
+
+static inline __attribute__((always_inline)) void load(thread run_t *run, const thread job_t *job, int first) {
+    clear(run);
+    run->index = first;
+    run->status = RUNNING;
+    run->t = read_input(job, START_SLOT, first);
+    run->t1 = read_input(job, END_SLOT, first);
+    load_state(run, job, first);
+    run->h = spread(job->settings.dt);
+    start(run, job);
+}
 
 /* Write the results of a trajectory that has ended. */
 static inline __attribute__((always_inline)) void finish(thread run_t *run, const thread job_t *job) {
@@ -622,17 +638,6 @@ static inline __attribute__((always_inline)) void finish(thread run_t *run, cons
     put_count(run, job, ACCEPTED_ROW, run->accepted, present);
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
-}
-
-static inline __attribute__((always_inline)) void load(thread run_t *run, const thread job_t *job, int first) {
-    clear(run);
-    run->index = first;
-    run->status = RUNNING;
-    run->t = read_input(job, START_SLOT, first);
-    run->t1 = read_input(job, END_SLOT, first);
-    load_state(run, job, first);
-    run->h = spread(job->settings.dt);
-    start(run, job);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -784,19 +789,19 @@ kernel void lorenz_advance_kernel(constant lorenz_private_call &given [[buffer(0
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
-#undef pick
 #undef seldom
 #undef UNROLL
 #undef EACH
+#undef pick
+#undef spread_integer
 #undef WIDTH
 #undef RUNNING
-#undef spread_integer
 #undef to_bits
-#undef is_live
-#undef put_row
 #undef any_lane
 #undef count_if
+#undef is_live
 #undef spread
+#undef put_row
 #undef SUCCESS
 #undef TERMINATED
 #undef MAX_STEPS
@@ -833,4 +838,9 @@ kernel void lorenz_advance_kernel(constant lorenz_private_call &given [[buffer(0
 #undef NEGLIGIBLE_NORM
 #undef FIRST_CHANGE
 #undef FALLBACK_TRIAL
+#undef MOST_TRIALS
+#undef LOG_FIRST_MARGIN
+#undef TIME_PRECISION
+#undef SHORTEST_RESTART
+#undef STRETCH
 #undef NEXT_STOP
