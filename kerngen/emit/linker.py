@@ -33,6 +33,7 @@ _MENTION = re.compile(r"(?<![\w.>])(?:[a-z]\w*(?=\()|[A-Z][A-Z0-9_]+\b|\w+_t\b(?
 # What a definition may declare besides its own name.
 _DECLARED = re.compile(
     r"#define (\w+)|\b(?!return|else)\w+ (?:__\w+\(\d+\) )?(\w+)\(|(?:\}|struct) (\w+)|typedef ([^;{]*)|enum \{([^}]*)"
+    r"|(\w+_t) ="  # A variable that is named after a user's symbol, such as y_x_t.
 )
 _STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
 

@@ -1,11 +1,15 @@
 """The linker emits what is used and no more, and takes no fault in the templates silently."""
 
 import pytest
+import sympy as sp
 
+import kerngen as kg
 from kerngen.emit.context import base_context
 from kerngen.emit.linker import Linker, LinkError
 from kerngen.emit.source import Lanes
+from kerngen.targets.catalogue import TARGETS
 from kerngen.targets.dialects import dialect_for
+from tests.kernels import code_of
 
 
 def macro(name, text):
@@ -80,3 +84,19 @@ def test_definitions_and_constants_stand_under_their_headings(link):
     assert sorted(marks, key=text.index) == marks
     with pytest.raises(LinkError, match="'The method', which is not listed"):
         link(["The model"], **texts)
+
+
+@pytest.mark.parametrize("name", ["x_t", "run_t", "T_END", "ZERO", "word", "rhs", "SIR", "size_t", "K1"])
+def test_users_names_are_never_taken_for_definitions(name):
+    u, rate, doses, i = sp.Symbol(name), sp.Symbol(f"k_{name}"), sp.IndexedBase(f"d_{name}"), sp.Symbol("i")
+    events = [kg.Event(when=u < rate / 4, set={u: rate}, name=name, log=1), kg.Event(at=doses[i], set={u: 1})]
+    model = kg.Model(
+        {u: -sp.sin(rate * u)}, initial={u: 1}, params={rate: 1, doses: [1]}, events=events, name=name
+    )
+    options = {"dtype": "float32", "summaries": {f"s_{name}": kg.summary.max(u)}, "sensitivities": [rate]}
+    assert f"y_{name}" in code_of(model, options).source("cuda").text
+    for target in ["cpu", "opencl"]:
+        assert kg.generate(model, target=target, **options).files
+    function = kg.elementwise([u, rate], [sp.sin(rate * u)], name=name, dtype="float32")
+    for target in set(TARGETS) - {"ipu"}:
+        assert kg.generate(function, target=target).files

@@ -59,8 +59,8 @@ def test_philox_known_answers(words):
 def emitted(function):
     """A C function that calls the emitted float32 kernel's own."""
     linker = code_of(WIENER, {"dt": 1, "dtype": "float32"}).linker(dialect_for("cpu", "float32"), Lanes())
-    linker.define("entry", lambda: f'extern "C" __attribute__((visibility("default"))) {function}')
-    return cpu._load(compiler.build_library(linker.link("", ["entry"], ""), "generic")).entry
+    linker.define("probe", lambda: f'#pragma GCC visibility push(default)\nextern "C" {function}')
+    return cpu._load(compiler.build_library(linker.link("", ["probe"], ""), "generic")).entry
 
 
 def test_float32_normals_reach_the_tail_and_never_take_log_0():
