@@ -19,7 +19,8 @@ from kerngen.runtime.targets import launcher_for
 
 _POLL_SECONDS = 0.2
 FULL_GPU = 2**18  # Trajectories that keep the largest GPUs busy.
-_GPU_CHUNKS = 8  # Of one GPU's share, so that the first upload and the last download are brief.
+# Chunks for each thread that feeds a GPU. More would shorten the last download, but each costs a millisecond or two.
+_ROUNDS = 2
 _LARGEST_PIECE_BYTES = 2**30
 _GPU_PIECE_BYTES = 2**28
 _CPU_PIECE_BYTES = 2**26
@@ -137,7 +138,8 @@ class DeviceWorkers(Workers):
         else:
             # One core cannot write new memory as fast as a GPU's bus delivers it.
             self._under_way, self.least_size = max(2, min(4, usable_cores() // len(devices))), FULL_GPU
-            self._size = min(share, max(FULL_GPU, share // _GPU_CHUNKS), self.holding(_GPU_PIECE_BYTES))
+            even = -(-share // (_ROUNDS * self._under_way))
+            self._size = min(share, max(FULL_GPU, even), self.holding(_GPU_PIECE_BYTES))
         self._seats = devices * self._under_way
         self._outputs: Outputs | None = None
         if self._on_host and task.moments:

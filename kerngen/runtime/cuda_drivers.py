@@ -36,6 +36,7 @@ class CudaDriver(Driver):
     def function_attribute(self, function: Any, name: str) -> int: ...
 
 
+@functools.cache
 def bindings() -> Any:
     from cuda.bindings import driver
 

@@ -18,7 +18,7 @@ from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, Launcher
 
 # Long enough that a transfer's latency does not count, and short enough to stay in the processor's cache.
-_PIECE_BYTES = 2**22
+_PIECE_BYTES = 2**21
 _ALIGNMENT = 64
 
 
