@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kerngen.emit.source import Source
 from kerngen.errors import TargetError
@@ -224,13 +224,22 @@ class DriverLauncher(StagedLauncher):
         self._release_with(buffer, self._driver.free, buffer.address)
         return buffer
 
-    def _start_upload(self, stream: Stream, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
+    # The device is made current once for a transfer, and not for each of its pieces.
+    def upload(
+        self, buffer: Any, array: NDArray[Any], offset: int = 0, dtype: DTypeLike | None = None
+    ) -> None:
         with self.current():
-            self._driver.upload(buffer.address + offset, data, stream.handle)
+            super().upload(buffer, array, offset, dtype)
+
+    def download(self, array: NDArray[Any], buffer: Any, offset: int = 0) -> None:
+        with self.current():
+            super().download(array, buffer, offset)
+
+    def _start_upload(self, stream: Stream, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
+        self._driver.upload(buffer.address + offset, data, stream.handle)
 
     def _start_download(self, stream: Stream, data: NDArray[np.uint8], buffer: Buffer, offset: int) -> None:
-        with self.current():
-            self._driver.download(data, buffer.address + offset, stream.handle)
+        self._driver.download(data, buffer.address + offset, stream.handle)
 
     def launch(self, kernel: Kernel, items: int, arguments: Sequence[Any]) -> None:
         if items == 0:
