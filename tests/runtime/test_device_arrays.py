@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -186,6 +187,10 @@ def test_nothing_of_the_batchs_size_crosses_until_it_is_asked_for(launcher, doub
 
 @pytest.mark.parametrize("saveat", [None, 3])
 def test_tables_and_plots_fetch_the_inputs_and_gradients_that_stayed(launcher, saveat, tmp_path):
+    # This file also runs on borrowed machines, which need not have the extras.
+    for package in ("pandas", "xarray", "matplotlib"):
+        require(find_spec(package), package)
+
     def solved(place):
         options = {"saveat": saveat, "sensitivities": [a, b], "target": launcher.device.target}
         params = {a: place(np.array([[1.0], [2], [3]]))}
