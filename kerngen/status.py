@@ -14,6 +14,7 @@ class Status(IntEnum):
     TOO_MANY_EVENTS = 5
     INCONSISTENT = 6
     BAD_SCHEDULE = 7
+    CHATTERING = 8
 
 
 # Kernels use these two while they work; neither reaches a result.

@@ -79,14 +79,3 @@ def rounding_scale(roots: Sequence[Node]) -> list[Node]:
             )
             scales[node] = abs(node) + graph.total(abs(_tangent(node, d)) for d in alone)
     return [scales[root] for root in roots]
-
-
-def reach(roots: Sequence[Node], radii: Mapping[Node, Node]) -> list[Node]:
-    """For each root, a bound on how far it moves while each input moves within its radius. May be infinite."""
-    found: dict[Node, Node] = {}
-    for node in ordered(roots, stop=lambda node: not node.varies):
-        if not node.varies or not node.args:
-            found[node] = radii.get(node, node.graph.zero)
-        else:
-            found[node] = OPERATIONS[node.op].radius(node, *node.args, *(found[arg] for arg in node.args))
-    return [found[root] for root in roots]

@@ -11,7 +11,7 @@ from kerngen.graph.nodes import Node
 _MOST_TERMS = 10_000  # Shared sums can unfold to exponentially many.
 
 
-def _terms(root: Node) -> list[tuple[int, Node]]:
+def signed_terms(root: Node) -> list[tuple[int, Node]]:
     """The signs and terms of a sum. An offset such as x - 1e6 stays whole."""
     terms: list[tuple[int, Node]] = []
     stack = [(1, root)]
@@ -28,7 +28,7 @@ def _terms(root: Node) -> list[tuple[int, Node]]:
 
 def pair_fluxes(equations: Sequence[Node]) -> list[Node]:
     """Two products are a pair if they occur in the same equations, at least two, with opposite signs."""
-    sums = [_terms(equation) for equation in equations]
+    sums = [signed_terms(equation) for equation in equations]
     places: dict[Node, list[tuple[int, int]]] = {}
     for row, terms in enumerate(sums):
         for sign, node in terms:

@@ -17,10 +17,10 @@ MAX_NODES = 1_000_000
 
 # What a node depends on. FIXED inputs change only between steps.
 FIXED, TIME, STATE, OTHER = 1, 2, 4, 8
-_DEPENDS = {"p": FIXED, "side": FIXED, "t": TIME, "y": STATE}
+_DEPENDS = {"p": FIXED, "side": FIXED, "atol": FIXED, "rtol": FIXED, "t": TIME, "y": STATE}
 COMPARISONS = frozenset({"lt", "le", "eq"})
 CONDITIONS = COMPARISONS | {"and", "or", "not", "truth"}
-DATA = frozenset({"element", "entry", "cell"})
+DATA = frozenset({"element", "entry", "cell", "position", "density"})
 
 
 class Node:

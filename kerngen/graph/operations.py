@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.graph import rules
-from kerngen.graph.rules import HALF, Node, sum_of_radii
+from kerngen.graph import intervals, rules
+from kerngen.graph.intervals import falling, rising, rising_in_all, rising_outwards, wave
+from kerngen.graph.rules import HALF, Node
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,7 @@ class Operation:
         tangent: ``(f, *operands, *their tangents)`` to the tangent, for any other.
         flat: It is constant between jumps, and so has neither of those.
         steep: Its derivative is infinite somewhere, where a zero tangent must still give zero.
-        radius: ``(f, *operands, *their radii)`` to a bound on how far it moves while each operand stays
-            within its radius.
+        bound: ``(f, *its operands' ranges)`` to its own range: see intervals.py.
         cost: About how many instructions it takes.
         c_name: The function of C's math library that computes it, from `arity` arguments.
         inlined: The cpu target has its own vector form of that function, in its templates.
@@ -41,7 +41,7 @@ class Operation:
     tangent: Callable[..., Node] | None = None
     flat: bool = False
     steep: bool = False
-    radius: Callable[..., Node] = rules.unbounded
+    bound: intervals.Rule | None = None
     cost: int = 20
     c_name: str | None = None
     arity: int = 1
@@ -55,15 +55,20 @@ class Operation:
 
 
 _ARITHMETIC = [
-    Operation("add", np.add, tangent=lambda f, a, b, da, db: da + db, radius=sum_of_radii, cost=1, infix="+"),
+    Operation("add", np.add, tangent=lambda f, a, b, da, db: da + db, bound=rising_in_all, cost=1, infix="+"),
     Operation(
-        "sub", np.subtract, tangent=lambda f, a, b, da, db: da - db, radius=sum_of_radii, cost=1, infix="-"
+        "sub",
+        np.subtract,
+        tangent=lambda f, a, b, da, db: da - db,
+        bound=intervals.difference,
+        cost=1,
+        infix="-",
     ),
     Operation(
         "mul",
         np.multiply,
         tangent=lambda f, a, b, da, db: da * b + a * db,
-        radius=lambda f, a, b, ra, rb: (abs(a) + ra) * rb + abs(b) * ra,
+        bound=intervals.product,
         cost=1,
         infix="*",
     ),
@@ -71,28 +76,28 @@ _ARITHMETIC = [
         "div",
         np.divide,
         tangent=lambda f, a, b, da, db: (da - f * db) / b,
-        radius=rules.quotient_radius,
+        bound=intervals.quotient,
         cost=1,
         infix="/",
     ),
-    Operation("neg", np.negative, tangent=lambda f, x, dx: -dx, radius=sum_of_radii, cost=1),
+    Operation("neg", np.negative, tangent=lambda f, x, dx: -dx, bound=falling(), cost=1),
     # x, but 0 for -0.
-    Operation("plus_zero", lambda x: x + 0.0, slope=lambda x, f: x.graph.one, cost=1),
+    Operation("plus_zero", lambda x: x + 0.0, slope=lambda x, f: x.graph.one, bound=rising(), cost=1),
 ]
 
 # Only `select` turns a condition into a number.
 _CONDITIONS = [
-    Operation("lt", operator.lt, flat=True, cost=1, infix="<"),
-    Operation("le", operator.le, flat=True, cost=1, infix="<="),
-    Operation("eq", operator.eq, flat=True, cost=1, infix="=="),
-    Operation("and", lambda a, b: a and b, flat=True, cost=1, infix="&&"),
-    Operation("or", lambda a, b: a or b, flat=True, cost=1, infix="||"),
-    Operation("not", operator.not_, flat=True, cost=1),
+    Operation("lt", operator.lt, flat=True, bound=intervals.comparison, cost=1, infix="<"),
+    Operation("le", operator.le, flat=True, bound=intervals.comparison, cost=1, infix="<="),
+    Operation("eq", operator.eq, flat=True, bound=intervals.comparison, cost=1, infix="=="),
+    Operation("and", lambda a, b: a and b, flat=True, bound=rising_in_all, cost=1, infix="&&"),
+    Operation("or", lambda a, b: a or b, flat=True, bound=rising_in_all, cost=1, infix="||"),
+    Operation("not", operator.not_, flat=True, bound=falling(), cost=1),
     Operation(
         "select",
         lambda condition, a, b: a if condition else b,
         tangent=rules.select_tangent,
-        radius=rules.select_radius,
+        bound=intervals.choice,
         cost=1,
     ),
 ]
@@ -101,9 +106,25 @@ _LOOKUPS = [
     # An item of an indexed parameter.
     Operation("element", None, flat=True, cost=4),
     # An item of a table's data.
-    Operation("entry", None, flat=True, cost=4),
+    Operation("entry", None, flat=True, bound=intervals.entry, cost=4),
     # The interval of a table's axis, in `detail`, that holds a point.
-    Operation("cell", None, flat=True, lower=lambda f, x: f.detail.locate(x)),
+    Operation("cell", None, flat=True, bound=rising(), lower=lambda f, x: f.detail.locate(x)),
+    # That interval's number, plus how far along it the point is.
+    Operation(
+        "position",
+        None,
+        slope=lambda x, f: x.graph.make("density", x, detail=f.detail),
+        bound=rising(),
+        lower=rules.lower_position,
+    ),
+    # One over that interval's width, of which only the sign is bounded.
+    Operation(
+        "density",
+        None,
+        flat=True,
+        bound=lambda f, x: (f.graph.zero, f.graph.node(1e30)),
+        lower=rules.lower_density,
+    ),
 ]
 
 _C_FUNCTIONS = [
@@ -120,70 +141,144 @@ _C_FUNCTIONS = [
         "abs",
         np.abs,
         slope=lambda x, f: rules.sign(x),
-        radius=sum_of_radii,
+        bound=lambda f, x: intervals.magnitude(x),
         cost=1,
         c_name="fabs",
         inlined=True,
     ),
-    Operation("sqrt", np.sqrt, slope=lambda x, f: 0.5 / f, steep=True, cost=1, c_name="sqrt", inlined=True),
-    Operation("floor", np.floor, flat=True, cost=4, c_name="floor", inlined=True),
+    Operation(
+        "sqrt",
+        np.sqrt,
+        slope=lambda x, f: 0.5 / f,
+        bound=rising(0),
+        steep=True,
+        cost=1,
+        c_name="sqrt",
+        inlined=True,
+    ),
+    Operation("floor", np.floor, flat=True, bound=rising(), cost=4, c_name="floor", inlined=True),
     Operation(
         "exp",
         np.exp,
         slope=lambda x, f: f,
-        radius=lambda f, x, r: f * r.call("expm1"),
+        bound=rising(),
         c_name="exp",
         inlined=True,
     ),
-    Operation("expm1", np.expm1, slope=lambda x, f: x.call("exp"), c_name="expm1", inlined=True),
-    Operation("exp2", np.exp2, slope=lambda x, f: f * math.log(2), c_name="exp2"),
-    Operation("log", np.log, slope=lambda x, f: 1 / x, steep=True, c_name="log", inlined=True),
-    Operation("log2", np.log2, slope=lambda x, f: (1 / math.log(2)) / x, steep=True, c_name="log2"),
-    Operation("log10", np.log10, slope=lambda x, f: (1 / math.log(10)) / x, steep=True, c_name="log10"),
-    Operation("log1p", np.log1p, slope=lambda x, f: 1 / (1 + x), steep=True, c_name="log1p"),
     Operation(
-        "sin", np.sin, slope=lambda x, f: x.call("cos"), radius=sum_of_radii, c_name="sin", inlined=True
+        "expm1", np.expm1, slope=lambda x, f: x.call("exp"), bound=rising(), c_name="expm1", inlined=True
+    ),
+    Operation("exp2", np.exp2, slope=lambda x, f: f * math.log(2), bound=rising(), c_name="exp2"),
+    Operation(
+        "log", np.log, slope=lambda x, f: 1 / x, bound=rising(0), steep=True, c_name="log", inlined=True
     ),
     Operation(
-        "cos", np.cos, slope=lambda x, f: -x.call("sin"), radius=sum_of_radii, c_name="cos", inlined=True
-    ),
-    Operation("tan", np.tan, slope=lambda x, f: 1 + f * f, c_name="tan"),
-    Operation(
-        "asin", np.arcsin, slope=lambda x, f: 1 / ((1 - x) * (1 + x)) ** HALF, steep=True, c_name="asin"
+        "log2", np.log2, slope=lambda x, f: (1 / math.log(2)) / x, bound=rising(0), steep=True, c_name="log2"
     ),
     Operation(
-        "acos", np.arccos, slope=lambda x, f: -1 / ((1 - x) * (1 + x)) ** HALF, steep=True, c_name="acos"
+        "log10",
+        np.log10,
+        slope=lambda x, f: (1 / math.log(10)) / x,
+        bound=rising(0),
+        steep=True,
+        c_name="log10",
     ),
-    Operation("atan", np.arctan, slope=lambda x, f: 1 / (1 + x * x), radius=sum_of_radii, c_name="atan"),
-    Operation("sinh", np.sinh, slope=lambda x, f: x.call("cosh"), c_name="sinh"),
-    Operation("cosh", np.cosh, slope=lambda x, f: x.call("sinh"), c_name="cosh"),
+    Operation(
+        "log1p", np.log1p, slope=lambda x, f: 1 / (1 + x), bound=rising(-1), steep=True, c_name="log1p"
+    ),
+    Operation(
+        "sin",
+        np.sin,
+        slope=lambda x, f: x.call("cos"),
+        bound=wave(math.pi / 2, math.tau),
+        c_name="sin",
+        inlined=True,
+    ),
+    Operation(
+        "cos", np.cos, slope=lambda x, f: -x.call("sin"), bound=wave(0, math.tau), c_name="cos", inlined=True
+    ),
+    Operation("tan", np.tan, slope=lambda x, f: 1 + f * f, bound=intervals.tangent, c_name="tan"),
+    Operation(
+        "asin",
+        np.arcsin,
+        slope=lambda x, f: 1 / ((1 - x) * (1 + x)) ** HALF,
+        bound=rising(-1, 1),
+        steep=True,
+        c_name="asin",
+    ),
+    Operation(
+        "acos",
+        np.arccos,
+        slope=lambda x, f: -1 / ((1 - x) * (1 + x)) ** HALF,
+        bound=falling(-1, 1),
+        steep=True,
+        c_name="acos",
+    ),
+    Operation("atan", np.arctan, slope=lambda x, f: 1 / (1 + x * x), bound=rising(), c_name="atan"),
+    Operation("sinh", np.sinh, slope=lambda x, f: x.call("cosh"), bound=rising(), c_name="sinh"),
+    Operation("cosh", np.cosh, slope=lambda x, f: x.call("sinh"), bound=rising_outwards, c_name="cosh"),
     Operation(
         "tanh",
         np.tanh,
         slope=lambda x, f: (1 - f) * (1 + f),
-        radius=sum_of_radii,
+        bound=rising(),
         c_name="tanh",
         inlined=True,
     ),
-    Operation("asinh", np.arcsinh, slope=lambda x, f: 1 / x.call("hypot", 1), c_name="asinh"),
+    Operation("asinh", np.arcsinh, slope=lambda x, f: 1 / x.call("hypot", 1), bound=rising(), c_name="asinh"),
     Operation(
-        "acosh", np.arccosh, slope=lambda x, f: 1 / ((x - 1) * (x + 1)) ** HALF, steep=True, c_name="acosh"
+        "acosh",
+        np.arccosh,
+        slope=lambda x, f: 1 / ((x - 1) * (x + 1)) ** HALF,
+        bound=rising(1),
+        steep=True,
+        c_name="acosh",
     ),
-    Operation("atanh", np.arctanh, slope=lambda x, f: 1 / ((1 - x) * (1 + x)), steep=True, c_name="atanh"),
-    Operation("cbrt", np.cbrt, slope=lambda x, f: (1 / 3) / (f * f), steep=True, c_name="cbrt"),
     Operation(
-        "erf", math.erf, slope=lambda x, f: (-x * x).call("exp") * (2 / math.sqrt(math.pi)), c_name="erf"
+        "atanh",
+        np.arctanh,
+        slope=lambda x, f: 1 / ((1 - x) * (1 + x)),
+        bound=rising(-1, 1),
+        steep=True,
+        c_name="atanh",
     ),
     Operation(
-        "erfc", math.erfc, slope=lambda x, f: (-x * x).call("exp") * (-2 / math.sqrt(math.pi)), c_name="erfc"
+        "cbrt", np.cbrt, slope=lambda x, f: (1 / 3) / (f * f), bound=rising(), steep=True, c_name="cbrt"
     ),
-    Operation("tgamma", math.gamma, slope=lambda x, f: f * rules.digamma(x), c_name="tgamma"),
-    Operation("lgamma", math.lgamma, slope=lambda x, f: rules.digamma(x), c_name="lgamma"),
-    Operation("pow", np.power, tangent=rules.pow_tangent, steep=True, c_name="pow", arity=2),
+    Operation(
+        "erf",
+        math.erf,
+        slope=lambda x, f: (-x * x).call("exp") * (2 / math.sqrt(math.pi)),
+        bound=rising(),
+        c_name="erf",
+    ),
+    Operation(
+        "erfc",
+        math.erfc,
+        slope=lambda x, f: (-x * x).call("exp") * (-2 / math.sqrt(math.pi)),
+        bound=falling(),
+        c_name="erfc",
+    ),
+    Operation(
+        "tgamma", math.gamma, slope=lambda x, f: f * rules.digamma(x), bound=intervals.gamma, c_name="tgamma"
+    ),
+    Operation(
+        "lgamma", math.lgamma, slope=lambda x, f: rules.digamma(x), bound=intervals.gamma, c_name="lgamma"
+    ),
+    Operation(
+        "pow",
+        np.power,
+        tangent=rules.pow_tangent,
+        bound=intervals.general_power,
+        steep=True,
+        c_name="pow",
+        arity=2,
+    ),
     Operation(
         "atan2",
         np.arctan2,
         tangent=lambda f, a, b, da, db: (1 / (a * a + b * b)).weak(b * da - a * db),
+        bound=intervals.angle,
         c_name="atan2",
         arity=2,
     ),
@@ -191,7 +286,7 @@ _C_FUNCTIONS = [
         "hypot",
         np.hypot,
         tangent=lambda f, a, b, da, db: (1 / f).weak(a * da + b * db),
-        radius=sum_of_radii,
+        bound=rising_outwards,
         c_name="hypot",
         arity=2,
     ),
@@ -204,8 +299,8 @@ _LOWERED = [
         "power",
         np.power,
         tangent=rules.power_tangent,
+        bound=intervals.power,
         steep=True,
-        radius=rules.power_radius,
         lower=lambda f, x: rules.expand_power(x, f.detail),
     ),
     # Unlike C's fmin and fmax, these are NaN if either operand is.
@@ -213,14 +308,14 @@ _LOWERED = [
         "min",
         np.minimum,
         tangent=lambda f, a, b, da, db: (a < b).select(da, db),
-        radius=sum_of_radii,
+        bound=rising_in_all,
         lower=rules.lower_extreme,
     ),
     Operation(
         "max",
         np.maximum,
         tangent=lambda f, a, b, da, db: (a > b).select(da, db),
-        radius=sum_of_radii,
+        bound=rising_in_all,
         lower=rules.lower_extreme,
     ),
     # The floored modulo a - n b, given n = floor(a/b).
@@ -230,17 +325,26 @@ _LOWERED = [
         tangent=lambda f, a, b, n, da, db, dn: da - n * db,
         lower=rules.lower_remainder,
     ),
+    # The distance to the nearest whole number, negative where the floor is odd.
+    Operation(
+        "zigzag",
+        lambda x: np.arcsin(np.sin(np.pi * x)) / np.pi,
+        slope=lambda x, f: rules.alternating((x + 0.5).call("floor")),
+        bound=wave(0.5, 2, height=0.5),
+        lower=rules.lower_zigzag,
+    ),
     Operation(
         "logistic",
         lambda x: 1 / (1 + np.exp(-x)),
         slope=lambda x, f: f * (-x).call("logistic"),
-        radius=sum_of_radii,
+        bound=rising(),
         lower=rules.lower_logistic,
     ),
     Operation(
         "bernoulli",
         lambda x: x / np.expm1(x) if x else 1.0,
         slope=rules.bernoulli_slope,
+        bound=falling(),
         lower=rules.lower_bernoulli,
     ),
     # a b, but 0 wherever b is 0.
@@ -248,6 +352,7 @@ _LOWERED = [
         "weak",
         lambda a, b: a * b if b else 0.0,
         tangent=lambda f, a, b, da, db: da.weak(b) + a.weak(db),
+        bound=intervals.product,
         steep=True,
         lower=rules.lower_weak,
     ),

@@ -1,4 +1,4 @@
-"""The derivatives, bounds and lowerings that are too long to stand in the table of operations."""
+"""The derivatives and lowerings that are too long to stand in the table of operations."""
 
 import math
 from collections.abc import Sequence
@@ -57,32 +57,6 @@ def select_tangent(f: Node, condition: Node, a: Node, b: Node, _: Node, da: Node
     return condition.select(da, db)
 
 
-# Bounds
-
-
-def unbounded(f: Node, *_: Node) -> Node:
-    return f.graph.node(math.inf)
-
-
-def sum_of_radii(f: Node, *operands_and_radii: Node) -> Node:
-    """For an operation whose slopes are at most 1 in size."""
-    return f.graph.total(operands_and_radii[len(f.args) :])
-
-
-def quotient_radius(f: Node, a: Node, b: Node, ra: Node, rb: Node) -> Node:
-    return (abs(b) > rb).select((ra + abs(f) * rb) / (abs(b) - rb), math.inf)
-
-
-def power_radius(f: Node, x: Node, r: Node) -> Node:
-    if f.detail >= 1:
-        return float(f.detail) * (abs(x) + r) ** Fraction(f.detail - 1) * r
-    return (x > r).select(r / f, math.inf) if f.detail == HALF else unbounded(f)
-
-
-def select_radius(f: Node, condition: Node, a: Node, b: Node, _: Node, ra: Node, rb: Node) -> Node:
-    return unbounded(f) if condition.varies else condition.select(ra, rb)
-
-
 # Lowerings
 
 
@@ -121,6 +95,36 @@ def lower_extreme(f: Node, a: Node, b: Node) -> Node:
     if b.op == "const":
         return _smooth("lt", high, low).select(b, a)
     return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
+
+
+def alternating(n: Node) -> Node:
+    """(-1)**n."""
+    return 1 - 2 * (n - 2 * (n * 0.5).call("floor"))
+
+
+def lower_zigzag(f: Node, x: Node) -> Node:
+    nearest = (x + 0.5).call("floor")
+    return (x - nearest) * alternating(nearest)
+
+
+def _interval(f: Node, x: Node) -> tuple[Node, Node, Node]:
+    """The number, start and width of the interval on f's axis that is nearest to x."""
+    axis = f.detail
+    left = _between(axis.locate(x), 0, axis.size - 2)
+    return left, axis.knot(left), axis.knot(left + 1) - axis.knot(left)
+
+
+def _between(x: Node, low: float, high: float) -> Node:
+    return (x < low).select(low, (x > high).select(high, x))
+
+
+def lower_position(f: Node, x: Node) -> Node:
+    left, start, width = _interval(f, x)
+    return _between(left + (x - start) / width, -0.5, f.detail.size - 0.5)
+
+
+def lower_density(f: Node, x: Node) -> Node:
+    return 1 / _interval(f, x)[2]
 
 
 def lower_remainder(f: Node, a: Node, b: Node, _: Node) -> Node:

@@ -4,14 +4,15 @@ A *time switch* is a comparison, floor, kink or table cell whose argument is lin
 only at stops, so each step sees one smooth branch, up to and including its ends. Fixing an inner switch can make
 an outer one linear, as in Mod(t, 24) < 1.
 
-Other comparisons in conditions, and those of time alone, become *root functions*. Their branch is their sign,
-and the kernel locates its changes on the dense output.
+Other comparisons and floors, of the time or the states, become *root functions*. Their branch is their sign, and
+the kernel locates its changes on the dense output. So do kinks that could hide a window between two stages.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kerngen.graph.domains import Partiality, is_root
 from kerngen.graph.nodes import (
     COMPARISONS,
     FIXED,
@@ -23,11 +24,15 @@ from kerngen.graph.nodes import (
     rewrite,
     substitute,
 )
+from kerngen.graph.rules import smooth
+from kerngen.graph.shapes import KINKS, Shapes, Trend, factors
 from kerngen.graph.tables import Axis, clip
 
 # The graph's name for run->branch. Like every input's name it orders operands, so it must not change.
 BRANCH = "side"
 UNDEFINED = 2  # The branch of NaN, for which every comparison is false.
+# A staircase with more steps than this is as good as a slope, and stopping at each would never end.
+_MOST_STAIRS = 10_000
 
 
 def branch_of(x: Node) -> Node:
@@ -45,6 +50,13 @@ class TimeSwitch:
 
 
 @dataclass(frozen=True)
+class Flag:
+    """A slot that the kernel sets itself, for the root function in another."""
+
+    owner: int
+
+
+@dataclass(frozen=True)
 class Reading:
     """A time switch just after an instant: its value, its nearest switching time, and how far along the next is."""
 
@@ -56,10 +68,20 @@ class Reading:
 class Branches:
     """Collects the time switches and root functions of the expressions that pass through it."""
 
-    def __init__(self, graph: Graph, search_time: bool) -> None:
-        self._graph, self._search_time = graph, search_time
-        self.slots: dict[TimeSwitch | Node, int] = {}
+    def __init__(
+        self, graph: Graph, search_time: bool, search_states: bool = False, exact: bool = False
+    ) -> None:
+        """Without `search_states`, only conditions have their states' switches located. `exact` skips no stair."""
+        self._graph, self._search_time, self._search_states = graph, search_time, search_states
+        self._stairs = math.inf if exact else _MOST_STAIRS
+        self._shapes, self._partial = Shapes(), Partiality()
+        self._windows: set[Node] = set()  # The kinks to locate.
+        self._signs: set[Node] = set()  # Those that divide, and so may jump.
+        self._sided: set[Node] = set()  # The surfaces of inequalities.
+        self.slots: dict[TimeSwitch | Node | Flag, int] = {}
         self.switching_roots = False
+        # The slots across which the expressions may jump, each with its switch as it was written.
+        self.jumps: dict[int, Node] = {}
 
     @property
     def time_switches(self) -> dict[TimeSwitch, int]:
@@ -69,22 +91,24 @@ class Branches:
     def root_functions(self) -> dict[Node, int]:
         return {key: slot for key, slot in self.slots.items() if isinstance(key, Node)}
 
-    def _slot(self, key: TimeSwitch | Node) -> Node:
+    def slot(self, key: TimeSwitch | Node | Flag) -> Node:
         return self._graph.input(BRANCH, self.slots.setdefault(key, len(self.slots)))
 
     def _time_switch(self, kind: str, argument: Node, axis: Axis | None = None) -> Node | None:
         form = linear_form(argument, self._graph.time) if argument.depends | FIXED == TIME | FIXED else None
-        return None if form is None else self._slot(TimeSwitch(kind, *form, axis))
+        return None if form is None else self.slot(TimeSwitch(kind, *form, axis))
+
+    def _branch(self, surface: Node, search: bool, waves: bool = True) -> Node | None:
+        """The sign of `surface`, from a slot if it can have one."""
+        branch = self._time_switch("sign", surface)
+        if branch is None and waves and surface.depends | FIXED == TIME | FIXED:
+            branch = self._wave(surface)
+        return self.slot(surface) if branch is None and search and surface.varies else branch
 
     def _compare(self, op: str, difference: Node, search: bool) -> Node | None:
         """`difference op 0`, read from a slot if it can have one."""
         flipped = difference.op == "neg"
-        surface = -difference if flipped else difference
-        branch = self._time_switch("sign", surface)
-        if branch is None and op != "eq" and surface.depends | FIXED == TIME | FIXED:
-            branch = self._wave(surface)
-        if branch is None and search and surface.varies:
-            branch = self._slot(surface)
+        branch = self._branch(_unsigned(difference), search, waves=op != "eq")
         if branch is None:
             return None
         strict, on = branch.eq(1 if flipped else -1), branch.eq(0)
@@ -108,38 +132,133 @@ class Branches:
         crossing = (height > -1) & (height < 1)
         return crossing.select(-past * branch_of(form[0]), branch_of(form[1]))
 
-    def _rule(self, node: Node, args: list[Node]) -> Node | None:
+    def _may_search(self, node: Node, states: bool) -> bool:
+        timed = node.depends | FIXED == TIME | FIXED
+        return bool(self._shapes[node].drivers) and (self._search_time if timed else states)
+
+    def _note_jump(self, surface: Node, written: Node) -> None:
+        if surface in self.slots:
+            self.jumps.setdefault(self.slots[surface], written)
+
+    def _rule(self, node: Node, args: list[Node], states: bool) -> Node | None:
+        a, b = (args[0], args[-1]) if args else (node, node)
+        if node.op == "select" and node.args[0].varies and not a.varies:
+            return self._guarded_choice(node, args)
         if not any(arg.varies for arg in args):
             return None
-        a, b = args[0], args[-1]
-        if node.op in COMPARISONS and a is not b:
-            search = self._search_time and (a - b).depends | FIXED == TIME | FIXED
-            known = len(self.root_functions)
+        if node.op in COMPARISONS and a is not b and node.detail != "smooth":
+            written = _unsigned(node.args[0] - node.args[1])
+            # A state is equal to something only for an instant, unless an inequality gives it sides.
+            search = self._may_search(a - b, states and (node.op != "eq" or written in self._sided))
             result = self._compare(node.op, a - b, search)
-            self.switching_roots |= len(self.root_functions) > known
+            self._note_jump(_unsigned(a - b), written)
             return result
-        if node.op in ("abs", "min", "max"):
-            below = self._compare("lt", a if node.op == "abs" else a - b, search=False)
-            if below is not None:
-                return below.select(*{"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op])
+        if node.op in KINKS:
+            return self._kink(node, a, b, states)
         if node.op == "floor":
-            return self._time_switch("floor", a)
+            timed = self._time_switch("floor", a)
+            return (
+                self._floor(a, node.args[0], self._stairs)
+                if timed is None and self._may_search(a, states)
+                else timed
+            )
         if node.op == "cell" and node.detail.method != "cubic":
-            return self._time_switch("cell", a, node.detail)
-        if node.op == "remainder" and not b.varies and not args[1].varies:
+            timed = self._time_switch("cell", a, node.detail)
+            stepped = node.detail.method != "linear" and node.detail.size <= self._stairs
+            return self._cell(node, a) if timed is None and stepped and self._may_search(a, states) else timed
+        if node.op == "remainder" and not args[1].varies and (not b.varies or self._may_search(a, states)):
             return a - args[1] * b
-        return None
+        return self._guarded_root(node, args)
 
-    def fix(self, roots: Sequence[Node]) -> list[Node]:
-        """`roots`, reading each switch in time from its slot."""
-        return rewrite(roots, self._rule)
+    def _kink(self, node: Node, a: Node, b: Node, states: bool) -> Node | None:
+        difference = a if node.op == "abs" else a - b
+        search = node in self._windows and self._may_search(difference, states)
+        below = self._compare("lt", difference, search)
+        if below is None:
+            return None
+        under, over = {"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op]
+        if _unsigned(difference) in self.slots:
+            if node in self._signs:
+                self._note_jump(_unsigned(difference), node.args[0])
+            # At rest on the kink, derivatives are the mean of both sides'.
+            over = self.slot(_unsigned(difference)).eq(0).select((under + over) * 0.5, over)
+        return below.select(under, over)
+
+    def _floor(self, x: Node, written: Node, stairs: float) -> Node:
+        """The branch says whether it is even, which fixes it to half a step beyond each end."""
+        surface = (x if stairs == math.inf else x.call("max", -stairs - 0.5).call("min", stairs + 0.5)).call(
+            "zigzag"
+        )
+        branch = self.slot(surface)
+        self._note_jump(surface, written)
+        odd = branch.eq(-1).select(1, 0)
+        locked = branch.eq(0).select(
+            (x + 0.5).call("floor"), 2 * ((x + (0.5 - odd)) * 0.5).call("floor") + odd
+        )
+        return (
+            locked
+            if stairs == math.inf
+            else smooth("lt", abs(x), stairs + 0.5).select(locked, x.call("floor"))
+        )
+
+    def _cell(self, node: Node, x: Node) -> Node | None:
+        axis = node.detail
+        if axis.size == 1:
+            below = x < axis.knot(self._graph.zero)
+            locked = self._rule(below, list(below.args), states=True)
+            return None if locked is None else locked.select(-1, 0)
+        position = self._graph.make("position", x, detail=axis)
+        cell = self._floor(position, node.args[0], math.inf)
+        return smooth("lt", -1, cell).select(cell.call("min", axis.size - 1), -1)
+
+    def _guarded_choice(self, node: Node, args: list[Node]) -> Node | None:
+        """A branch is read on its boundary and a little past it. Where it is undefined, the user's guard holds."""
+        locked = args[0].select(args[1], args[2])
+        if not self._partial[locked]:
+            return None
+        return smooth("lt", abs(locked), math.inf).select(locked, node.args[0].select(args[1], args[2]))
+
+    def _guarded_root(self, node: Node, args: list[Node]) -> Node | None:
+        """Likewise, what a locked branch takes below 0 is 0 under a root, if as written it would not be negative."""
+        written = node.args[0]
+        if not is_root(node) or args[0] is written or self._shapes[args[0]].nonnegative:
+            return None
+        guarded = self._graph.true if self._shapes[written].nonnegative else smooth("le", 0, written)
+        base = (smooth("lt", args[0], 0) & guarded).select(0, args[0])
+        return self._graph.remake(node, [base, *args[1:]])
+
+    def _survey(self, roots: Sequence[Node]) -> None:
+        shapes, nodes = self._shapes, [node for node in ordered(roots) if node.varies]
+        self._sided |= {_unsigned(n.args[0] - n.args[1]) for n in nodes if n.op in ("lt", "le")}
+        kinks = {
+            n: _unsigned(n.args[0] if n.op == "abs" else n.args[0] - n.args[1])
+            for n in nodes
+            if n.op in KINKS
+        }
+        if not kinks:
+            return
+        paired = shapes.paired(roots, kinks, twice=False)
+        # x/|x| is the sign of x.
+        below = (factor for n in nodes if n.op == "div" for factor, _ in factors(n.args[1]))
+        self._signs |= {factor for factor in below if factor.op == "abs"}
+        turning = {surface for surface in kinks.values() if shapes[surface].trend == Trend.TURNING}
+        hiding = paired | turning
+        self._windows |= self._signs | {kink for kink, surface in kinks.items() if surface in hiding}
+
+    def fix(self, roots: Sequence[Node], states: bool | None = None) -> list[Node]:
+        """`roots`, reading each switch from its slot."""
+        states, known = self._search_states if states is None else states, len(self.root_functions)
+        self._survey(roots)
+        fixed = rewrite(roots, lambda node, args: self._rule(node, args, states))
+        self.switching_roots |= len(self.root_functions) > known
+        return fixed
 
     def condition(self, condition: Node) -> Node:
         """`condition` as a function of slots and parameters alone."""
         new: dict[Node, Node] = {}
         for node in ordered([condition], stop=lambda node: node.op in COMPARISONS):
             if node.op in COMPARISONS:
-                a, b = self.fix(node.args)
+                a, b = self.fix(_without_wrap(node), states=self._search_time)
                 result = self._compare(node.op, a - b, search=True)
                 new[node] = self._graph.remake(node, [a, b]) if result is None else result
             else:
@@ -150,7 +269,7 @@ class Branches:
         """The (array, index) of all that `root` depends on, through time switches and root functions too."""
         found = {node.detail for node in ordered([root]) if node.op == "input"}
         for key, slot in reversed(self.slots.items()):
-            if (BRANCH, slot) in found:
+            if (BRANCH, slot) in found and not isinstance(key, Flag):
                 parts = [key.slope, key.offset] if isinstance(key, TimeSwitch) else [key]
                 found |= {node.detail for node in ordered(parts) if node.op == "input"}
         return found
@@ -164,6 +283,20 @@ class Branches:
             readings.append(_read(switch, slope, offset, horizon))
             updated[self._graph.input(BRANCH, slot)] = readings[-1].value
         return readings
+
+
+def _unsigned(node: Node) -> Node:
+    return -node if node.op == "neg" else node
+
+
+def _without_wrap(comparison: Node) -> Sequence[Node]:
+    """Its operands. A remainder jumps to 0 and never crosses it, so that equality is asked of the quotient."""
+    graph, rest = comparison.graph, _unsigned(comparison.args[0] - comparison.args[1])
+    if comparison.op != "eq" or rest.op != "remainder":
+        return comparison.args
+    quotient = rest.args[0] / rest.args[1]
+    timed = quotient.depends | FIXED == TIME | FIXED and linear_form(quotient, graph.time)
+    return comparison.args if timed else [quotient.call("zigzag"), graph.zero]
 
 
 def _read(switch: TimeSwitch, slope: Node, offset: Node, horizon: Node) -> Reading:

@@ -100,6 +100,7 @@ class SolverCode:
             "STIFF": STIFF,
             **{f"{name.upper()}_SLOT": slot for name, slot in layout.slots.items()},
             **{f"{block.name.upper()}_ROW": layout.row(block.name) for block in layout.blocks},
+            **{f"{note.cause.name}_NOTE": n for n, note in reversed(list(enumerate(layout.notes, start=1)))},
             **{f"PROGRESS_{name.upper()}": item for item, name in enumerate((*PROGRESS, "by_status"))},
         }
 
@@ -108,6 +109,8 @@ class SolverCode:
         if node.op != "input":
             return None
         array, index = node.detail
+        if array in ("atol", "rtol"):
+            return "", "spread(job->settings.rtol)" if index is None else f"spread(job->atol[{index}])"
         source = array if array in ("t", "y") else "run->branch" if array == BRANCH else f"run->{array}"
         names = self._names.get(array, [])
         name = names[index] if names and index < len(names) else ""

@@ -12,18 +12,19 @@ from typing import Any, Literal
 import numpy as np
 
 from kerngen.emit.source import Argument
+from kerngen.kernel.notes import Note
 
 # Each input has a slot of these ints. Item k of trajectory i is inputs[offset + k * row + i * step].
 # A step of 0 shares the input; a length of 0 means that it was not given.
 SLOT_FIELDS = ("offset", "step", "row", "length")
 # The first rows of `counts`, in every solver.
-COUNT_ROWS = ("status", "accepted", "rejected", "stiff")
+COUNT_ROWS = ("status", "accepted", "rejected", "stiff", "note")
 # A GPU's kernel also packs those into one row: each one's lowest bit, and its number of bits.
-PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1)}
+PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1), "note": (0, 0)}
 # Items of `progress`. The first is 0 unless a work-item holds an unfinished trajectory, and the second is the
 # next that none has taken. A GPU's kernel tallies the rest: the trajectories whose counts are too large to
-# pack, those that left or failed as stiff, and after these items the failures, by their status.
-PROGRESS = ("unfinished", "next", "unpacked", "left_as_stiff", "failed_as_stiff")
+# pack, those with a note, those that left as stiff, and after these items the failures, by their status.
+PROGRESS = ("unfinished", "next", "unpacked", "noted", "left_as_stiff")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Layout:
     members: tuple[Setting, ...]  # Of the settings, after the weights.
     inputs: tuple[Argument, ...]  # The parts' own.
     blocks: tuple[Block, ...]
+    notes: tuple[Note, ...]  # What the row "note" can say, numbered from 1.
 
     @cached_property
     def arguments(self) -> tuple[Argument, ...]:

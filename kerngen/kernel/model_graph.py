@@ -6,7 +6,9 @@ Their names order the operands of sums, and so the roundings: they must never ch
 
 from typing import Any
 
+from kerngen.emit.printer import describe
 from kerngen.graph.convert import Converter
+from kerngen.graph.domains import Edges
 from kerngen.graph.nodes import Graph, Node
 from kerngen.graph.tables import TableData
 from kerngen.model.inventory import inventory
@@ -17,7 +19,7 @@ class ModelGraph:
     """What every part builds its graphs on."""
 
     def __init__(self, model: Model, dtype: str) -> None:
-        self.model, self.declared = model, inventory(model)
+        self.model, self.declared, self.dtype = model, inventory(model), dtype
         self.graph = graph = Graph()
         self.states, self.params = list(self.declared.states), list(self.declared.params)
         self.arrays = list(self.declared.arrays)
@@ -28,15 +30,31 @@ class ModelGraph:
         self.variables |= zip(self.params, graph.inputs("p", len(self.params)), strict=True)
         self.tables = TableData(self.declared.tables, dtype)
         self.convert = Converter(graph, self.variables, dtype, self.arrays, self.tables)
+        self.edges: Edges | None = None  # Those that the equations may reach.
 
     def named(self, name: str) -> Node:
         """A state or an observable."""
         if name in self.model.observables:
-            return self.convert(self.model.observables[name], f"The observable {name!r}")
+            return self._at_edges(self.convert(self.model.observables[name], f"The observable {name!r}"))
         return self.variables[name]
 
     def option(self, expression: Any, where: str, constant: bool = False) -> Node:
         """An expression given to `solve`, which may be text and may name observables."""
         expression, tables = self.declared.formula(expression, where, constant)
         self.tables.include(tables)
-        return self.convert(expression, where).as_number()
+        return self._at_edges(self.convert(expression, where).as_number())
+
+    def _at_edges(self, node: Node) -> Node:
+        return node if self.edges is None else self.edges.apply(node)
+
+    def box(self, first: int = 0) -> dict[Node, tuple[Node, Node]]:
+        """The ranges of the states and the time, from a routine's arguments `low` and `high`."""
+        low, high = (self.graph.inputs("x", self.size + 1, first + k * (self.size + 1)) for k in (0, 1))
+        return dict(zip([*self.y, self.graph.time], zip(low, high, strict=True), strict=True))
+
+    def describe(self, root: Node) -> str:
+        """For a message."""
+        names = {node: name for name, node in self.variables.items()}
+        return describe(
+            [root], lambda n: self.arrays[n.detail] if n.op == "element" else names.get(n, "..."), 80
+        )[0]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from kerngen.emit.routines import Routine
 from kerngen.emit.source import Argument
 from kerngen.kernel.layout import Block, Setting
+from kerngen.kernel.notes import Note
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,13 @@ class Features:
     time_switches: bool
     roots: bool  # Root functions, whose zeros are searched for.
     switching_roots: bool  # Some of those choose branches of the equations.
+    slides: bool  # And some of those can be slid along.
     stops: bool  # Times that are known ahead, at which a step must end.
+    pulses: bool  # Terms that could rise and fall between two stages.
+    poles: bool  # Denominators and determinants that must keep their sign.
+    populations: bool  # States that can grow from far below atol.
+    creeping: bool  # Steps may be too short to move the time.
+    afresh: bool  # The step is chosen anew after an event.
 
     @property
     def instants(self) -> bool:
@@ -40,7 +47,28 @@ class Features:
 
     @property
     def dense_output(self) -> bool:
+        """Whether accepted steps use it."""
         return self.saveat or self.roots or self.summaries
+
+    @property
+    def interpolant(self) -> bool:
+        """Whether anything does."""
+        return self.dense_output or self.pulses
+
+    @property
+    def hazards(self) -> bool:
+        """Whether a step can be refused although its error is small."""
+        return self.pulses or self.poles
+
+    @property
+    def crossings(self) -> bool:
+        """Whether located crossings are judged."""
+        return self.roots and not self.noise and (self.switching_roots or not self.fixed)
+
+    @property
+    def doubts(self) -> bool:
+        """Whether a trajectory can take a note on its way."""
+        return self.crossings or self.populations
 
 
 @dataclass(frozen=True)
@@ -93,6 +121,10 @@ class Part:
 
     def buffers(self) -> list[Argument]:
         """The inputs of its own."""
+        return []
+
+    def notes(self, has: Features) -> list[Note]:
+        """What it can say of a trajectory. Those of one cause stand together."""
         return []
 
     def load(self, operations: Mapping[str, int]) -> Load:

@@ -6,22 +6,29 @@ from kerngen.kernel.branches import Branches
 from kerngen.kernel.control.adaptive import Adaptive
 from kerngen.kernel.control.fixed import Fixed
 from kerngen.kernel.families.catalogue import family_of, method_named
+from kerngen.kernel.hazards import Hazards
 from kerngen.kernel.layout import Layout
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.constants import Constants
 from kerngen.kernel.parts.constraints import Constraints
+from kerngen.kernel.parts.crossings import Crossings
 from kerngen.kernel.parts.data import Lists, Tables
+from kerngen.kernel.parts.diagnosis import Diagnosis
 from kerngen.kernel.parts.equations import Dynamics, Equations
 from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.instants import Instants
 from kerngen.kernel.parts.jumps import Jumps, require_differentiable
+from kerngen.kernel.parts.poles import Poles
 from kerngen.kernel.parts.probes import Probes
+from kerngen.kernel.parts.pulses import Pulses
 from kerngen.kernel.parts.roots import Roots
 from kerngen.kernel.parts.saving import Saving
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.parts.slides import Slides
 from kerngen.kernel.parts.summaries import Summaries
 from kerngen.kernel.parts.time_switches import TimeSwitches
+from kerngen.kernel.parts.tolerances import Tolerances
 from kerngen.kernel.parts.trajectory import Trajectory
 from kerngen.kernel.spec import Spec
 from kerngen.kernel.tuning import Tuning
@@ -38,8 +45,11 @@ class Plan:
         self.spec, self.model = spec, ModelGraph(given, spec.dtype)
         model, graph = self.model, self.model.graph
         # A noisy path is known only on its grid, so nothing can be searched for between.
-        branches = Branches(graph, search_time=not given.noise)
-        dynamics = Dynamics(model, branches)
+        # Fixed steps stay on their grid, unless a derivative needs the time of a state's switch.
+        search_states = not given.noise and (not spec.fixed or bool(spec.sensitivities))
+        branches = Branches(graph, not given.noise, search_states, exact=bool(spec.sensitivities))
+        dynamics = Dynamics(model, branches, spec)
+        hazards = Hazards(model, dynamics, spec.fixed)
         self.sensitivities = sensitivities = Sensitivities(model, spec.sensitivities, bool(branches.slots))
         if sensitivities.width > MAX_WIDTH:
             raise ModelError(
@@ -58,6 +68,8 @@ class Plan:
         self.family = family = family_of(spec.method)(method_named(spec.method), equations, spec.fixed)
 
         stepping = [equations, *family.needs(), family]
+        stepping += [Poles(hazards.poles, hazards.folds)] * bool(hazards.poles or hazards.folds)
+        stepping += [Pulses(model, hazards.pulses, family.degree)] * bool(hazards.pulses)
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
@@ -85,6 +97,12 @@ class Plan:
             time_switches=bool(branches.time_switches),
             roots=bool(roots),
             switching_roots=branches.switching_roots,
+            slides=bool(dynamics.slides),
+            pulses=bool(hazards.pulses),
+            poles=bool(hazards.poles or hazards.folds),
+            populations=bool(hazards.populations),
+            creeping=not spec.fixed and (hazards.singular or bool(roots)),
+            afresh=hazards.transients and bool(given.events),
             stops=bool(branches.time_switches) or len(events.conditional) < len(given.events),
         )
         # In the order of the emitted code, each with whether it is needed.
@@ -95,6 +113,7 @@ class Plan:
             (Tables(), model.tables.size),
             (Constraints(equations), not dynamics.system.explicit),
             ((Fixed if spec.fixed else Adaptive)(family, spec.dtype), True),
+            (Tolerances(model, sensitivities, hazards.populations, hazards.divisors), True),
             (saving, True),
             (Probes(model, sensitivities, [*roots, *summaries.peaks]), roots or summaries.peaks),
             (summaries, has.summaries),
@@ -103,9 +122,12 @@ class Plan:
                 has.sensitivities and has.instants,
             ),
             (switches, has.time_switches),
-            (Roots(model, branches), has.roots),
+            (Roots(model, branches, family.degree), has.roots),
+            (Slides(graph, dynamics.slides, branches), has.slides),
+            (Crossings(model, branches, events), has.crossings),
             (events, has.events),
             (Instants(branches), has.instants),
+            (Diagnosis(model), True),
             (Trajectory(model, sensitivities), True),
         ]
         self.parts = [*stepping, *(part for part, needed in others if needed)]
@@ -140,4 +162,5 @@ class Plan:
             tuple(members),
             tuple(argument for part in reversed(parts) for argument in part.buffers()),
             blocks,
+            tuple(note for part in parts for note in part.notes(self.has)),
         )

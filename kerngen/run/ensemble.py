@@ -61,7 +61,7 @@ def solve_ensemble(
         else:
             gpu = launcher_for(devices[0]) if resident else None
             contents, failures = _in_memory(workers, options.chunk, gpu)
-    failures.report(batch.size, options.on_failure, options.method and task.spec.method, task.moments)
+    failures.report(batch.size, options.on_failure, task.layout.notes, task.moments)
     return Solution(contents)
 
 

@@ -11,7 +11,7 @@ from kerngen.errors import TargetError
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
 from kerngen.inputs.controls import Controls
-from kerngen.kernel.layout import PROGRESS, SLOT_FIELDS
+from kerngen.kernel.layout import COUNT_ROWS, PROGRESS, SLOT_FIELDS
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
 from kerngen.run.kernels import Kernel
@@ -72,10 +72,9 @@ class Launch:
         if not in_place:
             # The counts of a trajectory that left as stiff do not fit either, as its status is negative.
             outputs.fetch(launcher, buffers, columns, packed=tally is not None and not tally["unpacked"])
-        if tally is not None:
-            failures = Failures.tallied(progress[len(PROGRESS) :], tally["failed_as_stiff"])
-            return Ending(failures, tally["left_as_stiff"])
-        counts = outputs.counts[:, slice(*columns)]
+        if tally is not None and not tally["noted"]:
+            return Ending(Failures.tallied(progress[len(PROGRESS) :]), tally["left_as_stiff"])
+        counts = np.asarray(outputs.counts[: len(COUNT_ROWS), slice(*columns)])
         left = np.count_nonzero(counts[0] == STIFF) if self._controls.switch_if_stiff else 0
         return Ending(Failures.of(counts), int(left))
 

@@ -124,7 +124,7 @@ class Task:
             failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
             outputs.put((start, stop), some, again)
         anywhere.put_columns(outputs.counts[row : row + 1, start:stop], stiff, 1)
-        return ending.failures + Failures(failures.by_status, failures.by_status.total())
+        return ending.failures + failures
 
     def for_stiff(self, device: Device) -> "Task":
         """The same with the stiff method; or, if the model is too large for that, with no way out."""

@@ -51,7 +51,7 @@ INLINE void attempt(const THREAD run_t *run, const THREAD job_t *job, THREAD ste
         step->y[i] = halves[i] + second[i];
     }
 {% if not has.fixed %}
-    step->error = squared_norm(job, second, run->y, step->y);
+    step->error = squared_norm(run, job, second, run->y, step->y);
 {% endif %}
 }
 {% endmacro %}

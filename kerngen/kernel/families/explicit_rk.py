@@ -49,7 +49,7 @@ class ExplicitRK(Family):
         self.cruise_weights = tuple(dict.fromkeys(float(a) for row in rows for a in row if a))
 
     def kept_stages(self, has: Features) -> int:
-        return self.stages + len(self.method.extra_c) * has.dense_output
+        return self.stages + len(self.method.extra_c) * has.interpolant
 
     def templates(self, has: Features) -> list[str]:
         return [*super().templates(has), "families/explicit_rk"]

@@ -63,5 +63,5 @@ class Family(Part):
             Field("step", "real", "k", "the stages", (self.kept_stages(has), width)),
             *[Field("step", "mask", "solved", "whether its linear and nonlinear systems were")]
             * self.implicit,
-            *dense * has.dense_output,
+            *dense * has.interpolant,
         ]

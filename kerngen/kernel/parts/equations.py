@@ -7,6 +7,7 @@ import sympy as sp
 
 from kerngen.emit.routines import Routine
 from kerngen.errors import InputError, ModelError
+from kerngen.graph.domains import Edges
 from kerngen.graph.fluxes import pair_fluxes
 from kerngen.graph.mass import arrange
 from kerngen.graph.nodes import TIME, Node, ordered
@@ -15,15 +16,17 @@ from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Load, Part
 from kerngen.kernel.parts.noise import read_noise, stratonovich_drift
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.sliding import add_sliding, average_ties
+from kerngen.kernel.spec import Spec
 from kerngen.model.expressions import name_of
 
 MAX_OPERATIONS = 100_000
 
 
 class Dynamics:
-    """M y' = f + g dW, with each switch in time reading its branch from `branches`."""
+    """M y' = f + g dW, with each switch reading its branch from `branches`."""
 
-    def __init__(self, model: ModelGraph, branches: Branches) -> None:
+    def __init__(self, model: ModelGraph, branches: Branches, spec: Spec) -> None:
         given = model.model
         titles = [
             f"The {'equation' if s in given.rhs else 'constraint'} of {name_of(s)!r}" for s in given.states
@@ -32,7 +35,14 @@ class Dynamics:
         noise = read_noise(given, model.convert)
         if len(ordered([*self.as_written, *(g for row in noise for g in row.values())])) > MAX_OPERATIONS:
             raise ModelError(f"The model takes more than {MAX_OPERATIONS:,} operations, the limit.")
-        rhs = branches.fix(pair_fluxes(self.as_written)) or [model.graph.zero]
+        # Before the edges and the slides, whose terms would hide the model's own shapes.
+        self.locked = rhs = branches.fix(pair_fluxes(self.as_written)) or [model.graph.zero]
+        if not spec.fixed:
+            model.edges = Edges(rhs, model.y, spec.dtype)
+            rhs = model.edges.equations
+        if spec.sensitivities:
+            rhs = average_ties(rhs, branches)
+        rhs, self.slides = add_sliding(rhs, model.y, len(given.rhs) if given.mass is None else 0, branches)
         self.noise = [dict(zip(row, branches.fix(list(row.values())), strict=True)) for row in noise]
         if given.noise and given.calculus == "stratonovich":
             rhs = [f + extra for f, extra in zip(rhs, stratonovich_drift(self.noise, model.y), strict=True)]

@@ -46,7 +46,8 @@ def require_differentiable(
         )
     noise = zip(model.states, equations.dynamics.noise, strict=True)
     titled = [
-        *zip(system.titles, system.rhs, strict=True),
+        # Without noise, the equations' switches are all located.
+        *(zip(system.titles, system.rhs, strict=True) if model.model.noise else ()),
         *((f"The noise of {name!r}", g) for name, row in noise for g in row.values()),
         *((f"The summary {name!r}", node) for name, node in summaries),
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from kerngen.emit.routines import Members, Routine
 from kerngen.graph.derive import along, rounding_scale
+from kerngen.graph.domains import state_tolerances, uncertainty
 from kerngen.graph.nodes import Node
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Part
@@ -27,6 +28,7 @@ class Probes(Part):
             "value": value,
             "rate": along([value], motion)[0],
             "rounding": rounding_scale([value])[0],
+            "tolerance": uncertainty(value, state_tolerances(graph, self._model.y)),
             "tangent": self._sensitivities.of(value),
         }
 
@@ -38,7 +40,7 @@ class Probes(Part):
 
     def routines(self) -> list[Routine]:
         meaning, arguments = (
-            "A probe's value, its rate, and the scale of its rounding error.",
+            "A probe's value, its rate, the scale of its rounding error, and its tolerance.",
             {"slope": self._model.size},
         )
         return [

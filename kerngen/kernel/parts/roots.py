@@ -1,28 +1,42 @@
 """Root functions: the comparisons whose changes of sign are searched for on each step's dense output."""
 
+import functools
 from typing import Any
 
 from kerngen.emit.routines import Members, Routine
-from kerngen.graph.derive import reach
+from kerngen.graph.bounds import bounds, can_bound, rate_bounds
+from kerngen.graph.nodes import Node
+from kerngen.graph.shapes import Shapes, Trend
 from kerngen.kernel.branches import Branches
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 
 
 class Roots(Part):
-    def __init__(self, model: ModelGraph, branches: Branches) -> None:
-        self._model, self._functions = model, branches.root_functions
+    def __init__(self, model: ModelGraph, branches: Branches, degree: int) -> None:
+        self._model, self._functions, self._degree, shapes = model, branches.root_functions, degree, Shapes()
+        # A linear one is a polynomial along a step, with too few turns to hide any.
+        self._curved = {
+            g: function
+            for g, function in enumerate(self._functions)
+            if shapes[function].trend != Trend.LINEAR and can_bound(function)
+        }
 
     def _bounds(self) -> Members:
-        graph, functions = self._model.graph, list(self._functions)
-        radii = dict(zip([*self._model.y, graph.time], graph.inputs("x", self._model.size + 1), strict=True))
-        return {"value": functions, "reach": reach(functions, radii)}
+        least, greatest = zip(*bounds(list(self._functions), self._model.box()), strict=True)
+        return {"least": least, "greatest": greatest}
+
+    def _range(self, function: Node) -> Members:
+        model, graph = self._model, self._model.graph
+        box, rates = model.box(), model.box(2 * (model.size + 1)) | {graph.time: (graph.one, graph.one)}
+        found = (*bounds([function], box)[0], *rate_bounds(function, box, rates))
+        return dict(zip(("least", "greatest", "slowest", "fastest"), found, strict=True))
 
     def templates(self, has: Features) -> list[str]:
-        return ["parts/roots"]
+        return ["parts/boxes", "parts/search", "parts/roots"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {"slots": list(self._functions.values())}
+        return {"slots": list(self._functions.values()), "curved": list(self._curved), "degree": self._degree}
 
     def fields(self, has: Features) -> list[Field]:
         each = (len(self._functions),)
@@ -46,8 +60,17 @@ class Roots(Part):
         ]
 
     def routines(self) -> list[Routine]:
+        box = dict.fromkeys(("low", "high"), self._model.size + 1)
+        rates = box | dict.fromkeys(("slow", "fast"), self._model.size + 1)
         meaning = (
-            "Each root function's value, and how far it can move within `radius` of y and `duration` of t."
+            "The range of a root function and of its rate, within a box of states and one of their rates."
         )
-        arguments = {"radius": self._model.size, "duration": None}
-        return [Routine("root_bounds", meaning, self._bounds, arguments, "bounds_t")]
+        return [
+            Routine(
+                "root_bounds", "The range of each root function within a box.", self._bounds, box, "bounds_t"
+            ),
+            *(
+                Routine(f"range_{g}", meaning, functools.partial(self._range, function), rates, "range_t")
+                for g, function in self._curved.items()
+            ),
+        ]

@@ -24,6 +24,7 @@ class Sensitivities(Part):
         self._params: dict[int, dict[int, Node]] = {}
         self.elements: dict[int, dict[int, int]] = {}
         self.states: dict[int, int] = {}  # For a direction that is an initial value: that state.
+        self.units: list[Node] = []  # What each direction differentiates by.
         for d, name in enumerate(names):
             element = re.fullmatch(r"(.*)\[(\d+)\]", name)
             if name in states:
@@ -37,6 +38,11 @@ class Sensitivities(Part):
                 raise InputError(
                     f"sensitivities names {name!r}, which is no parameter or state. {suggest(name, known)}"
                 )
+            self.units.append(
+                graph.make("element", int(element[2]), detail=arrays.index(element[1]))
+                if element and name not in model.variables
+                else model.variables[name]
+            )
         # The tangents of assigned parameters follow the parameters in p, and start from these values.
         self.starts: list[int] = []
         self.slots: dict[int, list[int]] = {}

@@ -1,7 +1,5 @@
 """What every solver has: the loop, a trajectory's time and counts, and where it ended."""
 
-from typing import Any
-
 from kerngen.emit.routines import Routine
 from kerngen.kernel.layout import COUNT_ROWS, Block, Setting
 from kerngen.kernel.model_graph import ModelGraph
@@ -17,10 +15,7 @@ class Trajectory(Part):
         self._time, self._sensitivities = model.graph.time, sensitivities
 
     def templates(self, has: Features) -> list[str]:
-        return ["norm", "loop", "buffers"]
-
-    def variables(self, has: Features) -> dict[str, Any]:
-        return {"width": self._sensitivities.width}
+        return ["loop", "buffers"]
 
     def fields(self, has: Features) -> list[Field]:
         end = "the next stop" if has.stops else "the end of the span"

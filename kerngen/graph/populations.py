@@ -1,0 +1,151 @@
+"""Finds the states that multiply themselves, such as the infected of an epidemic or the predators of a prey.
+
+A population is a smallest set of states that stays at 0 once it is there, but for a steady source, and that can
+grow from next to nothing. However small it gets, an error in it grows with it, so no absolute tolerance is safe.
+"""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerngen.graph.derive import tangents
+from kerngen.graph.fluxes import signed_terms
+from kerngen.graph.nodes import DATA, Node, evaluate, ordered, substitute
+from kerngen.graph.operations import OPERATIONS, compute
+
+_TRIALS = 24
+_DECADES = (1, 3, 8)  # Over which the trials draw their values.
+_BUDGET = 200_000  # States times operations, beyond which only single states are tried.
+_LARGEST = 64
+
+
+@dataclass(frozen=True)
+class Population:
+    members: tuple[int, ...]
+    growth: Node  # The fastest rate at which one of them grows by itself.
+
+
+def find_populations(
+    equations: Sequence[Node], states: Sequence[Node], negative: set[Node], sources: bool
+) -> list[Population]:
+    """Other states, the time, and the parameters that are not `negative` are taken to be positive."""
+    terms = [
+        [term for _, term in _terms_and_offsets(f) if term.varies or not (sources or term.equals(0))]
+        for f in equations
+    ]
+    found = (
+        _grown(members, equations, states, negative) for members in _closed_sets(terms, equations, states)
+    )
+    return [population for population in found if population]
+
+
+def _terms_and_offsets(root: Node) -> list[tuple[int, Node]]:
+    found = []
+    for sign, term in signed_terms(root):
+        offset = term.op in ("add", "sub") and term.varies and not all(arg.varies for arg in term.args)
+        found += [each for arg in term.args for each in _terms_and_offsets(arg)] if offset else [(sign, term)]
+    return found
+
+
+def _closed_sets(
+    terms: list[list[Node]], equations: Sequence[Node], states: Sequence[Node]
+) -> list[tuple[int, ...]]:
+    """For each state, a smallest set with it in which every term has a factor from the set, if there is one.
+
+    All are searched for at once: bit i of a mask is the answer for the set that must hold state i.
+    """
+    order = ordered((term for row in terms for term in row), stop=lambda node: not node.varies)
+    through_zero = {node for node in order if node.varies and _keeps_zero(node)}
+
+    def closed(held: list[int]) -> list[int]:
+        while True:
+            zero = _vanishing(order, dict(zip(states, held, strict=True)), through_zero)
+            kept = [_all(mask, row, zero) for mask, row in zip(held, terms, strict=True)]
+            if kept == held:
+                return held
+            held = kept
+
+    size = len(states)
+    if size * len(order) > _BUDGET:
+        held = closed([1 << i for i in range(size)])
+    else:
+        held = closed([2**size - 1] * size)
+        # What is used up, as the susceptible are, would close the set of those that feed on it, and hide them.
+        own = tangents(equations, {y: {y: y.graph.one} for y in states}.get)
+        for j in sorted(range(size), key=lambda j: not own[j].get(states[j], states[j].graph.zero).varies):
+            if held[j] & ~(1 << j):
+                without = closed([mask & (1 << j) if i == j else mask for i, mask in enumerate(held)])
+                better = sum(without[i] & (1 << i) for i in range(size))
+                held = [new & better | old & ~better for new, old in zip(without, held, strict=True)]
+    sets = (tuple(j for j in range(size) if held[j] >> i & 1) for i in range(size) if held[i] >> i & 1)
+    distinct = [members for members in dict.fromkeys(sets) if len(members) <= _LARGEST]
+    # One that holds another only adds what that one feeds.
+    return [members for members in distinct if not any(set(other) < set(members) for other in distinct)]
+
+
+def _all(mask: int, row: Sequence[Node], zero: Mapping[Node, int]) -> int:
+    for term in row:
+        mask &= zero[term]
+    return mask
+
+
+def _keeps_zero(node: Node) -> bool:
+    """Whether it vanishes with its first operand."""
+    if node.op in ("div", "pow", "power", "neg"):
+        return True
+    return (
+        len(node.args) == 1 and OPERATIONS[node.op].value is not None and compute(node.op, None, [0.0]) == 0
+    )
+
+
+def _vanishing(order: Sequence[Node], held: Mapping[Node, int], through_zero: set[Node]) -> dict[Node, int]:
+    zero: dict[Node, int] = {}
+    for node in order:
+        if not node.varies or not node.args:
+            zero[node] = -1 if node.equals(0) else held.get(node, 0)
+        elif node.op in ("mul", "min"):
+            zero[node] = zero[node.args[0]] | zero[node.args[1]]
+        elif node.op in ("add", "sub", "max", "select"):
+            zero[node] = zero[node.args[-2]] & zero[node.args[-1]]
+        else:
+            zero[node] = zero[node.args[0]] if node in through_zero else 0
+    return zero
+
+
+def _grown(
+    members: tuple[int, ...], equations: Sequence[Node], states: Sequence[Node], negative: set[Node]
+) -> Population | None:
+    """The population, if its linearisation about 0 is unstable for some values of everything else."""
+    graph, size = states[0].graph, len(members)
+    seeds = {states[j]: {k: graph.one} for k, j in enumerate(members)}
+    rows = tangents([equations[i] for i in members], seeds.get)
+    entries = [row.get(k, graph.zero) for row in rows for k in range(size)]
+    entries = substitute(entries, dict.fromkeys(seeds, graph.zero))
+    order, chance = ordered(entries), random.Random(0)
+    matrices = []
+    for trial in range(_TRIALS):
+
+        def draw(node: Node, _: list[float], decades: int = _DECADES[trial % len(_DECADES)]) -> float:
+            if node.op == "input" and node.detail[0] == "side":
+                return chance.choice((-1, 1))
+            size: float = 10 ** chance.uniform(-decades, decades)
+            return -size if node in negative or (node.op in DATA and chance.random() < 0.2) else size
+
+        values = evaluate(order, draw)
+        matrices.append([values[entry] for entry in entries])
+    jacobians = np.reshape(matrices, (-1, size, size))
+    jacobians = jacobians[np.isfinite(jacobians).all(axis=(1, 2))]
+    # A slope that is infinite at 0 gets there in a finite time, which no relative tolerance can follow.
+    if len(jacobians) < _TRIALS / 4:
+        return None
+    unstable = np.linalg.eigvals(jacobians).real.max(axis=1) > 1e-6 * np.abs(jacobians).max(axis=(1, 2))
+    # Otherwise the members swing through 0, as in the Lorenz system, and do not linger near it.
+    lingers = (jacobians[:, ~np.eye(size, dtype=bool)] >= 0).all() or (jacobians.diagonal(0, 1, 2) > 0).any()
+    if not (unstable.any() and lingers):
+        return None
+    growth = entries[0]
+    for entry in entries[size + 1 :: size + 1]:
+        growth = growth.call("max", entry)
+    return Population(members, growth)

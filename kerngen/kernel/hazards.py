@@ -1,0 +1,41 @@
+"""What adaptive steps must watch for in one model. A model with none of it pays nothing."""
+
+import numbers
+
+from kerngen.graph.folds import algebraic_states, find_folds
+from kerngen.graph.hazards import EXPONENTIALS, SIGMOIDS, Pulse, find_poles, find_pulses
+from kerngen.graph.nodes import Node, ordered
+from kerngen.graph.populations import Population, find_populations
+from kerngen.graph.shapes import is_polynomial
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.parts.equations import Dynamics
+from kerngen.model.expressions import name_of
+
+
+class Hazards:
+    def __init__(self, model: ModelGraph, dynamics: Dynamics, fixed: bool) -> None:
+        self.pulses: list[Pulse] = []
+        self.poles: list[Node] = []
+        self.folds: list[Node] = []
+        self.populations: list[Population] = []
+        self.divisors: list[int] = []  # The algebraic states that are denominators.
+        # Whether a slope can be infinite, and whether an event can start something that dies away unseen.
+        self.singular = self.transients = False
+        if fixed or not model.states:
+            return
+        rhs, system = dynamics.locked, dynamics.system
+        self.pulses, self.poles = find_pulses(rhs, model.y), find_poles(rhs)
+        self.singular = not is_polynomial(rhs)
+        self.transients = any(node.varies and node.op in EXPONENTIALS | SIGMOIDS for node in ordered(rhs))
+        if system.constraints:
+            self.folds = find_folds(system, model.y)
+            self.divisors = [i for i in algebraic_states(system) if model.y[i] in self.poles]
+        if model.model.mass is None:
+            negative = {
+                model.variables[name_of(symbol)]
+                for symbol, default in model.model.params.items()
+                if name_of(symbol) in model.variables and isinstance(default, numbers.Real) and default < 0
+            }
+            count = len(model.model.rhs)
+            # A slide rests on a rounding error, which a relative tolerance would try to resolve.
+            self.populations = find_populations(rhs[:count], model.y[:count], negative, not dynamics.slides)

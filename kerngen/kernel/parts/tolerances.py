@@ -1,0 +1,56 @@
+"""The norm of errors, and the absolute tolerances that follow a quantity's own scale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kerngen.emit.routines import Routine
+from kerngen.graph.populations import Population
+from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.notes import Cause, Note
+from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.parts.diagnosis import NOTE
+from kerngen.kernel.parts.sensitivities import Sensitivities
+
+
+class Tolerances(Part):
+    """The `populations`, and the algebraic states that are `divisors`, keep their digits however small they are."""
+
+    def __init__(
+        self,
+        model: ModelGraph,
+        sensitivities: Sensitivities,
+        populations: Sequence[Population],
+        divisors: Sequence[int],
+    ) -> None:
+        self._model, self._sensitivities, self._populations = model, sensitivities, populations
+        self._groups = [*(population.members for population in populations), *((i,) for i in divisors)]
+
+    def templates(self, has: Features) -> list[str]:
+        return ["parts/tolerances", "parts/populations"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"width": self._sensitivities.width, "groups": self._groups, "populations": self._populations}
+
+    def fields(self, has: Features) -> list[Field]:
+        per_unit = "one over the size of what each direction differentiates by"
+        regrowth = "for a population that fell out of range: the logarithm of its growth since, or else 0"
+        return [
+            Field("run", "real", "per_unit", per_unit, (self._sensitivities.count,)),
+            Field("run", "real", "regrowth", regrowth, (len(self._populations),)),
+            *[NOTE] * bool(self._populations),
+        ]
+
+    def routines(self) -> list[Routine]:
+        growth = "The rate at which each population grows while it is rare."
+        return [
+            Routine(
+                "direction_units", "What each direction differentiates by.", self._sensitivities.units.copy
+            ),
+            Routine("growth_rates", growth, lambda: [population.growth for population in self._populations]),
+        ]
+
+    def notes(self, has: Features) -> list[Note]:
+        names = (
+            [repr(self._model.states[i]) for i in population.members] for population in self._populations
+        )
+        return [Note(Cause.LOST_POPULATION, " and ".join(each)) for each in names]
