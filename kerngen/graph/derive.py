@@ -1,11 +1,13 @@
-"""Sparse forward differentiation of the graph. Derivatives hold almost everywhere."""
+"""Sparse forward differentiation of the graph. At a jump, derivatives are those of the branch taken."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
+from kerngen.graph.limits import Limits
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.operations import OPERATIONS
+from kerngen.graph.ties import Ties
 
 Direction = TypeVar("Direction", bound=Hashable)
 
@@ -30,20 +32,30 @@ def _tangent(node: Node, d: Sequence[Node]) -> Node:
 
 
 def tangents(
-    roots: Sequence[Node], seed: Callable[[Node], Mapping[Direction, Node] | None]
+    roots: Sequence[Node], seed: Callable[[Node], Mapping[Direction, Node] | None], kinks: bool = True
 ) -> list[Mapping[Direction, Node]]:
-    """For each root, its nonzero derivative in each direction. `seed` gives those of inputs and data."""
+    """For each root, its nonzero derivative in each direction. `seed` gives those of inputs and data.
+
+    Second derivatives mean nothing on a kink or cusp, and save the cost of care there with `kinks=False`.
+    """
     found: dict[Node, Mapping[Direction, Node]] = {}
+    limits, ties = Limits(cusps=kinks), Ties(found)
+
+    def in_direction(node: Node, key: Direction) -> Node:
+        def tangent_of(part: Node) -> Node:
+            return found[part].get(key, node.graph.zero)
+
+        return limits.amend(node, _tangent(node, list(map(tangent_of, node.args))), tangent_of)
+
     for node in ordered(roots):
+        limits.visit(node)
         if _is_flat(node) or not node.args:
-            found[node] = (seed(node) if node.depends else None) or {}
-            continue
-        zero = node.graph.zero
-        directions = dict.fromkeys(key for arg in node.args for key in found[arg])
-        pairs = (
-            (key, _tangent(node, [found[arg].get(key, zero) for arg in node.args])) for key in directions
-        )
-        found[node] = {key: tangent for key, tangent in pairs if tangent is not zero}
+            usual = (seed(node) if node.depends else None) or {}
+        else:
+            directions = dict.fromkeys(key for arg in node.args for key in found[arg])
+            pairs = ((key, in_direction(node, key)) for key in directions)
+            usual = {key: tangent for key, tangent in pairs if not tangent.equals(0)}
+        found[node] = ties.amend(node, usual) if kinks else usual
     return [found[root] for root in roots]
 
 
@@ -55,9 +67,9 @@ def finite_or_zero(slope: Node) -> Node:
     )
 
 
-def along(roots: Sequence[Node], motion: Mapping[Node, Node]) -> list[Node]:
+def along(roots: Sequence[Node], motion: Mapping[Node, Node], kinks: bool = True) -> list[Node]:
     """The derivative of each root while each input moves as `motion` says."""
-    found = tangents(roots, lambda node: {0: motion[node]} if node in motion else None)
+    found = tangents(roots, lambda node: {0: motion[node]} if node in motion else None, kinks)
     return [tangent.get(0, root.graph.zero) for root, tangent in zip(roots, found, strict=True)]
 
 

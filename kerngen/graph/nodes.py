@@ -44,9 +44,6 @@ class Node:
     def equals(self, value: float) -> bool:
         return self.op == "const" and self.detail == value
 
-    def uses(self, op: str) -> bool:
-        return any(node.op == op for node in ordered([self]))
-
     def __add__(self, other: "Operand") -> "Node":
         return self.graph.add(self, self.graph.node(other))
 
@@ -122,6 +119,12 @@ class Node:
         if tangent.op == "const" or self.op == "const":
             return self * tangent
         return self.graph.make("weak", self, tangent)
+
+    def or_zero(self, where: "Node") -> "Node":
+        """0 in place of an infinity or NaN, `where` a condition holds."""
+        return (
+            self if self.equals(0) or where is self.graph.false else self.graph.make("or_zero", self, where)
+        )
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -216,6 +219,7 @@ _SIMPLIFYING: dict[str, Callable[..., Node]] = {
     "not": Node.__invert__,
     "select": Node.select,
     "weak": Node.weak,
+    "or_zero": Node.or_zero,
 }
 
 

@@ -91,7 +91,7 @@ _CONDITIONS = [
     Operation(
         "select",
         lambda condition, a, b: a if condition else b,
-        tangent=rules.select_tangent,
+        tangent=lambda f, condition, a, b, _, da, db: condition.select(da, db),
         radius=rules.select_radius,
         cost=1,
     ),
@@ -212,14 +212,14 @@ _LOWERED = [
     Operation(
         "min",
         np.minimum,
-        tangent=lambda f, a, b, da, db: (a < b).select(da, db),
+        tangent=rules.extreme_tangent,
         radius=sum_of_radii,
         lower=rules.lower_extreme,
     ),
     Operation(
         "max",
         np.maximum,
-        tangent=lambda f, a, b, da, db: (a > b).select(da, db),
+        tangent=rules.extreme_tangent,
         radius=sum_of_radii,
         lower=rules.lower_extreme,
     ),
@@ -250,6 +250,24 @@ _LOWERED = [
         tangent=lambda f, a, b, da, db: da.weak(b) + a.weak(db),
         steep=True,
         lower=rules.lower_weak,
+    ),
+    # x, but 0 where it is not finite and the condition holds.
+    Operation(
+        "or_zero",
+        lambda x, where: 0.0 if where and not math.isfinite(x) else x,
+        tangent=lambda f, x, where, dx, _: dx.or_zero(where),
+        steep=True,
+        cost=4,
+        lower=rules.lower_or_zero,
+    ),
+    # x**2/unit, in range wherever x is, if the unit is about its size.
+    Operation(
+        "square_over",
+        lambda x, unit: x * np.divide(x, unit),
+        tangent=lambda f, x, unit, dx, dunit: 2 * (x / unit) * dx - (f / unit) * dunit,
+        cost=2,
+        arity=2,
+        lower=lambda f, x, unit: x * (x / unit),
     ),
 ]
 

@@ -5,9 +5,9 @@ accepts either shape.
 """
 
 import math
-import random
 
-from kerngen.graph.nodes import Node, evaluate, linear_form, ordered
+from kerngen.graph.growth import cap_quotient, join_product, ratio_of
+from kerngen.graph.nodes import Node
 
 # A factor further from 1 than exp(this) goes back into the exponent it came from.
 FOLD_BEYOND = 16.0
@@ -43,26 +43,10 @@ def _shifted_exponential(node: Node) -> tuple[float, bool, Node] | None:
     return sign * constant, node.op == "add", found[1] + (math.log(found[0]) - math.log(constant))
 
 
-def _ratio(factor: Node, exponent: Node) -> Node | None:
-    """factor/exponent, if both are linear in one variable and vanish together."""
-    parts = set(ordered([exponent]))
-    candidates = [node for node in reversed(ordered([factor])) if node.depends and node in parts]
-    for variable in sorted(candidates, key=lambda node: not node.varies)[:8]:
-        top, bottom = linear_form(factor, variable), linear_form(exponent, variable)
-        if top is None or bottom is None or bottom[0].equals(0):
-            continue
-        chance = random.Random(0)
-        values = evaluate(ordered([*top, *bottom]), lambda *_, c=chance: c.uniform(0.5, 2))
-        (a, b), (c, d) = ([values[node] for node in form] for form in (top, bottom))
-        if math.isclose(a * d, b * c, rel_tol=1e-13):
-            return top[0] / bottom[0]
-    return None
-
-
 def _cancel(factors: list[Node], exponent: Node) -> Node | None:
     """Take from `factors` one that is a multiple of `exponent`, and give that multiple."""
     for position, factor in enumerate(factors):
-        ratio = _ratio(factor, exponent)
+        ratio = ratio_of(factor, exponent)
         if ratio is not None:
             del factors[position]
             return ratio
@@ -71,6 +55,8 @@ def _cancel(factors: list[Node], exponent: Node) -> Node | None:
 
 def repair_quotient(above: list[Node], below: list[Node]) -> None:
     """Rewrite prod(above)/prod(below), in place, with the logistic and Bernoulli functions where they fit."""
+    join_product(above)
+    cap_quotient(above, below)
     for side, opposite in ((below, above), (above, below)):
         for factor in list(side):
             found = _shifted_exponential(factor)

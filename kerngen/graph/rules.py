@@ -12,6 +12,11 @@ HALF = Fraction(1, 2)
 _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
 
 
+def smooth(op: str, a: Node, b: Node) -> Node:
+    """A comparison that is no switch of the model, so that its operands' last bits do not matter."""
+    return (b if isinstance(a, int | float) else a).graph.make(op, a, b, detail="smooth")
+
+
 # Derivatives
 
 
@@ -50,11 +55,10 @@ def pow_tangent(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
     return a.call("pow", b - 1).weak(b * da) + a.call("log").weak(f).weak(db)
 
 
-def select_tangent(f: Node, condition: Node, a: Node, b: Node, _: Node, da: Node, db: Node) -> Node:
-    # In Piecewise((limit, Eq(x, 0)), (b, True)) around a b that needs no guard, b's slope holds at 0 too.
-    if condition.op == "eq" and not a.varies and b.uses("bernoulli"):
-        condition = condition & ~(abs(a - b) <= abs(a) * 1e-5)
-    return condition.select(da, db)
+def extreme_tangent(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    """At a tie, the mean of both: ties.py says why."""
+    first = smooth("lt", a, b) if f.op == "min" else smooth("lt", b, a)
+    return da if da is db else first.select(da, smooth("eq", a, b).select((da + db) * 0.5, db))
 
 
 # Bounds
@@ -86,11 +90,6 @@ def select_radius(f: Node, condition: Node, a: Node, b: Node, _: Node, ra: Node,
 # Lowerings
 
 
-def _smooth(op: str, a: Node, b: Node | float) -> Node:
-    """A comparison across which the result is continuous, so that its operands' last bits do not matter."""
-    return a.graph.make(op, a, b, detail="smooth")
-
-
 def expand_power(base: Node, exponent: Fraction) -> Node:
     if exponent < 0:
         return 1 / expand_power(base, -exponent)
@@ -105,22 +104,26 @@ def expand_power(base: Node, exponent: Fraction) -> Node:
 def lower_logistic(f: Node, x: Node) -> Node:
     # This exponential cannot overflow, and is shared with the logistic function of -x.
     small = (-abs(x)).call("exp")
-    return _smooth("lt", x, 0).select(small, 1) / (1 + small)
+    return smooth("lt", x, 0).select(small, 1) / (1 + small)
 
 
 def lower_bernoulli(f: Node, x: Node) -> Node:
-    return _smooth("eq", x, 0).select(1, x / x.call("expm1"))
+    return smooth("eq", x, 0).select(1, x / x.call("expm1"))
 
 
 def lower_weak(f: Node, factor: Node, tangent: Node) -> Node:
-    return _smooth("eq", tangent, 0).select(0, factor * tangent)
+    return smooth("eq", tangent, 0).select(0, factor * tangent)
+
+
+def lower_or_zero(f: Node, x: Node, where: Node) -> Node:
+    return (where & ~smooth("lt", abs(x), math.inf)).select(0, x)
 
 
 def lower_extreme(f: Node, a: Node, b: Node) -> Node:
     low, high = (a, b) if f.op == "min" else (b, a)
     if b.op == "const":
-        return _smooth("lt", high, low).select(b, a)
-    return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
+        return smooth("lt", high, low).select(b, a)
+    return (smooth("lt", low, high) | ~smooth("eq", a, a)).select(a, b)
 
 
 def lower_remainder(f: Node, a: Node, b: Node, _: Node) -> Node:

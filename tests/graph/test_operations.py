@@ -26,6 +26,8 @@ def applied(name, x):
     match name:
         case "select":
             return (a > b).select(a, b)
+        case "or_zero":
+            return a.or_zero(a > b)
         case "power":
             return a ** Fraction(5, 2) + b ** Fraction(1, 2)
         case "remainder":

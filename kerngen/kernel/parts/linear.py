@@ -48,7 +48,9 @@ class Linear(Part):
 
     def _coupling(self) -> list[Node]:
         *motion, weight = self._graph.inputs("x", self._size + 1)
-        moved = along(self._equations.rhs[self._size :], dict(zip(self._model.y, motion, strict=True)))
+        moved = along(
+            self._equations.rhs[self._size :], dict(zip(self._model.y, motion, strict=True)), kinks=False
+        )
         return [finite_or_zero(node) * self._weight(row, weight) for row, node in enumerate(moved)]
 
     def _mass_product(self) -> list[Node]:

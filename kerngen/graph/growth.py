@@ -1,0 +1,154 @@
+"""Rebuilds formulas that give infinity over infinity, or 0 times infinity, where their limit is finite."""
+
+import itertools
+import math
+import random
+from fractions import Fraction
+
+from kerngen.graph.limits import HUGE, grows_fast
+from kerngen.graph.nodes import Node, evaluate, linear_form, ordered, substitute
+
+_LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
+_POWERS = frozenset({"exp", "pow", "power"})
+# Beyond this, 1 is lost beside exp in float64.
+_FAR = 40
+# Longer sums and products are left as they are, since matching them takes quadratic time.
+_MOST_PARTS = 200
+
+
+def _parts(node: Node) -> list[Node]:
+    """What it is made of by sums, products and quotients."""
+    found = ordered([node], stop=lambda part: part.op not in _LINEAR)
+    return [part for part in found if part.op not in _LINEAR and part.depends] * (len(found) <= _MOST_PARTS)
+
+
+def _as_power(node: Node) -> tuple[Node, Fraction]:
+    return (node.args[0], node.detail) if node.op == "power" and node.detail > 1 else (node, Fraction(1))
+
+
+def _split_shift(node: Node) -> tuple[Node, float]:
+    """(a, c) such that node is a + c, for a constant c."""
+    if node.op == "neg":
+        rest, shift = _split_shift(node.args[0])
+        return -rest, -shift
+    if node.op in ("add", "sub") and node.args[1].op == "const":
+        rest, shift = _split_shift(node.args[0])
+        return rest, shift + node.args[1].detail * (1 if node.op == "add" else -1)
+    return node, 0.0
+
+
+def ratio_of(factor: Node, exponent: Node) -> Node | None:
+    """factor/exponent, if both are linear in one variable and vanish together."""
+    parts = set(ordered([exponent]))
+    candidates = [node for node in reversed(ordered([factor])) if node.depends and node in parts]
+    for variable in sorted(candidates, key=lambda node: not node.varies)[:8]:
+        top, bottom = linear_form(factor, variable), linear_form(exponent, variable)
+        if top is None or bottom is None or bottom[0].equals(0):
+            continue
+        chance = random.Random(0)
+        values = evaluate(ordered([*top, *bottom]), lambda *_, c=chance: c.uniform(0.5, 2))
+        (a, b), (c, d) = ([values[node] for node in form] for form in (top, bottom))
+        if math.isclose(a * d, b * c, rel_tol=1e-13):
+            return top[0] / bottom[0]
+    return None
+
+
+def _base_and_exponent(node: Node) -> tuple[Node | None, Node]:
+    if node.op == "exp":
+        return None, node.args[0]
+    return node.args[0], node.args[1] if node.op == "pow" else node.graph.node(node.detail)
+
+
+def _in_terms_of(factor: Node, parts: list[Node]) -> tuple[Node, Fraction]:
+    """As a power of one of `parts`: SymPy multiplies exponents out, and takes a constant out of each."""
+    if factor.op not in _POWERS or factor in parts:
+        return factor, Fraction(1)
+    base, exponent = _base_and_exponent(factor)
+    for part in parts:
+        if part.op in _POWERS and (found := _base_and_exponent(part))[0] is base:
+            (mine, shift), (other, other_shift) = _split_shift(exponent), _split_shift(found[1])
+            if base is None and mine is other and abs(shift - other_shift) < _FAR:
+                return part * factor.graph.node(math.exp(shift - other_shift)), Fraction(1)
+            ratio = ratio_of(exponent, found[1]) if exponent.depends else exponent / found[1]
+            if ratio is not None and ratio.op == "const" and ratio.detail > 1 and ratio.detail % 1 == 0:
+                return part, Fraction(ratio.detail)
+    return _as_power(factor)
+
+
+def _sigmoid_form(total: Node) -> tuple[Node, Node, Node] | None:
+    """(exp(u), a, b) if `total` is a exp(u) + b for positive constants."""
+    for part in _parts(total) if total.op == "add" else ():
+        form = linear_form(total, part) if part.op == "exp" else None
+        if form and all(node.op == "const" and 1 / HUGE < node.detail < HUGE for node in form):
+            return part, *form
+    return None
+
+
+def _bounded_quotient(top: Node, bottom: Node) -> Node | None:
+    """With each fast-growing part in which both are linear held where it has swamped their other terms."""
+    if (sigmoid := _sigmoid_form(bottom)) and (upper := linear_form(top, sigmoid[0])) and upper[1].equals(0):
+        part, a, b = sigmoid
+        return upper[0] / a * (part.args[0] + (a / b).call("log")).call("logistic")
+    shifted = {p: p.args[0].call("exp") for p in _parts(top) + _parts(bottom) if p.op == "expm1"}
+    plain = substitute([top, bottom], {part: whole - 1 for part, whole in shifted.items()})
+    shared, caps = set(_parts(plain[0])), {}
+    for part in _parts(plain[1]):
+        if part in shared and grows_fast(part) and part.varies == bottom.varies:
+            upper, lower = (linear_form(side, part) for side in plain)
+            if upper and lower and not lower[1].equals(0):
+                rest = part.graph.total(abs((1 / slope).weak(offset)) for slope, offset in (upper, lower))
+                caps[part] = HUGE * (1 + rest)
+    caps |= {part: caps[whole] for part, whole in shifted.items() if whole in caps}
+    top, bottom = substitute([top, bottom], {part: part.call("min", cap) for part, cap in caps.items()})
+    return top / bottom if caps else None
+
+
+def cap_quotient(above: list[Node], below: list[Node]) -> None:
+    """Keep x**n/(k + x**n), exp(u)/(1 + exp(u))**2 and the like from overflowing on both sides. In place."""
+    for i, j in itertools.product(range(len(above)), range(len(below))):
+        (top, top_power), (bottom, power), quotient = _as_power(above[i]), _as_power(below[j]), None
+        if top.op == "sinh" and bottom.op == "cosh" and top.args == bottom.args:
+            quotient = top.args[0].call("tanh")
+        elif (bottom.args[0] if bottom.op == "neg" else bottom).op in ("add", "sub"):
+            if top.op not in _LINEAR:
+                top, top_power = _in_terms_of(above[i], _parts(bottom))
+            quotient = _bounded_quotient(top, bottom)
+        if quotient is not None and top_power <= power:
+            above[i], below[j] = quotient**top_power, bottom ** (power - top_power)
+
+
+def _base(node: Node) -> Node:
+    return node.args[0] if node.op in ("power", "pow") else node
+
+
+def _is_logarithmic(factor: Node, base: Node) -> bool:
+    """Whether it grows only as a power of log(base) does, as `base` goes to 0."""
+    inner = factor.args[0] if factor.op == "power" else factor
+    for part in _parts(inner):
+        if part.op.startswith("log") and part.op != "logistic":
+            factors = ordered(part.args, stop=lambda node: node.op not in ("mul", "div", "neg"))
+            if base in factors and (form := linear_form(inner, part)) and base not in ordered(form):
+                return True
+    return False
+
+
+def join_product(factors: list[Node]) -> None:
+    """Let the factor that vanishes win in s**n*log(s) and in exp(u)*exp(-exp(u)). In place."""
+    for i, j in itertools.permutations(range(len(factors)) if len(factors) <= _MOST_PARTS else (), 2):
+        large, small = factors[i], factors[j]
+        if large.op == small.op == "exp" and any(part.op == "exp" for part in _parts(small.args[0])):
+            factors[i], factors[j] = large.graph.one, (large.args[0] + small.args[0]).call("exp")
+        elif large.args and small.depends and _is_logarithmic(large, _base(small)):
+            factors[i], factors[j] = large.graph.one, large.weak(small)
+
+
+def logarithm(x: Node) -> Node:
+    """log(1 + exp(u)) and log(cosh(u)) go on as lines after their arguments have overflowed."""
+    if x.op == "cosh":
+        size = abs(x.args[0])
+        return size.call("min", _FAR).call("cosh").call("log") + (size - _FAR).call("max", 0)
+    if sigmoid := _sigmoid_form(x):
+        part, a, b = sigmoid
+        [u], far = part.args, _FAR + (b / a).call("log")
+        return (a * u.call("min", far).call("exp") + b).call("log") + (u - far).call("max", 0)
+    return x.call("log")
