@@ -86,3 +86,55 @@ def test_a_failed_trajectory_has_no_summary():
         on_failure="ignore",
     )
     np.testing.assert_allclose(sol["top"], [1, np.nan, 7], rtol=1e-5)
+
+
+@pytest.mark.parametrize("atol", [None, {x: 1e3, v: 1e-9}])
+def test_each_summary_has_the_scale_of_its_own_expression(atol):
+    model = kg.Model({x: 0, v: 1}, initial={x: 1e12, v: 0}, params={damping: None})
+    waves, sizes = 2 + sp.sin(v) + sp.sin(2.3 * v), np.array([1e-200, 1e-9, 1, 1e200])
+    summaries = {kind: getattr(kg.summary, kind)(damping * waves) for kind in KINDS}
+    summaries |= {
+        "squares": kg.summary.integral(sp.sin(v) ** 2),
+        "offset": kg.summary.time_of_max(1e8 + waves),
+    }
+    sol = kg.solve(model, (0, 60), params={damping: sizes}, summaries=summaries, atol=atol)
+    times = np.linspace(0, 60, 1_200_001)
+    values = 2 + np.sin(times) + np.sin(2.3 * times)
+    mean = simpson(values, x=times) / 60
+    std = np.sqrt(simpson((values - mean) ** 2, x=times) / 60)
+    for kind, value in {"max": values.max(), "min": values.min(), "integral": 60 * mean, "std": std}.items():
+        np.testing.assert_allclose(sol[kind], sizes * value, rtol=1e-5, err_msg=kind)
+    np.testing.assert_allclose([sol["time_of_max"], sol["offset"]], times[values.argmax()], atol=1e-4)
+    np.testing.assert_allclose(sol["squares"], 30 - np.sin(120) / 4, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "extreme", "rtol"), [("float32", 1e30, 1e-3), ("float64", 1e290, 1e-5)])
+def test_std_and_its_derivative_at_any_scale(dtype, extreme, rtol, target):
+    if (target, dtype) == ("metal", "float64"):
+        pytest.skip("Metal has no float64.")
+    model = kg.Model({x: -damping * x}, params={damping: 1})
+    starts = np.array([1 / extreme, 1e-22, 0, 1, 1e20, extreme])
+    summaries = {"decay": kg.summary.std(x), "late": kg.summary.std(x * sp.Max(t - 0.5, 0), after=0.25)}
+    options = {"summaries": summaries, "sensitivities": [damping], "dtype": dtype, "target": target}
+    sol = kg.solve(model, (0, 1), initial={x: starts}, **options)
+
+    def std(shape, times):
+        mean = simpson(shape, x=times) / np.ptp(times)
+        return np.sqrt(simpson((shape - mean) ** 2, x=times) / np.ptp(times))
+
+    whole, late = np.linspace(0, 1, 1001), np.linspace(0.25, 1, 3001)
+    for name, times, factor in (("decay", whole, 1), ("late", late, np.maximum(late - 0.5, 0))):
+        below, at, above = (std(factor * np.exp(-rate * times), times) for rate in (1 - 1e-5, 1, 1 + 1e-5))
+        np.testing.assert_allclose(sol[name], starts * at, rtol=rtol)
+        np.testing.assert_allclose(sol.grad(name, damping), starts * (above - below) / 2e-5, rtol=rtol)
+
+
+def test_std_of_what_grows_through_the_whole_range_or_jumps():
+    events = [kg.Event(at=late, set={v: 1e200})]
+    model = kg.Model({x: x, v: 0}, initial={x: 1e-250, v: 0}, params={late: 300}, events=events)
+    summaries = {"x_std": kg.summary.std(x), "v_std": kg.summary.std(v)}
+    sol = kg.solve(model, (0, 1200), summaries=summaries, sensitivities=[late], rtol=1e-9)
+    end = np.exp(1200 + np.log(1e-250))
+    np.testing.assert_allclose(sol["x_std"], end * np.sqrt(1 / 2400 - 1 / 1200**2), rtol=1e-5)
+    expected = 1e200 * np.array([3**0.5 / 4, 3**-0.5 / 1200])
+    np.testing.assert_allclose([sol["v_std"], sol.grad("v_std", late)], expected, rtol=1e-8)

@@ -109,6 +109,7 @@ class Summaries(Part):
             Field("run", "real", "tally", "the summaries' integrals and peaks", (self.size,)),
             Field("run", "real", "tally_low", "what rounding dropped from the integrals", (tally.integrals,)),
             Field("run", "real", "level", "what each std measures from", (len(tally.levelled),)),
+            Field("run", "real", "unit", "about how far its track has strayed", (len(tally.levelled),)),
         ]
 
     def routines(self) -> list[Routine]:

@@ -35,7 +35,8 @@ class Tally:
         self.direction = graph.input("direction")
         self.tracks: list[Track] = []
         self.peaks: list[tuple[int, int]] = []  # A track, and the sign that makes its extremum a maximum.
-        self.levelled: list[int] = []  # The tracks that have a level.
+        self.levelled: list[int] = []  # The tracks that have a level and a unit.
+        self.squares: dict[int, int] = {}  # For such a track, the one whose integral is divided by that unit.
 
     @property
     def integrals(self) -> int:
@@ -50,6 +51,14 @@ class Tally:
     def level(self, track: Track) -> Node:
         """A typical value, to subtract so that squares do not cancel."""
         return self._graph.input("level", _place(self.levelled, _place(self.tracks, track)))
+
+    def squared_offset(self, track: Track) -> tuple[Node, Node]:
+        """The integral of (value - level)**2/unit, and that unit, which grows to keep the squares in range."""
+        offset, place = track.value - self.level(track), _place(self.tracks, track)
+        unit = self._graph.input("unit", self.levelled.index(place))
+        squares = replace(track, value=offset.call("square_over", unit))
+        self.squares[place] = _place(self.tracks, squares)
+        return self.integral(squares), unit
 
     def peak(self, track: Track, sign: int) -> Peak:
         """NaN where the track never opened."""
@@ -78,9 +87,10 @@ def _mean(tally: Tally, track: Track) -> Node:
 
 def _std(tally: Tally, track: Track) -> Node:
     length, offset = tally.length(track), track.value - tally.level(track)
-    first, second = (tally.integral(replace(track, value=power)) for power in (offset, offset**2))
-    variance = second * tally.direction / length - (first / length) ** 2
-    return (length > 0).select(variance.call("max", 0) ** Fraction(1, 2), length.eq(0).select(0, math.nan))
+    first, (second, unit) = tally.integral(replace(track, value=offset)), tally.squared_offset(track)
+    spread = second * tally.direction / length - (first / length).call("square_over", unit)
+    std = spread.call("max", 0) ** Fraction(1, 2) * unit ** Fraction(1, 2)
+    return (length > 0).select(std, length.eq(0).select(0, math.nan))
 
 
 # By the `kind` that the functions of kg.summary give.
