@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from kerngen.errors import InputError, suggest, warn
 from kerngen.inputs.options import LIMITS, MOST_STEPS, Options
 from kerngen.kernel.families.catalogue import method_named
+from kerngen.kernel.parts.tolerances import DEFAULT_ATOL, DEFAULT_RTOL
 from kerngen.kernel.spec import Spec
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
-_DEFAULT_RTOL = {"float64": 1e-6, "float32": 1e-4}
-_DEFAULT_ATOL = {"float64": 1e-9, "float32": 1e-6}
 _DEFAULT_MAX_STEPS = 1_000_000
 
 
@@ -21,7 +20,7 @@ class Controls:
     """The numbers that steer the steps."""
 
     rtol: float
-    atol: tuple[float, ...]
+    atol: tuple[float, ...]  # The kernel lowers those of tiny states, for each trajectory.
     dt: float  # The fixed step, or the first adaptive one; 0 has that chosen.
     max_dt: float
     max_steps: int
@@ -42,7 +41,7 @@ def least_rtol(dtype: str, implicit: bool) -> float:
 def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
     dtype, dt, max_dt = spec.dtype, options.dt, options.max_dt or math.inf
     epsilon, least, _ = LIMITS[dtype]
-    rtol = _DEFAULT_RTOL[dtype] if options.rtol is None else options.rtol
+    rtol = DEFAULT_RTOL[dtype] if options.rtol is None else options.rtol
     if rtol < 4 * epsilon and not spec.fixed:
         remedy = "Use dtype='float64' for that accuracy." if dtype == "float32" else "Ask for 1e-14 or more."
         warn(
@@ -62,10 +61,10 @@ def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
 
 def _atol_of_each_state(model: Model, options: Options) -> list[float]:
     """A model without states has one all the same, for the kernel's idle state."""
-    declared, given, default = inventory(model), options.atol, _DEFAULT_ATOL[options.dtype]
+    declared, given, default = inventory(model), options.atol, DEFAULT_ATOL[options.dtype]
     if isinstance(given, float):
         return [given] * max(len(declared.states), 1)
-    each = {name: default * declared.scales.get(name, 1) for name in declared.states}
+    each = dict.fromkeys(declared.states, default)
     if isinstance(given, Mapping):
         arrays = declared.state_arrays
         for name, size in given.items():

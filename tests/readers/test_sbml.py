@@ -284,12 +284,28 @@ def test_level_2(tmp_path):
     check(model, {"A": 2 - T / 2, "B": T**2})
 
 
-def test_a_tiny_compartment_keeps_the_default_accuracy(tmp_path):
+@pytest.mark.parametrize(
+    ("options", "rtol"),
+    [
+        ({}, 1e-4),
+        ({"atol": 1e-12}, 1e-4),
+        ({"atol": {"S": None}}, 1e-4),
+        ({"rtol": 1e-10, "atol": 1e-12}, 1e-7),
+        ({"rtol": 1e-10, "atol": {"S": 1e-12, "P": 1e-12}}, 1e-7),
+    ],
+    ids=str,
+)
+def test_a_tiny_compartment_keeps_the_accuracy(tmp_path, options, rtol):
     model = s.load(
         tmp_path,
         s.compartment("cell", 1e-15),
         s.species("S", "cell", initialConcentration=1),
-        s.reaction("decay", "cell * S", s.reference("S")),
+        s.species("P", "cell", initialConcentration=0),
+        s.reaction("decay", "cell * S", s.reference("S"), s.reference("P")),
+        s.reaction("loss", "2 * cell * P", s.reference("P")),
     )
-    sol = kg.solve(model, (0, 5), initial={"[S]": [1, 2]})
-    np.testing.assert_allclose(sol["[S]"], np.array([1, 2]) * math.exp(-5), rtol=1e-4)
+    left = np.array([math.exp(-10), math.exp(-10) - math.exp(-20)])
+    sol = kg.solve(model, (0, 10), initial={"[S]": [1, 1e-6]}, **options)
+    np.testing.assert_allclose([sol["[S]"], sol["[P]"]], np.outer(left, [1, 1e-6]), rtol=rtol)
+    rebuilt = kg.Model(model.rhs, initial=model.initial, params=model.params)
+    np.testing.assert_allclose(kg.solve(rebuilt, (0, 10), **options).y, 1e-15 * left, rtol=rtol)

@@ -1,0 +1,106 @@
+"""How large each state may be expected to get, from its start and from what feeds it."""
+
+import functools
+import operator
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from kerngen.graph.nodes import STATE, Node, ordered
+from kerngen.graph.rules import smooth
+
+# These are 0 where their first operand is.
+_THROUGH_ZERO = frozenset(
+    {"neg", "abs", "plus_zero", "div", "power", "pow", "sin", "tan", "sinh", "tanh", "asin", "atan", "asinh"}
+    | {"atanh", "erf", "expm1", "log1p", "cbrt"}
+)
+_SUMS = frozenset({"add", "sub", "min", "max", "select", "hypot"})
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What can raise a state from 0: the states in a bit set, and terms of about the size `source`."""
+
+    states: int
+    source: Node
+
+
+@dataclass(frozen=True)
+class _Term:
+    uses: int  # The states in it, as a bit set.
+    needs: int  # Those without which it is 0.
+    size: Node  # With no cancellation, and with the states at 0.
+
+
+def _summands(root: Node) -> list[Node]:
+    """Its terms, less their fixed factors."""
+
+    def is_whole(node: Node) -> bool:
+        scaled = node.op in ("mul", "div") and not node.args[1].varies
+        return not (scaled or node.op in ("add", "sub", "neg"))
+
+    return [node for node in ordered([root], stop=is_whole) if is_whole(node)]
+
+
+def _term(node: Node, parts: list[_Term]) -> _Term:
+    uses, one = functools.reduce(operator.or_, (part.uses for part in parts), 0), node.graph.one
+    if node.op in _SUMS:
+        parts = parts[-2:]
+        uses, needs = parts[0].uses | parts[1].uses, parts[0].needs & parts[1].needs
+        return _Term(uses, needs, parts[0].size + parts[1].size)
+    if node.op in ("mul", "weak"):
+        return _Term(uses, parts[0].needs | parts[1].needs, parts[0].size * parts[1].size)
+    if node.op not in _THROUGH_ZERO:
+        return _Term(uses, 0, one)
+    size = parts[0].size
+    if node.op == "div" and not (size.equals(0) or parts[1].size.equals(0)):
+        size = size / parts[1].size
+    elif node.op in ("div", "power", "pow") and not size.equals(0):
+        size = size**node.detail if node.op == "power" else one
+    return _Term(uses, parts[0].needs, size)
+
+
+def feeds(slopes: Sequence[Node], states: Sequence[Node], known: Collection[int]) -> list[Feed]:
+    """For each state. The `known` states count by their values, as parameters do."""
+    bits = {state: 1 << i for i, state in enumerate(states) if i not in known}
+    terms: dict[Node, _Term] = {}
+
+    def is_fixed(node: Node) -> bool:
+        return not node.varies and node.op not in ("add", "sub", "neg", "mul")
+
+    for node in ordered(slopes, stop=is_fixed):
+        if node in bits:
+            terms[node] = _Term(bits[node], bits[node], node.graph.zero)
+        elif node.op in ("lt", "le", "eq", "and", "or", "not", "truth"):
+            terms[node] = _Term(0, 0, node.graph.one)
+        elif is_fixed(node) or (node.op == "input" and node.depends == STATE):
+            terms[node] = _Term(0, 0, abs(node))
+        else:
+            terms[node] = _term(node, [terms[arg] for arg in node.args])
+    found = []
+    for i, slope in enumerate(slopes):
+        inflows = (terms[node] for node in _summands(slope) if node.varies and not terms[node].needs >> i & 1)
+        found.append(
+            Feed(functools.reduce(operator.or_, (term.uses for term in inflows), 0), terms[slope].size)
+        )
+    return found
+
+
+def larger(a: Node, b: Node) -> Node:
+    return a if a is b or b.equals(0) else b if a.equals(0) else smooth("lt", a, b).select(b, a)
+
+
+def largest_upstream(sizes: Sequence[Node], feeders: Sequence[int]) -> list[Node]:
+    """For each state, the largest of its own size and of all that feed it, directly or not."""
+    count = len(sizes)
+    upstream = [bits | 1 << i for i, bits in enumerate(feeders)]
+    for via in range(count):
+        upstream = [bits | upstream[via] if bits >> via & 1 else bits for bits in upstream]
+    # States that feed each other have the same set, and whatever feeds them has a smaller one.
+    found: dict[int, Node] = {}
+    for group in sorted(set(upstream), key=lambda bits: (bits.bit_count(), bits)):
+        left, size = group, sizes[0].graph.zero
+        for inner in reversed(found):
+            if inner & left and inner | group == group:
+                left, size = left & ~inner, larger(size, found[inner])
+        found[group] = functools.reduce(larger, (sizes[i] for i in range(count) if left >> i & 1), size)
+    return [found[bits] for bits in upstream]
