@@ -13,6 +13,7 @@ from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
 from kerngen.graph.composites import COMPOSITES
+from kerngen.graph.growth import logarithm
 from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
 from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
 from kerngen.graph.rules import sign
@@ -66,7 +67,7 @@ _RULES: dict[str, Callable[..., Node]] = {
     "acot": lambda x: x.graph.make("div", 1, _without_negative_zero(x)).call("atan"),
     **COMPOSITES,
     "atan2": lambda y, x: _without_negative_zero(y).call("atan2", _without_negative_zero(x)),
-    "log": lambda x, base=None: x.call("log") if base is None else x.call("log") / base.call("log"),
+    "log": lambda x, base=None: logarithm(x) if base is None else logarithm(x) / base.call("log"),
     "gamma": lambda x: x.call("tgamma"),
     "loggamma": lambda x: (x < 0).select(math.nan, x.call("lgamma")),
     "Sqrt": lambda x: x ** Fraction(1, 2),
@@ -219,8 +220,6 @@ class Converter:
                     above.append(
                         base.graph.make("exp", exponent) if factor.base is sp.E else _power(base, exponent)
                     )
-        repair_quotient(above, below)
-        below = [_without_negative_zero(node) if node in flipped else node for node in below]
         size = 0.0 if coefficient.is_zero else float(sp.log(abs(coefficient).evalf(30)))
         exponential = next((node for node in above if node.op == "exp"), None)
         if abs(size) > FOLD_BEYOND and exponential is not None:
@@ -228,6 +227,8 @@ class Converter:
             coefficient = sp.sign(coefficient)
         elif abs(size) > 709:
             raise self._out_of_range(coefficient)
+        repair_quotient(above, below)
+        below = [_without_negative_zero(node) if node in flipped else node for node in below]
         # Dividing keeps floor(x/49) exact. A modest coefficient goes last, so that k x y and 2 k x y share.
         exact = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) < 2**24
         top, bottom = (coefficient.p, coefficient.q) if exact else (float(coefficient), 1)

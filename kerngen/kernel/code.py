@@ -109,7 +109,7 @@ class SolverCode:
         if node.op != "input":
             return None
         array, index = node.detail
-        if array in ("atol", "rtol"):
+        if array == "rtol" or (array == "atol" and not self.has.tolerances):
             return "", "spread(job->settings.rtol)" if index is None else f"spread(job->atol[{index}])"
         source = array if array in ("t", "y") else "run->branch" if array == BRANCH else f"run->{array}"
         names = self._names.get(array, [])

@@ -56,6 +56,11 @@ class Features:
         return self.dense_output or self.pulses
 
     @property
+    def tolerances(self) -> bool:
+        """Whether any error is measured."""
+        return self.implicit or not self.fixed
+
+    @property
     def hazards(self) -> bool:
         """Whether a step can be refused although its error is small."""
         return self.pulses or self.poles

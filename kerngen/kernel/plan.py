@@ -19,6 +19,7 @@ from kerngen.kernel.parts.equations import Dynamics, Equations
 from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.instants import Instants
 from kerngen.kernel.parts.jumps import Jumps, require_differentiable
+from kerngen.kernel.parts.norm import Norm
 from kerngen.kernel.parts.poles import Poles
 from kerngen.kernel.parts.probes import Probes
 from kerngen.kernel.parts.pulses import Pulses
@@ -113,7 +114,8 @@ class Plan:
             (Tables(), model.tables.size),
             (Constraints(equations), not dynamics.system.explicit),
             ((Fixed if spec.fixed else Adaptive)(family, spec.dtype), True),
-            (Tolerances(model, sensitivities, hazards.populations, hazards.divisors), True),
+            (Tolerances(equations, spec.dtype), has.tolerances),
+            (Norm(model, sensitivities, hazards.populations, hazards.divisors), True),
             (saving, True),
             (Probes(model, sensitivities, [*roots, *summaries.peaks]), roots or summaries.peaks),
             (summaries, has.summaries),

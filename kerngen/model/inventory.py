@@ -26,7 +26,7 @@ class Inventory:
         self.tables: Sequence[Table] = self._scope.tables
         # {name: state}: other forms in which `solve` takes an initial value, such as a species' concentration.
         self.aliases = model._aliases
-        # A factor on the default atol, for states whose typical size is known to be far below 1.
+        # The typical size of each state that is known to be below 1. Its atol follows that.
         self.scales = model._scales
 
     @functools.cached_property
