@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
-from kerngen.graph.limits import Limits
+from kerngen.graph.limits import Limits, TangentOf
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.operations import OPERATIONS
-from kerngen.graph.ties import Ties
+from kerngen.graph.ties import NestedKinks, Ties
 
 Direction = TypeVar("Direction", bound=Hashable)
 
@@ -39,14 +39,15 @@ def tangents(
     Second derivatives mean nothing on a kink or cusp, and save the cost of care there with `kinks=False`.
     """
     found: dict[Node, Mapping[Direction, Node]] = {}
-    limits, ties = Limits(cusps=kinks), Ties(found)
+    limits = Limits(cusps=kinks)
 
-    def in_direction(node: Node, key: Direction) -> Node:
-        def tangent_of(part: Node) -> Node:
-            return found[part].get(key, node.graph.zero)
-
+    def rule(node: Node, tangent_of: TangentOf) -> Node:
         return limits.amend(node, _tangent(node, list(map(tangent_of, node.args))), tangent_of)
 
+    def in_direction(node: Node, key: Direction) -> Node:
+        return rule(node, lambda part: found[part].get(key, node.graph.zero))
+
+    ties, nested = Ties(found), NestedKinks(found, rule)
     for node in ordered(roots):
         limits.visit(node)
         if _is_flat(node) or not node.args:
@@ -55,7 +56,7 @@ def tangents(
             directions = dict.fromkeys(key for arg in node.args for key in found[arg])
             pairs = ((key, in_direction(node, key)) for key in directions)
             usual = {key: tangent for key, tangent in pairs if not tangent.equals(0)}
-        found[node] = ties.amend(node, usual) if kinks else usual
+        found[node] = ties.amend(node, nested.amend(node, usual)) if kinks else usual
     return [found[root] for root in roots]
 
 

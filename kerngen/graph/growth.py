@@ -1,5 +1,6 @@
 """Rebuilds formulas that give infinity over infinity, or 0 times infinity, where their limit is finite."""
 
+import functools
 import itertools
 import math
 import random
@@ -84,6 +85,25 @@ def _sigmoid_form(total: Node) -> tuple[Node, Node, Node] | None:
     return None
 
 
+def _softmax(top: Node, bottom: Node) -> Node | None:
+    """Sums of exponentials alone, which may all leave the range together, each over the largest below."""
+    lower = [part for part in _parts(bottom) if part.op == "exp"]
+    parts = dict.fromkeys(lower + [part for part in _parts(top) if part.op == "exp"], top.graph.zero)
+    if (
+        len(lower) < 2
+        or len(parts) > len(lower)
+        or not all(n.equals(0) for n in substitute([top, bottom], parts))
+    ):
+        return None
+    for side, part in itertools.product((top, bottom), parts):
+        form = linear_form(side, part)
+        if form is None or parts.keys() & set(ordered(form[:1])):
+            return None
+    largest = functools.reduce(lambda a, b: a.call("max", b), (part.args[0] for part in lower))
+    top, bottom = substitute([top, bottom], {part: (part.args[0] - largest).call("exp") for part in parts})
+    return top / bottom
+
+
 def _bounded_quotient(top: Node, bottom: Node) -> Node | None:
     """With each fast-growing part in which both are linear held where it has swamped their other terms."""
     if (sigmoid := _sigmoid_form(bottom)) and (upper := linear_form(top, sigmoid[0])) and upper[1].equals(0):
@@ -107,12 +127,15 @@ def cap_quotient(above: list[Node], below: list[Node]) -> None:
     """Keep x**n/(k + x**n), exp(u)/(1 + exp(u))**2 and the like from overflowing on both sides. In place."""
     for i, j in itertools.product(range(len(above)), range(len(below))):
         (top, top_power), (bottom, power), quotient = _as_power(above[i]), _as_power(below[j]), None
+        kind = (bottom.args[0] if bottom.op == "neg" else bottom).op
         if top.op == "sinh" and bottom.op == "cosh" and top.args == bottom.args:
             quotient = top.args[0].call("tanh")
-        elif (bottom.args[0] if bottom.op == "neg" else bottom).op in ("add", "sub"):
+        # A single exp(u) - 1 is left for the Bernoulli function.
+        elif kind in ("add", "sub") or (kind == "expm1" and power > 1):
             if top.op not in _LINEAR:
                 top, top_power = _in_terms_of(above[i], _parts(bottom))
-            quotient = _bounded_quotient(top, bottom)
+            quotient = _softmax(top, bottom)
+            quotient = _bounded_quotient(top, bottom) if quotient is None else quotient
         if quotient is not None and top_power <= power:
             above[i], below[j] = quotient**top_power, bottom ** (power - top_power)
 

@@ -1,24 +1,25 @@
 """Derivatives exactly on a kink: the mean of the slopes on its two sides.
 
 Any one side would do for a single kink, but only the mean makes kinks cancel where they do in the value, as in
-max(x, 0) - max(-x, 0). The table of operations does this for abs, min and max. Here it is done for comparisons.
+max(x, 0) - max(-x, 0). The table of operations does this for abs, min and max on their own.
 """
 
 import functools
 import math
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kerngen.graph.limits import is_root
-from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node
+from kerngen.graph.limits import TangentOf, is_root
+from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node, ordered
 from kerngen.graph.operations import OPERATIONS
 from kerngen.graph.rules import smooth
 
 Tangents = Mapping[Any, Node]
 # Values that differ by more than this fraction are the two sides of a jump.
 _CONTINUOUS = 1e-5
+_KINKS = frozenset({"abs", "min", "max"})
 _FACTORS = frozenset({"mul", "div", "neg"})
 
 
@@ -106,6 +107,64 @@ class Ties:
     def _whole(self, node: Node) -> _Split:
         side = _Side(node, self._found[node])
         return _Split((side, side), {})
+
+
+class NestedKinks:
+    """Where abs, min or max ties together with another inside it, a mean of means is not the mean.
+
+    Amends such nodes, operands first, by following a move forward and a move back through both.
+    """
+
+    def __init__(self, found: Mapping[Node, Tangents], rule: Callable[[Node, TangentOf], Node]) -> None:
+        self._found, self._rule = found, rule
+        self._kinked: set[Node] = set()
+        self._one_sided: dict[tuple[Hashable, str], dict[Node, Node]] = {}
+
+    def amend(self, node: Node, usual: Tangents) -> Tangents:
+        inner = [arg for arg in node.args if arg in self._kinked]
+        if usual and node.op != "select" and (inner or node.op in _KINKS):
+            self._kinked.add(node)
+        if not inner or node.op not in _KINKS or _is_clamp(node):
+            return usual
+        tied, amended = smooth("eq", *_rivals(node, node.args)), {}
+        for key, tangent in usual.items():
+            mean = (self._follow(node, key, "max") + self._follow(node, key, "min")) * 0.5
+            amended[key] = (tied & smooth("lt", abs(mean), math.inf)).select(mean, tangent)
+        return amended
+
+    def _follow(self, root: Node, key: Hashable, winner: str) -> Node:
+        """The slope on one side. At a tie of max, the `winner` of the two slopes holds there."""
+        known, loser = self._one_sided.setdefault((key, winner), {}), "min" if winner == "max" else "max"
+
+        def tangent_of(node: Node) -> Node:
+            return known[node] if node in known else self._found[node].get(key, node.graph.zero)
+
+        def settled(node: Node) -> bool:
+            return node is not root and (
+                node in known or node not in self._kinked or key not in self._found[node]
+            )
+
+        for node in ordered([root], stop=settled):
+            if not settled(node):
+                known[node] = self._rule(node, tangent_of)
+                if node.op in _KINKS:
+                    da, db = _rivals(node, list(map(tangent_of, node.args)))
+                    at_tie = da.call(loser if node.op == "min" else winner, db)
+                    known[node] = smooth("eq", *_rivals(node, node.args)).select(at_tie, known[node])
+        return known[root]
+
+
+def _rivals(node: Node, operands: Sequence[Node]) -> tuple[Node, Node]:
+    """abs(x) is max(x, -x)."""
+    return operands[0], -operands[0] if node.op == "abs" else operands[1]
+
+
+def _is_clamp(node: Node) -> bool:
+    """Between two different constants, which cannot both tie."""
+    inner, limit = node.args[0], node.args[-1]
+    if limit.op != "const" or inner.op not in ("min", "max"):
+        return False
+    return inner.args[1].op == "const" and inner.args[1] is not limit
 
 
 def _mean(node: Node, usual: Tangents, split: _Split) -> Tangents:

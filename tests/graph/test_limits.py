@@ -53,6 +53,8 @@ LEVELLING = [
     n * exp(u) / (k + n * (exp(u) - 1)),
     (exp(u) - exp(-u)) / (exp(u) + exp(-u)),
     (exp(u) - 1) / (exp(u) + 1),
+    n * exp(u) / (exp(u) + 3 * exp(n * u) + exp(u / n)),
+    exp(u + 3) / (exp(u + 3) - 1) ** 2,
     1 / sp.cosh(u) ** 2,
     sp.sinh(u) / sp.cosh(u) ** 3,
     sp.tanh(u) / sp.cosh(u),

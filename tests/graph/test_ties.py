@@ -22,6 +22,12 @@ KINKS = {
     Max(a, b) - (a + b + Abs(a - b)) / 2: [0, 0, 0],
     Max(a, 0) + Min(a, 0): [1, 0, 0],
     Max(a, 3 * a): [2, 0, 0],
+    Max(a, b, c): [0.5, 0.5, 0.5],
+    Max(a, 2 * a, 5 * a) + Min(a, 2 * a, 5 * a): [6, 0, 0],
+    Abs(Max(a, 0)) + Min(a, 0): [1, 0, 0],
+    Min(sp.sin(Max(a, 0)), b**2): [0, 0, 0],
+    Max(Abs(a) - b**2, 0) - 2 * Max(-a, 0): [1, 0, 0],
+    Min(Max(a, -1), 0) + Min(Max(a, 0), 1): [1, 0, 0],
     either(a > 0, a, 0) - either(a < 0, -a, 0): [1, 0, 0],
     either(a >= 0, a, 0) + either(a <= 0, a, 0): [1, 0, 0],
     either(a > b, a, b) + Min(a, b): [1, 1, 0],
@@ -44,12 +50,11 @@ KINKS = {
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_derivatives_on_kinks(dtype):
-    observables = {f"f{j}": formula for j, formula in enumerate([*KINKS, Max(a, b, c)])}
+    observables = {f"f{j}": formula for j, formula in enumerate(KINKS)}
     model = kg.Model({idle: 0}, initial={idle: 0}, params={a: 0, b: 0, c: 0}, observables=observables)
     sol = kg.solve(model, (0, 1), method="rk4", dt=1, sensitivities=[a, b, c], dtype=dtype, target="cpu")
     for j, (formula, slopes) in enumerate(KINKS.items()):
         assert_array_equal(sol.grad(f"f{j}"), slopes, err_msg=str(formula))
-    assert sol.grad(f"f{len(KINKS)}").sum() == 1
 
 
 @pytest.mark.parametrize("method", ["tsit5", "rodas5p"])
