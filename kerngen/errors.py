@@ -38,6 +38,11 @@ def warn(message: str) -> None:
     warnings.warn(message, KerngenWarning, stacklevel=level)
 
 
+def reason(error: BaseException) -> str:
+    """The system's or a library's own words, to go inside a sentence."""
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__)[:200].rstrip(".")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest of `known`, or listing them if none is near."""
     names = list(known)

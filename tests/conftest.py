@@ -1,6 +1,7 @@
 """The `target` fixture, which runs a test on every target. KERNGEN_TEST_TARGETS names real ones instead."""
 
 import os
+import signal
 
 import jinja2
 import pytest
@@ -17,6 +18,8 @@ def pytest_configure():
     os.environ.setdefault("KERNGEN_CACHE_DIR", str(ROOT / "build" / "kernels"))
     if not doubles.real_targets():
         os.environ.setdefault("KERNGEN_TARGET", "cpu")
+    # A shell's background jobs ignore SIGINT, and so would the processes that tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before any test, so that what the others see does not depend on their order.
     doubles.install()
 

@@ -34,6 +34,7 @@ GROUPS = {
     "memory": Group("Memory", "scale", 2),
     "scaling": Group("A hundred million trajectories", "scale", 2),
     "billion": Group("A billion paths", "scale", 2),
+    "models": Group("Many models in one process", "lifetimes"),
     "gpu": Group("GPU machine code (compiled, not run)", "gpu", 2),
     "gpu_host": Group("The host's share of a GPU call (over a double of the driver)", "gpu_host"),
     "gpu_warps": Group("Busy threads of a warp (counted on a double)", "gpu_host"),

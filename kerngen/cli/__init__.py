@@ -7,6 +7,7 @@ from kerngen.cli.check import check
 from kerngen.cli.devices import devices
 from kerngen.cli.reporting import ReportingGroup
 from kerngen.cli.run import run
+from kerngen.cli.signals import tidy_termination
 from kerngen.version import __version__
 
 
@@ -23,6 +24,7 @@ def main() -> None:
       kerngen devices
       kerngen check --target cuda
     """
+    click.get_current_context().with_resource(tidy_termination())
 
 
 main.add_command(build)

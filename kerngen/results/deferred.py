@@ -22,7 +22,8 @@ class Deferred:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         # Not kept, so that copying a large store holds one array at a time.
-        return np.asarray(self._read(), dtype=dtype)
+        array = self.values if "values" in vars(self) else self._read()
+        return np.array(array, dtype) if copy else np.asarray(array, dtype)
 
 
 class DeferredCounts(Deferred):

@@ -234,7 +234,10 @@ class Solution:
         return plot(self._contents, [name_of(name) for name in names], pair)
 
     def __repr__(self) -> str:
-        return f"Solution of {describe.describe(self._contents)}"
+        try:
+            return f"Solution of {describe.describe(self._contents)}"
+        except InputError as error:
+            return f"Solution of {describe.heading(self._contents)}\n  {error}"
 
 
 def _stacked(parts: list[Any]) -> Deferred:

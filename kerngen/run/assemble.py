@@ -1,6 +1,7 @@
 """Puts a solve's inputs and settings beside its outputs."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from kerngen.inputs.batch import Batch
 from kerngen.inputs.times import Times
 from kerngen.results.contents import Contents, Key
 from kerngen.results.deferred import Deferred
+from kerngen.run.copies import Keep
 from kerngen.run.task import Task
 
 
-def assemble(task: Task, batch: Batch, outputs: Contents) -> Contents:
-    """The whole solution. No input is broadcast, or fetched from a GPU."""
+def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Contents:
+    """The whole solution, with what is `kept` of each input. None is broadcast, or fetched from a GPU."""
     sampled = batch.samples is not None and not task.moments
     times, controls, views = batch.times, task.controls, outputs.views
 
@@ -28,9 +30,9 @@ def assemble(task: Task, batch: Batch, outputs: Contents) -> Contents:
         if source.batch_shape:
             is_state = ("final", name) in outputs.arrays
             role = "array_param" if source.indexed else "initial" if is_state else "param"
-            arrays[role, name] = aligned(source)
+            arrays[role, name] = aligned(kept(source))
     for source in batch.labels:
-        arrays["label", source.name] = aligned(source)
+        arrays["label", source.name] = aligned(kept(source))
     facts: dict[str, Any] = {
         "model": task.model.name,
         "time": task.model.time.name,
@@ -43,8 +45,8 @@ def assemble(task: Task, batch: Batch, outputs: Contents) -> Contents:
         "directions": task.spec.sensitivities,
     }
     if isinstance(batch.seed, Input):
-        arrays["seed",] = aligned(batch.seed)
-        views = views | {("seed",): batch.seed.values}
+        seed = kept(batch.seed)
+        arrays["seed",], views = aligned(seed), views | {("seed",): seed.values}
     else:
         facts["seed"] = batch.seed
 
@@ -54,6 +56,9 @@ def assemble(task: Task, batch: Batch, outputs: Contents) -> Contents:
         facts["end"] = float(times.t1.values)
     else:
         shape = _aligned_shape(varying, batch, sampled) + (() if times.saveat is None else (times.saves,))
+        if varying:
+            saveat = kept(times.saveat) if isinstance(times.saveat, Input) else times.saveat
+            times = replace(times, t0=kept(times.t0), t1=kept(times.t1), saveat=saveat)
         read = functools.partial(_saved_times, times, shape)
         # Each trajectory's own times are as large as a result, so they wait until they are asked for.
         saved = Deferred(shape, np.dtype(np.float64), read) if varying else read()

@@ -15,17 +15,17 @@ from kerngen.inputs.specify import require_model
 from kerngen.model.model import Model
 from kerngen.results.contents import Contents
 from kerngen.results.failures import Failures
-from kerngen.results.formats.files import open_contents
 from kerngen.results.moments import Moments, moment_rows
 from kerngen.results.outputs import Outputs
 from kerngen.results.solution import Solution
 from kerngen.results.unpack import unpack
 from kerngen.run.assemble import assemble
+from kerngen.run.copies import borrowed, copied, copying_ahead
 from kerngen.run.executors import ExecutorWorkers
 from kerngen.run.kernels import code_for
 from kerngen.run.progress import progress_bar
 from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
-from kerngen.run.store import Store
+from kerngen.run.store import Store, claiming
 from kerngen.run.task import Task
 from kerngen.run.workers import DeviceWorkers, Workers
 from kerngen.runtime.cpu import host_memory
@@ -41,9 +41,21 @@ def solve_ensemble(
     """`labels` name the members, as a pandas index does."""
     require_model(model)
     t_span, options, resident = adopt(model, t_span, options)
-    store = None if options.out is None else Store(options.out)
-    if store and options.seed is None:
-        options = options._replace(seed=store.seed)
+    if options.out is None:
+        return _solve(model, t_span, options, labels, resident, None)
+    with claiming(options.out) as store:
+        options = options._replace(seed=store.seed) if options.seed is None else options
+        return _solve(model, t_span, options, labels, resident, store)
+
+
+def _solve(
+    model: Model,
+    t_span: Any,
+    options: Options,
+    labels: Mapping[str, Array] | None,
+    resident: bool,
+    store: Store | None,
+) -> Solution:
     batch = Batch(model, t_span, options, labels)
     task = _task(model, batch, options)
 
@@ -85,8 +97,9 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     if gpu is None:
         _require_memory(batch, batch.size * task.output_bytes(saves))
     outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
+    kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
-    return assemble(task, batch, unpack(task.layout, batch.shape, saves, outputs, failures)), failures
+    return assemble(task, batch, unpack(task.layout, batch.shape, saves, outputs, failures), kept), failures
 
 
 def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Contents, Failures]:
@@ -98,11 +111,11 @@ def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Conten
         key: np.broadcast_to(array, batch.shape + array.shape)
         for key, array in unpack(task.layout, (), saves, one, Failures()).arrays.items()
     }
-    contents = assemble(task, batch, Contents(batch.shape, outline))
+    contents = assemble(task, batch, Contents(batch.shape, outline), borrowed)
     store.open(task, batch, contents, stored_size(workers, chunk))
     if not store.complete:
         store.finish(solve_to_store(workers, store))
-    return open_contents(store.path), store.failures
+    return store.read(), store.failures
 
 
 def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[Contents, Failures]:
@@ -111,7 +124,7 @@ def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[
     _require_memory(batch, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
     moments = Moments(layout, saves, batch.members, samples)
     outputs = moments.unpack()
-    contents = assemble(task, batch, outputs)
+    contents = assemble(task, batch, outputs, borrowed if store else copied)
     if store is None:
         solve_to_moments(workers, chunk, moments, None)
         return contents, moments.position.failures
@@ -120,7 +133,7 @@ def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[
         solve_to_moments(workers, chunk, moments, store)
         store.write((slice(None),) * len(batch.members), outputs.arrays)
         store.finish(moments.position.failures)
-    return open_contents(store.path), store.failures
+    return store.read(), store.failures
 
 
 def _require_memory(batch: Batch, size: int) -> None:

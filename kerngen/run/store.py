@@ -1,28 +1,33 @@
 """The Zarr store that a run streams to: how it is begun, recognised, filled and resumed."""
 
 import contextlib
-import itertools
 import json
 import math
 import os
+import shutil
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, SolveError
-from kerngen.extras import import_extra
+from kerngen.drafts import DRAFT_PREFIX, drafting
+from kerngen.errors import InputError, SolveError, reason
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Batch
 from kerngen.kernel.layout import COUNT_ROWS
 from kerngen.results.contents import Contents, Key
 from kerngen.results.failures import Failures
 from kerngen.results.formats import schema
-from kerngen.results.formats.atomic import replacing
-from kerngen.results.formats.files import check_destination
-from kerngen.results.formats.zarr_store import create_store, finish_store, store_attributes
+from kerngen.results.formats.atomic import replacing, writing
+from kerngen.results.formats.files import as_path, check_destination, open_contents
+from kerngen.results.formats.locks import holding
+from kerngen.results.formats.npz import read_entry
+from kerngen.results.formats.zarr_array import DECODING_ERRORS, METADATA, open_array, piece_path
+from kerngen.results.formats.zarr_store import create_array, create_store, finish_store, store_attributes
 from kerngen.results.moments import Moments, Position
 from kerngen.run.identity import identity
 from kerngen.run.kernels import code_for
@@ -42,28 +47,50 @@ def piece_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
     )
 
 
+@contextlib.contextmanager
+def claiming(out: Any) -> Iterator["Store"]:
+    """The store for `out`, which no other run can write to during the block."""
+    if not isinstance(out, str | os.PathLike) or as_path(out).suffix.lower() != ".zarr":
+        raise InputError(f"out must be a path that ends in .zarr, not {out!r:.80}. sol.save writes others.")
+    with writing(as_path(out)):
+        path = as_path(out).absolute()
+    check_destination(path)
+    if (store := Store(path)).complete:
+        # It is only read, which many may do at once.
+        yield store
+        return
+    with holding(path):
+        # The last holder may have changed it meanwhile.
+        yield Store(path)
+
+
 class Store:
     """A path for `out`: free, or holding an earlier attempt."""
 
-    def __init__(self, out: Any) -> None:
-        if not isinstance(out, str | os.PathLike) or Path(out).suffix.lower() != ".zarr":
-            raise InputError(
-                f"out must be a path that ends in .zarr, not {out!r:.80}. sol.save writes others."
-            )
-        self.path = Path(os.path.expanduser(out)).absolute()
-        check_destination(self.path)
-        found = store_attributes(self.path)
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with writing(path):
+            found = store_attributes(path)
         if found and RUN_ATTRIBUTE not in found:
-            raise InputError(
-                f"Will not overwrite {self.path}: it holds another solution. Choose another path."
-            )
-        self._run: dict[str, Any] = json.loads(found.get(RUN_ATTRIBUTE, "{}"))
+            raise InputError(f"Will not overwrite {path}: it holds another solution. Choose another path.")
+        self._record: str | None = found.get(RUN_ATTRIBUTE)
+        self._run = self._run_in(found) if found else {}
         self.complete = bool(found.get(schema.COMPLETE_ATTRIBUTE))
         # The record, and not the attribute kerngen_version, since the first release's records name none.
         if found and self._run.get("release") != __version__:
             raise InputError(self._of_another_release())
         self._arrays: dict[Key, Any] = {}
         self._shape: tuple[int, ...] = ()
+
+    def _run_in(self, found: dict[str, Any]) -> dict[str, Any]:
+        with contextlib.suppress(ValueError, TypeError):
+            run = dict(json.loads(found[RUN_ATTRIBUTE]))
+            needed = {"inputs", "piece", *["failures"] * bool(found.get(schema.COMPLETE_ATTRIBUTE))}
+            if needed <= run.keys() and schema.is_intact(found, schema.MANIFEST_ATTRIBUTE, RUN_ATTRIBUTE):
+                return run
+        raise InputError(
+            f"Will not overwrite {self.path}: its record of the run is damaged. Delete it, or choose another path."
+        )
 
     def _of_another_release(self) -> str:
         release = self._run.get("release", "an earlier one")
@@ -86,8 +113,8 @@ class Store:
 
     def open(self, task: Task, batch: Batch, contents: Contents, size: int) -> None:
         """Begin the store with pieces of about `size`, or check that the earlier attempt was the same run."""
-        inputs = identity(task, batch)
-        if self._run:
+        inputs, resumes = identity(task, batch), bool(self._run)
+        if resumes:
             before = self._run["inputs"]
             changed = [name for name in inputs | before if inputs.get(name) != before.get(name)]
             if changed:
@@ -105,15 +132,40 @@ class Store:
             }
             # A store appears with its record of the run or not at all, so it can always be resumed.
             with replacing(self.path) as draft:
-                create_store(contents, draft, tuple(self._run["piece"]))
-                _group(draft).attrs[RUN_ATTRIBUTE] = json.dumps(self._run)
-        group, self._shape = _group(self.path), contents.shape
-        self._arrays = {
-            # Pieces of nothing but zeros or NaN must be written too: being there marks a piece as done.
-            variable.key: group[variable.name].with_config({"write_empty_chunks": True})
-            for variable in schema.variables(contents, caseless=True)
-            if not variable.is_coordinate
-        }
+                create_store(contents, draft, tuple(self._run["piece"]), **self._recorded())
+        if self.complete:
+            return
+        self._shape = contents.shape
+        with self._writing():
+            # Which of two clashing names gives way depends on the order in which the inputs were first given.
+            order = schema.stored_order(store_attributes(self.path))
+            arrays = dict(sorted(contents.arrays.items(), key=lambda item: order.get(item[0], 0)))
+            contents = replace(contents, arrays=arrays)
+            for variable in schema.variables(contents, caseless=True):
+                if resumes:
+                    self._renew(contents, variable, variable.is_coordinate or task.moments)
+                if not variable.is_coordinate:
+                    self._arrays[variable.key] = open_array(self.path, variable.name, writable=True)
+
+    def _recorded(self) -> dict[str, str]:
+        """The attributes that hold the record of the run."""
+        self._record = json.dumps(self._run)
+        return schema.with_checksum(RUN_ATTRIBUTE, self._record)
+
+    def _renew(self, contents: Contents, variable: schema.Variable, pieces_too: bool) -> None:
+        """What is at hand is written again, which is as quick as looking for damage."""
+        folder = self.path / variable.name
+        if pieces_too and folder.exists():
+            shutil.rmtree(folder)
+        (folder / METADATA).unlink(missing_ok=True)
+        create_array(self.path, contents, variable, tuple(self._run["piece"]))
+
+    def read(self) -> Contents:
+        """The complete run."""
+        contents = open_contents(self.path)
+        with writing(self.path):
+            self._require_same()
+        return contents
 
     def box(self, start: int) -> tuple[slice, ...]:
         """The part of the batch that the piece from trajectory `start` covers."""
@@ -131,27 +183,41 @@ class Store:
             start = stop
 
     def stored_failures(self, start: int) -> Failures | None:
-        """The failures in a piece, or None unless all of it is on disk."""
+        """The failures in a piece that is whole. Otherwise None, and what there is of it is deleted."""
         box = self.box(start)
         index = tuple(side.start // step for side, step in zip(box, self._run["piece"], strict=True))
-        try:
-            for array in self._arrays.values():
-                key = array.metadata.encode_chunk_key((*index, *[0] * (array.ndim - len(index))))
-                if array.size and not (self.path / array.path / key).stat().st_size:
-                    return None
+        files = {
+            key: piece_path(self.path, array, (*index, *[0] * (array.ndim - len(index))))
+            for key, array in self._arrays.items()
+            if array.size
+        }
+        with self._writing():
+            if not self._is_whole(box, files):
+                # Zarr may read the old piece in order to write the new.
+                for file in files.values():
+                    file.unlink(missing_ok=True)
+                return None
             status, stiff = (np.ravel(self._arrays[key][box]) for key in (("status",), ("stats", "stiff")))
-        except (OSError, RuntimeError, ValueError):
-            return None
         counts = np.zeros((len(COUNT_ROWS), status.size), np.int32)
         counts[0], counts[COUNT_ROWS.index("stiff")] = status, stiff
         return Failures.of(counts)
 
+    def _is_whole(self, box: tuple[slice, ...], files: dict[Key, Path]) -> bool:
+        """Reading it compares its checksums."""
+        if not all(file.is_file() and file.stat().st_size for file in files.values()):
+            return False
+        try:
+            for key in files:
+                self._arrays[key][box]
+        except DECODING_ERRORS:
+            return False
+        return True
+
     def write(self, box: tuple[slice, ...], outputs: dict[Key, Array]) -> None:
-        """The status comes last: it is read back on resuming, and so vouches for the rest."""
         with self._writing():
-            for key in sorted(outputs, key=lambda key: key == ("status",)):
-                if outputs[key].size:
-                    self._arrays[key][box] = outputs[key]
+            for key, array in outputs.items():
+                if array.size:
+                    self._arrays[key][box] = array
 
     def save_moments(self, moments: Moments) -> None:
         position = moments.position
@@ -164,46 +230,50 @@ class Store:
         }
         if position.sums is not None:
             arrays["sums"] = position.sums
-        draft = self.path / f"{_CHECKPOINT}.{os.getpid()}.partial"
-        with self._writing():
-            with draft.open("wb") as file:
-                np.savez(file, **arrays)  # type: ignore[arg-type]
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path / _CHECKPOINT)
+        with self._writing(), drafting(self.path / _CHECKPOINT) as draft:
+            np.savez(draft, **arrays)  # type: ignore[arg-type]
 
     def restore_moments(self, moments: Moments) -> None:
-        with contextlib.suppress(FileNotFoundError), np.load(self.path / _CHECKPOINT) as saved:
-            facts = json.loads(str(saved["facts"]))
-            moments.n[:], moments.mean[:], moments.var[:] = saved["n"], saved["mean"], saved["var"]
-            failures = _failures_from(facts["failures"])
-            moments.position = Position(facts["done"], failures, facts["n"], saved.get("sums"))
+        """From the checkpoint, if there is one and all of it is sound."""
+        try:
+            with zipfile.ZipFile(self.path / _CHECKPOINT) as saved:
+                facts = json.loads(read_entry(saved, "facts").item())
+                n, mean, var = (read_entry(saved, name) for name in ("n", "mean", "var"))
+                sums = read_entry(saved, "sums") if facts["n"] else None
+            position = Position(facts["done"], _failures_from(facts["failures"]), facts["n"], sums)
+        except (
+            Exception
+        ):  # There are many kinds of error for a broken archive, and one remedy: to start again.
+            return
+        if (n.shape, mean.shape, var.shape) == (moments.n.shape, moments.mean.shape, moments.var.shape):
+            moments.n[:], moments.mean[:], moments.var[:], moments.position = n, mean, var, position
 
     def finish(self, failures: Failures) -> None:
         with self._writing():
-            self._run["failures"] = _failures_as_json(failures)
-            # Complete before the checkpoint goes.
-            _group(self.path).attrs.update(
-                {RUN_ATTRIBUTE: json.dumps(self._run), schema.COMPLETE_ATTRIBUTE: True}
-            )
             # Killed writers leave drafts.
-            for leftover in itertools.chain(self.path.rglob("*.partial"), [self.path / _CHECKPOINT]):
-                leftover.unlink(missing_ok=True)
-            finish_store(self.path)
+            for draft in list(self.path.glob(f"{DRAFT_PREFIX}*")):
+                shutil.rmtree(draft, ignore_errors=True)
+            for draft in list(self.path.rglob("*.partial")):
+                draft.unlink(missing_ok=True)
+            self._run["failures"] = _failures_as_json(failures)
+            finish_store(self.path, **self._recorded())
+            (self.path / _CHECKPOINT).unlink(missing_ok=True)
+
+    def _require_same(self) -> None:
+        """The lock holds back other runs, but not a user's own rm or mv."""
+        if store_attributes(self.path).get(RUN_ATTRIBUTE) != self._record:
+            raise SolveError(f"{self.path} was moved, deleted or replaced during the run.")
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
+            self._require_same()
             yield
         except OSError as error:
             raise SolveError(
-                f"Cannot write to {self.path}: {error.strerror or error}. What is stored so far is kept; "
-                "repeat the run to resume it."
+                f"Cannot write to {self.path}: {reason(error)}. What is stored so far is kept; repeat the run to "
+                "resume it."
             ) from error
-
-
-def _group(path: Path) -> Any:
-    return import_extra("zarr", "zarr", "out").open_group(path, mode="r+", use_consolidated=False)
 
 
 def _failures_as_json(failures: Failures) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kerngen.results.moments import block_length
 from kerngen.results.outputs import Outputs, Range
 from kerngen.run.progress import ProgressBar
 from kerngen.run.task import MOST_TRAJECTORIES, Piece, Task
-from kerngen.runtime.cpu import usable_cores
+from kerngen.runtime.cpu import too_many_threads, usable_cores
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import launcher_for
 
@@ -184,7 +184,10 @@ class DeviceWorkers(Workers):
             for device in self._seats:
                 self._free.put(device)
             self._pool = ThreadPoolExecutor(len(self._seats), "kerngen-device")
-        return self._pool.submit(self._solve, start, stop)
+        try:
+            return self._pool.submit(self._solve, start, stop)
+        except RuntimeError as error:
+            raise too_many_threads(len(self._seats), error) from None
 
     def _solve(self, start: int, stop: int) -> Piece:
         # A thread keeps its device, since launchers lend a stream to each thread.

@@ -1,6 +1,7 @@
 """The host's C++ compiler and instruction set, for the cpu target."""
 
 import ctypes
+import errno
 import functools
 import importlib.util
 import os
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kerngen.cache import cached
-from kerngen.errors import TargetError
+from kerngen.errors import TargetError, reason
 
 # Each instruction set's vector bytes, vector registers and flags. "generic" leaves it all to the compiler.
 INSTRUCTION_SETS = {
@@ -41,6 +42,13 @@ _FAILED = (
     "The cpu target could not build the kernel. It takes GCC 12 or clang 14, or later, or kerngen's 'ziglang' "
     "extra (pip install ziglang); KERNGEN_CXX chooses the compiler."
 )
+NO_SCRATCH = (
+    "The cpu target cannot write its temporary files: {}. Free some space, or set TMPDIR to another folder."
+)
+
+
+class ScratchError(TargetError):
+    """The folder for temporary files is at fault, so no other compiler would fare better."""
 
 
 def _machine() -> str:
@@ -165,6 +173,8 @@ def _compile(command: list[str], text: str) -> bytes:
             )
         except OSError as error:
             raise TargetError(f"It cannot be run: {error}.") from None
+        if done.returncode and (full := os.strerror(errno.ENOSPC)) in done.stderr:
+            raise OSError(errno.ENOSPC, full)
         if done.returncode or not Path(folder, output).exists():
             raise TargetError(done.stderr[:3000].strip() or f"It ended with status {done.returncode}.")
         return Path(folder, output).read_bytes()
@@ -183,7 +193,12 @@ def build_library(
         tuning = _tuning(program.name.lower(), isa, vectors)
         commands.append([*compiler, *_FLAGS, *INSTRUCTION_SETS[isa][2], *tuning])
         # One key for them all, so that a process which finds the library runs no compiler, sound or broken.
-        stamp = program.stat()
+        try:
+            stamp = program.stat()
+        except OSError as error:
+            raise TargetError(
+                f"The compiler {compiler[0]} has gone: {reason(error)}. Restart Python."
+            ) from None
         key += [str(program), str(stamp.st_size), str(stamp.st_mtime_ns), *commands[-1]]
 
     def build() -> bytes:
@@ -194,6 +209,10 @@ def build_library(
                 if load:
                     load(binary)
                 return binary
+            except OSError as error:
+                raise ScratchError(NO_SCRATCH.format(reason(error))) from None
+            except ScratchError:
+                raise
             except TargetError as error:
                 failures.append(f"{command[0]}: {error}")
         raise TargetError("\n".join([_FAILED, *failures]))

@@ -3,12 +3,13 @@
 import contextlib
 import ctypes
 import functools
+import hashlib
 import os
 import platform
 import subprocess
 import sys
-import tempfile
 import threading
+import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -18,7 +19,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kerngen import cache
 from kerngen.emit.context import LIBRARY_FUNCTIONS
 from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
@@ -30,12 +30,19 @@ from kerngen.runtime.compiler import (
     instruction_set,
 )
 from kerngen.runtime.launcher import Device, Launcher
+from kerngen.runtime.loader import function_of
+from kerngen.runtime.loader import load_library as _load
 
 # A kernel keeps a trajectory's memory on its thread's stack. The caller's own is used only for small ones.
 _PRIVATE_BYTES = 128 * 2**20
 _BORROWED_STACK_BYTES = 192 * 2**10
+# Few sizes, since each has threads of its own. CPython on Windows refuses 256 MiB.
+_STACK_BYTES = tuple(mebibytes * 2**20 for mebibytes in (2, 8, 32, 128, 255))
+_INTERPRETER_STACK_BYTES = 2**19
 _ALIGNMENT = 64
 _starting_threads = threading.Lock()
+# By their source and compilers, so that equal models share one.
+_libraries: weakref.WeakValueDictionary[tuple[Any, ...], ctypes.CDLL] = weakref.WeakValueDictionary()
 
 
 def usable_cores() -> int:
@@ -68,11 +75,27 @@ def host_memory() -> int:
     return memory
 
 
-def _stack_bytes(private_bytes: int) -> int:
-    """Windows commits a thread's whole stack at once, and CPython there refuses one of 256 MiB."""
-    if sys.platform != "win32":
-        return 2 * _PRIVATE_BYTES
-    return next((size for size in (16 * 2**20, 64 * 2**20) if 8 * private_bytes <= size), 255 * 2**20)
+def too_many_threads(count: int, error: RuntimeError) -> TargetError:
+    return TargetError(
+        f"Cannot start {count} threads ({error}). Pass fewer threads, or raise the process's limits on threads "
+        "and on virtual memory."
+    )
+
+
+def _stack_bytes(source: Source) -> int:
+    """Several times the kernel's own estimate, and room to spill the value of every statement."""
+    spills = source.text.count(";") * source.lanes.count * np.dtype(source.dtype).itemsize
+    need = _INTERPRETER_STACK_BYTES + 4 * source.private_bytes + spills
+    return next((size for size in _STACK_BYTES if need <= size), _STACK_BYTES[-1])
+
+
+def _library(source: Source) -> ctypes.CDLL:
+    key = (hashlib.sha256(source.text.encode()).digest(), source.lanes, find_compilers())
+    library = _libraries.get(key)
+    if library is None:
+        binary = build_library(source.text, source.lanes.isa, source.lanes.vectors, _load)
+        library = _libraries[key] = _load(binary)
+    return library
 
 
 @functools.cache
@@ -83,7 +106,8 @@ def _pool(process: int, stack_bytes: int) -> ThreadPoolExecutor:
 
 @dataclass(frozen=True)
 class _Kernel:
-    function: Any  # ctypes releases the GIL during each call.
+    function: Any
+    library: ctypes.CDLL  # Keeps `function` loaded.
     small: bool
     stack_bytes: int
 
@@ -137,12 +161,11 @@ class CpuLauncher(Launcher):
                 f"Each thread would need {source.private_bytes:,} bytes of stack, and {_PRIVATE_BYTES:,} are "
                 "allowed. Use fewer sensitivities, or an explicit method."
             )
-        library = _load(build_library(source.text, source.lanes.isa, source.lanes.vectors, _load))
-        function = getattr(library, source.entry)
-        function.argtypes, function.restype = [ctypes.c_int, *[ctypes.c_void_p] * len(source.arguments)], None
-        return _Kernel(
-            function, source.private_bytes <= _BORROWED_STACK_BYTES, _stack_bytes(source.private_bytes)
+        library = _library(source)
+        function = function_of(
+            library, source.entry, ctypes.c_int, *[ctypes.c_void_p] * len(source.arguments)
         )
+        return _Kernel(function, library, source.private_bytes <= _BORROWED_STACK_BYTES, _stack_bytes(source))
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
         memory = np.empty(size + _ALIGNMENT, np.uint8)
@@ -171,6 +194,8 @@ class CpuLauncher(Launcher):
             usual = threading.stack_size(kernel.stack_bytes)
             try:
                 running = [pool.submit(work, item, arguments) for item in range(kernel.small, items)]
+            except RuntimeError as error:
+                raise too_many_threads(items, error) from None
             finally:
                 threading.stack_size(usual)
         if kernel.small:
@@ -179,31 +204,6 @@ class CpuLauncher(Launcher):
 
     def wait(self) -> None:
         """Launches have ended when they return."""
-
-
-def _load(binary: bytes) -> ctypes.CDLL:
-    """From the temporary folder or the cache's, since a system may forbid running code from either."""
-    failure: Exception | None = None
-    for parent in (cache.directory, None) if sys.platform == "win32" else (None, cache.directory):
-        try:
-            return _load_from(parent() if parent else None, binary)
-        except (OSError, RuntimeError) as error:
-            failure = failure or error
-    raise TargetError(
-        f"The compiled kernel cannot be loaded: {failure}. Set TMPDIR to a folder that allows programs."
-    )
-
-
-def _load_from(parent: Path | None, binary: bytes) -> ctypes.CDLL:
-    if sys.platform == "win32":
-        # A loaded library cannot be deleted, so a copy for each process would pile up.
-        return ctypes.CDLL(
-            str(cache.file_with(binary, parent or Path(tempfile.gettempdir(), "kerngen"), ".dll"))
-        )
-    # A private copy, which no other process can replace.
-    with tempfile.TemporaryDirectory(prefix="kerngen-", dir=parent) as folder:
-        Path(folder, "kernel.so").write_bytes(binary)
-        return ctypes.CDLL(str(Path(folder, "kernel.so")))
 
 
 def _unlock_after_fork() -> None:

@@ -16,7 +16,8 @@ import kerngen as kg
 from kerngen import cache
 from kerngen.emit.source import Lanes
 from kerngen.fused.code import ElementwiseCode
-from kerngen.runtime import compiler, cpu
+from kerngen.runtime import compiler
+from kerngen.runtime.loader import load_library
 from tests import problems
 from tests.conformance.common import assert_same_bits
 from tests.conformance.test_events import CASES
@@ -149,7 +150,7 @@ def test_apples_stubs_run_only_if_the_tools_are_installed(installed, tmp_path, m
     library = compiler.build_library(
         'extern "C" __attribute__((visibility("default"))) int f() { return 7; }', "generic"
     )
-    assert cpu._load(library).f() == 7
+    assert load_library(library).f() == 7
     assert runs.exists() == installed
 
 

@@ -1,18 +1,24 @@
 """Choosing a file format by suffix, to save or to open."""
 
+import contextlib
+import errno
 import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerngen.errors import InputError, KerngenError
+from kerngen.errors import InputError, KerngenError, reason
 from kerngen.extras import import_extra
 from kerngen.results.contents import Contents
-from kerngen.results.formats.atomic import check_writable, replacing
+from kerngen.results.deferred import loaded
+from kerngen.results.formats.atomic import check_writable, replacing, writing
 from kerngen.results.formats.dataset import read_netcdf, write_netcdf
+from kerngen.results.formats.locks import holding
 from kerngen.results.formats.npz import read_npz, write_npz
 from kerngen.results.formats.schema import COMPLETE_ATTRIBUTE, VERSION_ATTRIBUTE
 from kerngen.results.formats.table import write_csv, write_parquet
+from kerngen.results.formats.zarr_array import StoredArray
 from kerngen.results.formats.zarr_store import read_zarr, store_attributes, write_zarr
 
 
@@ -31,6 +37,8 @@ _FORMATS = {
     ".nc": _Format(write_netcdf, read_netcdf, "xarray", ("xarray", "netCDF4")),
     ".zarr": _Format(write_zarr, read_zarr, "zarr", ("zarr",)),
 }
+# They say nothing of what a file holds.
+_SYSTEM_FAULTS = (errno.EACCES, errno.EPERM, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)
 
 
 def _format_of(path: Path) -> _Format:
@@ -42,39 +50,63 @@ def _format_of(path: Path) -> _Format:
     return found
 
 
-def _as_path(path: str | os.PathLike[str]) -> Path:
+def as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected a path, not a {type(path).__name__}.")
-    return Path(os.path.expanduser(path))
+    return Path(os.path.expanduser(os.fsdecode(path)))
 
 
 def check_destination(path: Path) -> None:
     """Refuse what `save_contents` would refuse, so that no solve is wasted."""
     is_store = _format_of(path).write is write_zarr
     check_writable(path, folder=is_store)
-    if is_store and path.exists() and any(path.iterdir()) and VERSION_ATTRIBUTE not in store_attributes(path):
-        raise InputError(f"Will not replace the folder {path}: it is not a solution saved by kerngen.")
+    with writing(path):
+        if (
+            is_store
+            and path.exists()
+            and any(path.iterdir())
+            and VERSION_ATTRIBUTE not in store_attributes(path)
+        ):
+            raise InputError(f"Will not replace the folder {path}: it is not a solution saved by kerngen.")
 
 
 def save_contents(contents: Contents, path: str | os.PathLike[str]) -> None:
-    path = _as_path(path)
+    path = as_path(path)
     check_destination(path)
-    if not store_attributes(path).get(COMPLETE_ATTRIBUTE, True):
-        raise InputError(f"Will not replace {path}: it holds an unfinished run. Resume or delete it.")
-    with replacing(path) as draft:
-        _format_of(path).write(contents, draft)
+    write = _format_of(path).write
+    with holding(path) if write is write_zarr else contextlib.nullcontext(), replacing(path) as draft:
+        if not store_attributes(path).get(COMPLETE_ATTRIBUTE, True):
+            raise InputError(f"Will not replace {path}: it holds an unfinished run. Resume or delete it.")
+        for array in contents.arrays.values():
+            if isinstance(array, StoredArray) and array.store == path.resolve():
+                # The solution outlives the store that it is saved over.
+                loaded(array)
+        write(contents, draft)
 
 
 def open_contents(path: str | os.PathLike[str]) -> Contents:
-    path = _as_path(path)
-    if not os.path.exists(path):
-        raise InputError(f"There is no file {path}.")
+    path = as_path(path)
+    try:
+        is_folder = stat.S_ISDIR(mode := path.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise InputError(f"There is no file {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {reason(error)}.") from None
     read = _format_of(path).read
     if read is None:
         raise InputError(
             f"{path} holds a flat table, not a whole solution. Read it with pandas; kg.open reads .npz, .nc "
             "and .zarr."
         )
+    if not (is_folder if read is read_zarr else stat.S_ISREG(mode)):
+        kind = (
+            "not a folder, as a store is"
+            if read is read_zarr
+            else "a folder"
+            if is_folder
+            else "no regular file"
+        )
+        raise InputError(f"Cannot open {path}: it is {kind}.")
     try:
         return read(path)
     except InputError as error:
@@ -82,6 +114,8 @@ def open_contents(path: str | os.PathLike[str]) -> Contents:
     except (KerngenError, MemoryError):
         raise
     except Exception as error:  # Each library has many kinds of error for a broken file.
+        if isinstance(error, OSError) and error.errno in _SYSTEM_FAULTS:
+            raise InputError(f"Cannot open {path}: {reason(error)}.") from None
         raise InputError(
-            f"Cannot open {path}: it is damaged, or no saved solution ({error!s:.200})."
+            f"Cannot open {path}: it is damaged, or no saved solution ({reason(error)})."
         ) from None

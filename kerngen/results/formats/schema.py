@@ -1,5 +1,6 @@
 """The variables, dimensions and attributes of a stored solution, and the way back from them."""
 
+import hashlib
 import json
 import re
 import unicodedata
@@ -19,6 +20,8 @@ VERSION_ATTRIBUTE = "kerngen_format_version"
 MANIFEST_ATTRIBUTE = "kerngen_manifest"
 # False in a store while a run is still streaming to it.
 COMPLETE_ATTRIBUTE = "kerngen_complete"
+# A name that is a path would lead out of a store.
+_PLAIN_NAME = re.compile(r"[^./\\:]+")
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
 def values(contents: Contents, variable: Variable) -> Any:
     """The variable's data, in memory and in its stored shape."""
     array = np.asarray(contents.arrays[variable.key]).reshape(variable.shape)
-    return array.astype(str) if array.dtype.kind in "OT" else array
+    return array.astype(str) if array.dtype == object else array
 
 
 def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
@@ -110,8 +113,22 @@ def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
     return {
         VERSION_ATTRIBUTE: FORMAT_VERSION,
         "kerngen_version": __version__,
-        MANIFEST_ATTRIBUTE: json.dumps(manifest),
+        **with_checksum(MANIFEST_ATTRIBUTE, json.dumps(manifest)),
     }
+
+
+def with_checksum(name: str, text: str) -> dict[str, str]:
+    """An attribute, and another that shows any damage to it."""
+    return {name: text, f"{name}_sha256": hashlib.sha256(text.encode(errors="replace")).hexdigest()}
+
+
+def is_intact(found: Mapping[str, Any], *names: str) -> bool:
+    """Whether these attributes are there, and match their checksums. Early files have no checksums."""
+    return all(
+        name in found and found.get(key, text) == text
+        for name in names
+        for key, text in with_checksum(name, str(found.get(name))).items()
+    )
 
 
 def restore(found: Mapping[str, Any], fetch: Callable[[str], Any]) -> Contents:
@@ -125,13 +142,35 @@ def restore(found: Mapping[str, Any], fetch: Callable[[str], Any]) -> Contents:
         )
     if not found.get(COMPLETE_ATTRIBUTE, True):
         raise InputError("the run that writes it is unfinished. Repeat that run to resume it.")
-    manifest = json.loads(str(found[MANIFEST_ATTRIBUTE]))
+    manifest = _manifest(found)
     contents = Contents(tuple(manifest["shape"]), {}, manifest["sampled"], manifest["facts"])
     for entry in manifest["variables"]:
         key, shape, array = tuple(entry["key"]), tuple(entry["shape"]), fetch(entry["name"])
         if ROLES[key[0]].is_input:
             array = np.asarray(array).reshape(shape)
+            # Each library has its own type for text.
+            array = array.astype(object) if array.dtype.kind in "UT" else array
         if array.shape != shape:
             raise InputError(f"it is damaged: {entry['name']!r} has shape {array.shape}, not {shape}.")
         contents.arrays[key] = array
     return contents
+
+
+def stored_order(found: Mapping[str, Any]) -> dict[Key, int]:
+    """Each array's place in a file's manifest."""
+    return {tuple(entry["key"]): place for place, entry in enumerate(_manifest(found)["variables"])}
+
+
+def _manifest(found: Mapping[str, Any]) -> dict[str, Any]:
+    if not is_intact(found, MANIFEST_ATTRIBUTE):
+        raise InputError("it is damaged: its manifest is missing, or does not match its checksum.")
+    manifest: dict[str, Any] = json.loads(str(found[MANIFEST_ATTRIBUTE]))
+    for entry in manifest["variables"]:
+        if not _PLAIN_NAME.fullmatch(entry["name"]):
+            raise InputError(f"it is damaged: no array can be called {entry['name']!r:.60}.")
+        if entry["key"][0] not in ROLES:
+            raise InputError(
+                f"it holds an array of the kind {entry['key'][0]!r:.60}, which kerngen {__version__} does not "
+                "know. Upgrade kerngen."
+            )
+    return manifest

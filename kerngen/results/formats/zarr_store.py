@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +12,31 @@ import numpy as np
 
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
-from kerngen.results.contents import Contents, Key
-from kerngen.results.deferred import Deferred
+from kerngen.results.contents import Contents
 from kerngen.results.formats import schema
 from kerngen.results.formats.schema import Variable
+from kerngen.results.formats.zarr_array import COMPRESSOR, METADATA, StoredArray, fill, open_array, to_the_end
 
 _CHUNK_VALUES = 2**20
 
 
-def create_store(contents: Contents, path: Path, chunk: tuple[int, ...] | None = None) -> dict[Key, Any]:
-    """Start an unfinished store with the inputs. Returns its outputs' arrays, still to be filled.
+def create_store(
+    contents: Contents, path: Path, chunk: tuple[int, ...] | None = None, **attributes: str
+) -> None:
+    """Start an unfinished store with the inputs. Its outputs' arrays are still to be filled.
 
     The outputs need only a shape and a dtype. `chunk` is the batch shape of one stored piece.
     """
     zarr = import_extra("zarr", "zarr", "Zarr")
     stored = schema.variables(contents, caseless=True)
-    found = {**_attributes(contents, stored), schema.COMPLETE_ATTRIBUTE: False}
-    group = zarr.create_group(path, zarr_format=3, attributes=found)
-    arrays = {variable: _create_array(group, contents, variable, chunk) for variable in stored}
-    return {variable.key: array for variable, array in arrays.items() if not variable.is_coordinate}
+    found = {**_attributes(contents, stored), schema.COMPLETE_ATTRIBUTE: False, **attributes}
+    _write(zarr.create_group, path, zarr_format=3, attributes=found)
+    for variable in stored:
+        create_array(path, contents, variable, chunk)
+
+
+def _write(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    return to_the_end([functools.partial(call, *arguments, **options)])[0]
 
 
 def _attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
@@ -37,34 +44,40 @@ def _attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
     return schema.attributes(contents, stored) | ({"coordinates": coordinates} if coordinates else {})
 
 
-def _create_array(group: Any, contents: Contents, variable: Variable, chunk: tuple[int, ...] | None) -> Any:
-    """The stored array: filled if it is an input, else empty."""
+def create_array(path: Path, contents: Contents, variable: Variable, chunk: tuple[int, ...] | None) -> None:
+    """Filled if it is an input, else empty."""
     dtype = contents.arrays[variable.key].dtype
-    array = group.create_array(
-        variable.name,
+    array = _write(
+        import_extra("zarr", "zarr", "Zarr").create_array,
+        path / variable.name,
+        zarr_format=3,
         shape=variable.shape,
         dtype=str if dtype.kind in "OUT" else dtype,
         chunks=_chunks(variable, None if variable.is_coordinate else chunk),
         fill_value=np.nan if dtype.kind == "f" else None,
-        compressors=[{"name": "zstd", "configuration": {"level": 1, "checksum": True}}],
+        compressors=[COMPRESSOR],
         dimension_names=variable.dims,
         attributes=variable.attributes,
-        # Every piece is written, so that a missing one is known to be lost.
         config={"write_empty_chunks": True},
     )
-    if variable.is_coordinate and array.size:
-        array[...] = schema.values(contents, variable)
-    return array
+    if variable.is_coordinate:
+        values = schema.values(contents, variable)
+        for text in values.flat if values.dtype.kind == "U" else ():
+            text.encode()  # Zarr's own error would not say which one it cannot encode.
+        fill(array, values)
 
 
-def finish_store(path: Path) -> None:
+def finish_store(path: Path, **attributes: str) -> None:
     """Mark a store as complete."""
     zarr = import_extra("zarr", "zarr", "Zarr")
-    zarr.open_group(path, mode="r+", use_consolidated=False).attrs[schema.COMPLETE_ATTRIBUTE] = True
+    group = zarr.open_group(path, mode="r+", zarr_format=3, use_consolidated=False)
+    _write(group.update_attributes, {**group.attrs, **attributes, schema.COMPLETE_ATTRIBUTE: True})
     with warnings.catch_warnings():
         # xarray warns of a store without this summary, and zarr that it is not yet in the specification.
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        zarr.consolidate_metadata(path)
+        # Such as a run's checkpoint, which may go only once the store is complete.
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+        _write(zarr.consolidate_metadata, path, zarr_format=3)
 
 
 def _chunks(variable: Variable, batch: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -77,36 +90,42 @@ def _chunks(variable: Variable, batch: tuple[int, ...] | None) -> tuple[int, ...
 
 
 def write_zarr(contents: Contents, path: Path) -> None:
-    for key, array in create_store(contents, path).items():
-        if array.size:
-            array[...] = np.asarray(contents.arrays[key])
+    create_store(contents, path)
+    for variable in schema.variables(contents, caseless=True):
+        if not variable.is_coordinate:
+            fill(open_array(path, variable.name, writable=True), np.asarray(contents.arrays[variable.key]))
     finish_store(path)
 
 
-def store_attributes(path: Path) -> dict[str, Any]:
-    """A store's attributes; none if the folder is no store."""
+def _metadata(path: Path) -> dict[str, Any]:
+    """Empty if the folder is no store of Zarr 3."""
     try:
-        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"])
-    except (OSError, ValueError, KeyError, TypeError):
+        metadata = dict(json.loads((path / METADATA).read_bytes()))
+        return metadata | {"attributes": dict(metadata.get("attributes", {}))}
+    except (FileNotFoundError, NotADirectoryError):
         return {}
+    except (ValueError, TypeError):
+        raise InputError(f"it is damaged: its {METADATA} is not valid.") from None
+
+
+def store_attributes(path: Path) -> dict[str, Any]:
+    """A store's attributes; none if the folder is no store. For a writer, who must leave a damaged one alone."""
+    try:
+        return dict(_metadata(path).get("attributes", {}))
+    except InputError as error:
+        raise InputError(f"Will not overwrite {path}: {error} Delete it, or choose another path.") from None
 
 
 def read_zarr(path: Path) -> Contents:
-    zarr = import_extra("zarr", "zarr", "Zarr")
     # An absolute path outlives a change of directory.
-    group = zarr.open_group(path.resolve(), mode="r", use_consolidated=False)
-    return schema.restore(group.attrs, lambda name: _deferred(group[name], path))
-
-
-def _deferred(array: Any, path: Path) -> Deferred:
-    # Zarr would fill in a lost piece without a word, and a status of 0 means success.
-    if array.size and array.nchunks_initialized < array.nchunks:
-        raise InputError(f"it is damaged: pieces of {array.basename!r} are missing.")
-    return Deferred(array.shape, array.dtype, functools.partial(_read, array, path))
-
-
-def _read(array: Any, path: Path) -> Any:
-    try:
-        return array[...]
-    except (RuntimeError, ValueError, OSError) as error:
-        raise InputError(f"{path} is damaged: {array.basename!r}: {error}") from None
+    path = path.resolve()
+    metadata = _metadata(path)
+    if not metadata and (path / ".zgroup").exists():
+        raise InputError(
+            "it is a store of Zarr 2, which kerngen has never written, and which could run code."
+        )
+    summary = (metadata.get("consolidated_metadata") or {}).get("metadata", {})
+    return schema.restore(
+        metadata.get("attributes", {}),
+        lambda name: StoredArray(path, open_array(path, name, summarised=summary.get(name))),
+    )
