@@ -61,7 +61,8 @@ def open_array(store: Path, name: str, writable: bool = False, summarised: Any =
         raise InputError(f"it is damaged: the two copies of the metadata of {name!r} differ.")
     place = zarr.storage.StorePath(zarr.storage.LocalStore(store, read_only=not writable), name)
     # Every piece is written, even one of nothing but zeros or NaN, so that a missing one is known to be lost.
-    return zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))
+    config = zarr.core.array_spec.ArrayConfig.from_dict({"write_empty_chunks": True})
+    return zarr.Array(zarr.AsyncArray(metadata, place, config))
 
 
 def piece_path(store: Path, array: Any, index: Index) -> Path:
@@ -80,7 +81,10 @@ def fill(array: Any, values: NDArray[Any]) -> None:
     """Write all of it. Given more than a piece at a time, Zarr would go on writing after an error or Ctrl-C."""
 
     def write(index: Index) -> None:
-        box = (*(slice(k * step, (k + 1) * step) for k, step in zip(index, array.chunks, strict=True)), ...)
+        box: Any = (
+            *(slice(k * step, (k + 1) * step) for k, step in zip(index, array.chunks, strict=True)),
+            ...,
+        )
         array[box] = values[box]
 
     to_the_end(functools.partial(write, index) for index in _pieces(array))
