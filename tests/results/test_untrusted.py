@@ -139,6 +139,14 @@ def test_a_netcdf_file_that_was_annotated_in_place_still_opens(sol, tmp_path, no
     assert_same_bits(kg.open(path), sol)
 
 
+@pytest.mark.parametrize("length", [1, 17, 100, 3000])
+def test_damage_that_takes_the_checksum_with_it_is_noticed(sol, tmp_path, length):
+    path = saved(sol, tmp_path, ".nc")
+    path.write_bytes(path.read_bytes()[:-length] + bytes(length))
+    with pytest.raises(kg.InputError, match="damaged"):
+        kg.open(path)
+
+
 def mutated(data, chance):
     """As disks, transfers and editors damage files. Half of the places lie near the ends, among the headers."""
     near = chance.randrange(min(len(data), 600))

@@ -18,7 +18,7 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 # HDF5 has no checksum for text, single numbers or its own indexes, and damage there can hang or crash it. So a
 # file ends with this and the CRC-32 of what came before. Other readers ignore both, and writers drop them.
 _SEAL = b"kerngen_crc32"
-_CRC_BYTES, _BLOCK_BYTES = 4, 2**20
+_HEAD_BYTES, _CRC_BYTES, _BLOCK_BYTES = 52, 4, 2**20
 # What xarray calls the filters that kerngen does not write. HDF5 loads most of them as plug-ins.
 _COMPRESSORS = ("zlib", "szip", "zstd", "bzip2", "blosc")
 
@@ -62,11 +62,13 @@ def _crc(file: IO[bytes], size: int) -> bytes:
 def _check_bytes(path: Path) -> None:
     """Before the library sees them. It would take other formats too."""
     with path.open("rb") as file:
-        if file.read(len(_HDF5)) != _HDF5:
+        head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+        if not head.startswith(_HDF5) or len(head) < _HEAD_BYTES:
             raise InputError("it is damaged, or not netCDF-4, as kerngen writes it.")
-        size = file.seek(max(0, file.seek(0, os.SEEK_END) - len(_SEAL) - _CRC_BYTES))
-        if file.read(len(_SEAL)) == _SEAL and file.read() != _crc(file, size):
-            raise InputError("it is damaged: it does not match its checksum.")
+        # The superblock says where HDF5's own bytes end, at a place that depends on its version.
+        end = int.from_bytes(head[(40, 44, 28)[min(head[len(_HDF5)], 2)] :][:8], "little")
+        if size != end and (size != end + len(_SEAL) + _CRC_BYTES or _SEAL + _crc(file, end) != file.read()):
+            raise InputError("it is damaged: it does not match its length or its checksum.")
 
 
 def read_netcdf(path: Path) -> Contents:
