@@ -13,6 +13,7 @@ from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
 from kerngen.graph.composites import COMPOSITES
+from kerngen.graph.ladders import piecewise
 from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
 from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
 from kerngen.graph.rules import sign
@@ -31,13 +32,6 @@ def _heaviside(x: Node, at_zero: Node) -> Node:
 
 def _modulo(a: Node, b: Node) -> Node:
     return a.call("remainder", b, (a / b).call("floor"))
-
-
-def _piecewise(*parts: Node) -> Node:
-    result = parts[0].graph.nan
-    for value, condition in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
-        result = _as_condition(condition).select(value, result)
-    return result
 
 
 def _as_condition(node: Node) -> Node:
@@ -80,7 +74,6 @@ _RULES: dict[str, Callable[..., Node]] = {
     "Heaviside": _heaviside,
     "Min": functools.partial(_extreme, "min"),
     "Max": functools.partial(_extreme, "max"),
-    "Piecewise": _piecewise,
     "re": lambda x: x,
     "im": lambda x: x.graph.zero,
     "conjugate": lambda x: x,
@@ -191,8 +184,9 @@ class Converter:
         name = FUNCTION_NAMES[type(part)]
         if name in _LOGIC:
             return _LOGIC[name](*map(_as_condition, args))
-        if name != "Piecewise":
-            args = [arg.as_number() for arg in args]
+        if name == "Piecewise":
+            return piecewise(list(zip(args[::2], map(_as_condition, args[1::2]), strict=True)), self._tables)
+        args = [arg.as_number() for arg in args]
         if name in _ODD_POLES and id(operands[0]) in self._flipped:
             args = [_without_negative_zero(args[0])]
         return _RULES[name](*args) if name in _RULES else graph.make(name, *args)

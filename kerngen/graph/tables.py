@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kerngen.errors import InputError, ModelError
 from kerngen.graph.nodes import Node
@@ -53,7 +53,7 @@ def clip(x: Node, low: float, high: float) -> Node:
 
 
 class TableData:
-    """All the tables of a model, packed in one buffer."""
+    """All the tables of a model, and the lists of constants that its graphs read, packed in one buffer."""
 
     def __init__(self, tables: Sequence[Table], dtype: str) -> None:
         self.tables: list[Table] = []
@@ -61,7 +61,29 @@ class TableData:
         self.size = 0
         self._axes: dict[Table, list[Axis]] = {}
         self.value_offsets: dict[Table, int] = {}
+        self._constants: dict[bytes, int] = {}  # The offset of each list.
         self.include(tables)
+
+    def holds(self, number: float) -> bool:
+        """Whether a constant can stand in the buffer."""
+        limits = np.finfo(self.dtype)
+        return number == 0 or float(limits.tiny) <= abs(number) <= float(limits.max)
+
+    def _store(self, numbers: ArrayLike) -> int:
+        data = np.asarray(numbers, self.dtype)
+        if data.tobytes() not in self._constants:
+            self._constants[data.tobytes()] = self.size
+            self.size += data.size
+        return self._constants[data.tobytes()]
+
+    def column(self, numbers: Sequence[float], index: Node) -> Node:
+        """numbers[index]."""
+        return index.graph.make("entry", index, detail=(self._store(numbers), (1,)))
+
+    def axis(self, knots: Sequence[float]) -> Axis:
+        """Of no table, but stepped like that of a "previous" one."""
+        points = np.array(knots)
+        return Axis(self._store(_packed_axis(points, points)), len(knots), self._is_even(points), "previous")
 
     def include(self, tables: Sequence[Table]) -> None:
         for table in tables:
@@ -86,20 +108,22 @@ class TableData:
             knots = self._knots(table, grid).astype(np.float64)
         if len(grid) > MAX_AXIS_POINTS or not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
             raise ModelError(f"{table!r} has an axis that is too fine or too long for {self.dtype}.")
-        spacing = (knots[-1] - knots[0]) / max(len(knots) - 1, 1)
-        slack = np.abs(knots - np.linspace(knots[0], knots[-1], len(knots))).max()
-        slack += 8 * np.finfo(self.dtype).eps * np.abs(knots).max()
-        axis = Axis(self.size, len(knots), bool(slack < spacing / 4), table.method)
+        axis = Axis(self.size, len(knots), self._is_even(knots), table.method)
         self.size += len(knots) + 3
         return axis
 
+    def _is_even(self, knots: Array) -> bool:
+        spacing = (knots[-1] - knots[0]) / max(len(knots) - 1, 1)
+        slack = np.abs(knots - np.linspace(knots[0], knots[-1], len(knots))).max()
+        slack += 8 * np.finfo(self.dtype).eps * np.abs(knots).max()
+        return bool(slack < spacing / 4)
+
     def pack(self, replacements: Mapping[str, Any] | None = None) -> Array:
         """The buffer, with new values for the tables named in `replacements`."""
-        parts: list[Array] = [np.zeros(0)]
+        parts = {offset: np.frombuffer(data, self.dtype) for data, offset in self._constants.items()}
         for table in self.tables:
-            for grid in table.axes:
-                knots = self._knots(table, grid).astype(np.float64)
-                parts += [knots, np.array([(len(knots) - 1) / (np.ptp(knots) or 1), grid[0], grid[-1]])]
+            for axis, grid in zip(self._axes[table], table.axes, strict=True):
+                parts[axis.offset] = _packed_axis(self._knots(table, grid).astype(np.float64), grid)
             blocks = [table.values]
             if replacements and table.name in replacements:
                 blocks = [table._checked(replacements[str(table.name)], InputError)]
@@ -110,8 +134,8 @@ class TableData:
                     ]
             if max(np.abs(block).max() for block in blocks) > np.finfo(self.dtype).max:
                 raise InputError(f"{table!r} has values beyond the range of {self.dtype}.")
-            parts += [block.ravel() for block in blocks]
-        return np.concatenate(parts).astype(self.dtype)
+            parts[self.value_offsets[table]] = np.ravel(blocks)
+        return np.concatenate([np.zeros(0), *(parts[offset] for offset in sorted(parts))]).astype(self.dtype)
 
     def lookup(self, table: Table, point: Sequence[Node]) -> Node:
         """The table's value at `point`: a sum over the corners of its cell, one axis at a time."""
@@ -137,6 +161,10 @@ class TableData:
             groups = (terms[k : k + len(stencil)] for k in range(0, len(terms), len(stencil)))
             terms = [graph.total(v * w for v, (_, _, w) in zip(g, stencil, strict=True)) for g in groups]
         return valid.select(terms[0], graph.nan)
+
+
+def _packed_axis(knots: Array, grid: Array) -> Array:
+    return np.append(knots, [(len(knots) - 1) / (np.ptp(knots) or 1), grid[0], grid[-1]])
 
 
 def _stencil(axis: Axis, x: Node) -> list[tuple[Node, int, Node]]:

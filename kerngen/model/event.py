@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ import sympy as sp
 
 from kerngen.errors import ModelError
 from kerngen.model.expressions import as_expression, is_condition, name_of
+
+_MOST_FIRINGS = 2**24  # What float32 counts exactly.
 
 
 def _formula(value: Any, where: str) -> Any:
@@ -28,7 +30,7 @@ class Event:
         every: Repeats each time of `at` with this period.
         times: How often it fires in all, with `every`. Default: without end.
         set: ``{state or parameter: new value}``, all computed from the values before this event.
-        terminal: Ends the trajectory.
+        terminal: Ends the trajectory: at the first firing if True, and at the nth if a number n.
         initially: Fires at the start if `when` is true there.
         values: "trigger" computes `set` from the values before every event of the instant.
         name: Its key in ``sol.events``. Default: "event0", "event1", ... by position.
@@ -41,7 +43,7 @@ class Event:
     every: Any = None
     times: Any = None
     set: Mapping[Any, Any] | None = None
-    terminal: bool = False
+    terminal: bool | int = False
     initially: bool = False
     values: str = "current"
     name: str | None = None
@@ -57,6 +59,12 @@ class Event:
             raise ModelError(f"{title}: values must be 'current' or 'trigger', not {self.values!r}.")
         if not isinstance(self.log, Integral):
             raise ModelError(f"{title}: log must be a whole number, not {self.log!r}.")
+        last: Any = 0 if self.terminal is None else self.terminal
+        if not (isinstance(last, Real | np.bool_) and 0 <= last <= _MOST_FIRINGS and last % 1 == 0):
+            raise ModelError(
+                f"{title}: terminal must be True, False, or the number of the firing that ends the trajectory, "
+                f"up to {_MOST_FIRINGS:,}; not {last!r:.60}."
+            )
         if not isinstance(self.set, Mapping | None):
             raise ModelError(f"{title}: set must be a dict of new values.")
         assignments = {

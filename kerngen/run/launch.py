@@ -15,6 +15,7 @@ from kerngen.kernel.layout import PROGRESS, SLOT_FIELDS
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
 from kerngen.run.kernels import Kernel
+from kerngen.run.pace import Pace
 from kerngen.runtime import anywhere
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import STIFF, Status
@@ -26,6 +27,7 @@ _UNFINISHED, _NEXT = PROGRESS.index("unfinished"), PROGRESS.index("next")
 _PROGRESS_ITEMS = len(PROGRESS) + len(Status)
 _BRIEF_OPERATIONS, _FEWEST_STEPS = 400_000, 16
 _LARGE_COLUMN = 2**15
+_ITEM_OPERATIONS, _FEW_ITEMS = 64, 64  # To look at one time of an event; and how many hardly count.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,16 @@ class Launch:
         self._kernel, self._chunk, self._controls = kernel, chunk, controls
         workers = threads if threads and kernel.launcher.shares_memory else kernel.workers()
         self._items = min(workers, -(-chunk.count // kernel.lanes.count))
-        self._pace = kernel.pace(chunk.saves)
+        self._pace, self._agenda = kernel.pace(chunk.saves), kernel.code.plan.events.agenda
+        lists = (chunk.columns[kernel.code.layout.slots["array"] + array] for array in self._agenda.arrays)
+        longest = max([self._agenda.listed, *(len(column) for column in lists if column is not None)])
+        self._leaves = self._agenda.leaves(longest, chunk.count)
+        if longest > _FEW_ITEMS:
+            # An attempt may have to look through all the times. How often depends on the data, so this chunk
+            # starts from the worst case, and learns a pace of its own.
+            each = self._pace.budget(self._items) / (1 + longest * _ITEM_OPERATIONS / kernel.code.cost)
+            launcher = kernel.launcher
+            self._pace = Pace(launcher.launch_seconds, each * self._items, each, launcher.most_attempts)
 
     def run(self, tables: Array | None, outputs: Outputs, start: int, heartbeat: Heartbeat) -> Ending:
         """Fill the columns of `outputs` from `start` on."""
@@ -65,6 +76,9 @@ class Launch:
         }
         buffers |= self._send_inputs(take, tables, progress)
         buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
+        if self._agenda.events:
+            numbers = max(1, 2 * self._leaves * self._agenda.events * count)
+            buffers["agenda"] = take(numbers * outputs.values.dtype.itemsize)
         buffers["settings"] = self._settings(outputs.values.shape[1] if in_place else count)
         self._launch_until_ended(buffers, progress, beat)
 
@@ -134,6 +148,7 @@ class Launch:
             "workers": self._items,
             # Small enough to even out the threads' loads, large enough to keep them off each other's cache lines.
             "share": lanes * max(1, min(64, chunk.count // (lanes * self._items * 32))),
+            "leaves": self._leaves,
             "own_seeds": not isinstance(chunk.seed, int),
             "seed_low": seed % 2**32,
             "seed_high": seed >> 32,

@@ -10,6 +10,7 @@ from kerngen.emit.source import Lanes
 from kerngen.emit.templates import environment
 from kerngen.errors import InputError, ModelError
 from kerngen.inputs.options import MOST_STEPS
+from kerngen.kernel.agenda import LEAF_ITEMS, MOST_NUMBERS
 from kerngen.kernel.code import SECTIONS
 from kerngen.kernel.layout import PROGRESS
 from kerngen.status import Status
@@ -74,6 +75,11 @@ class Sources:
         self._sets_params = any(trigger.sets_parameters for trigger in plan.events.triggers)
         # Tangents at an instant depend on how its time moves, which a call that ends there cannot pass on.
         self._carries_gradients = bool(code.layout.directions) and not code.has.instants
+        # What events must remember from one call to the next: the firings of those that count them, and grids.
+        counted = [k for k, trigger in enumerate(plan.events.triggers) if trigger.last_firing > 1]
+        self._memory = len(counted) + plan.events.repeats
+        # The lists of constants of a model without tables are built in, where a pointer to a buffer can reach them.
+        self._built_in = code.layout.tables and not plan.model.tables.tables and not dialect.device
         self._context: dict[str, Any] = {
             "n": name,
             "N": name.upper(),
@@ -89,6 +95,12 @@ class Sources:
             "size": plan.model.size,
             "tables": plan.model.tables,
             "triggers": plan.events.triggers,
+            "counted": counted,
+            "repeats": plan.events.repeats,
+            "memory_size": self._memory,
+            "agenda": plan.events.agenda,
+            "agenda_limits": (LEAF_ITEMS, MOST_NUMBERS),
+            "cell_tables": code.layout.tables and not self._built_in,
             "tangent_states": plan.sensitivities.states,
             "required_lengths": plan.lists.required_lengths,
             "sets_params": self._sets_params,
@@ -125,7 +137,14 @@ class Sources:
                 self._carries_gradients,
                 CellBuffer("gradients", f"[{upper}_DIRECTIONS]{states}[count]", written=True, optional=True),
             ),
-            (layout.tables, CellBuffer("tables", f"[{upper}_PACKED_SIZE]", required=True)),
+            (
+                bool(self._memory),
+                CellBuffer("memory", f"[{upper}_MEMORY][count], 0 at first", written=True, required=True),
+            ),
+            (
+                layout.tables and not self._built_in,
+                CellBuffer("tables", f"[{upper}_PACKED_SIZE]", required=True),
+            ),
             (
                 bool(layout.params),
                 CellBuffer("params", f"[{upper}_PARAMS][param_columns]", sets, needs_params),

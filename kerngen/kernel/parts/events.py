@@ -1,32 +1,28 @@
 """Events: when each is due, what it assigns, and its log."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from kerngen.emit.names import identifiers
-from kerngen.emit.routines import Members, Routine
-from kerngen.graph.nodes import OTHER, Graph, Node, ordered, substitute
-from kerngen.kernel.branches import BRANCH, Branches, earliest
-from kerngen.kernel.layout import Block, Log
+from kerngen.emit.routines import Routine
+from kerngen.emit.source import Argument
+from kerngen.errors import ModelError
+from kerngen.graph.alternatives import choose
+from kerngen.graph.convert import Converter
+from kerngen.graph.nodes import COMPARISONS, OTHER, Node, ordered, substitute
+from kerngen.graph.rounded_time import met_within_rounding, on_the_instant
+from kerngen.graph.tables import clip
+from kerngen.kernel.agenda import Agenda
+from kerngen.kernel.branches import BRANCH, Branches
+from kerngen.kernel.layout import Block, Log, Setting
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.parts.schedules import REPEATS, Schedule
 from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 
-
-@dataclass(frozen=True)
-class Schedule:
-    """When an event with at= fires, from x = (its free index, and the instant's ends along the span)."""
-
-    firings: Node  # How many are due.
-    next: Node  # How far along the span the next one is.
-    invalid: Node
-    shift: list[Node]  # The tangents of its time.
-
-    def members(self) -> Members:
-        return vars(self)
+_FEWEST_LISTED = 32  # So many times in at= are read from a list, like an indexed parameter's.
 
 
 @dataclass(eq=False)
@@ -40,9 +36,19 @@ class Trigger:
     # For when=: the condition, in terms of branches, and the slots of those that it reads.
     condition: Node | None = None
     slots: list[int] = field(default_factory=list)
+    # For one that can fire at the start and has an equality, which holds there for no length of time.
+    at_start: Node | None = None
     schedule: Schedule | None = None
+    # The parameters that the schedule reads, as in `assignees`.
+    reads: set[tuple[str, int]] = field(default_factory=set)
     # The indexed parameters that the free index runs over.
     arrays: list[int] = field(default_factory=list)
+    listed: int = 0  # Or the number of its times, if they are read from a list.
+
+    @property
+    def last_firing(self) -> int:
+        """The one that ends the trajectory, or 0."""
+        return int(self.event.terminal or 0)
 
     @property
     def sets_parameters(self) -> bool:
@@ -54,7 +60,15 @@ class Events(Part):
         self, model: ModelGraph, branches: Branches, sensitivities: Sensitivities, constraints: bool
     ) -> None:
         self._model, self._branches, self._constraints = model, branches, constraints
-        self.triggers = [_read(event, model, branches, sensitivities) for event in model.model.events]
+        self._sensitivities = sensitivities
+        self.repeats = 0  # The length of run->repeats.
+        self.triggers = [self._read(event) for event in model.model.events]
+        self._itemised = [trigger for trigger in self.triggers if trigger.arrays or trigger.listed]
+        self.agenda = Agenda(
+            len(self._itemised),
+            tuple(dict.fromkeys(array for trigger in self._itemised for array in trigger.arrays[:1])),
+            max((trigger.listed for trigger in self._itemised), default=0),
+        )
         self.conditional = [trigger for trigger in self.triggers if trigger.condition is not None]
         self.shifts = [
             node for trigger in self.triggers if trigger.schedule for node in trigger.schedule.shift
@@ -64,6 +78,61 @@ class Events(Part):
             for k, event in enumerate(model.model.events)
         )
         self._names = identifiers((log.name for log in self.logs), "")
+
+    def _read(self, event: Event) -> Trigger:
+        model, sensitivities = self._model, self._sensitivities
+        where, convert, dtype = f"Event {event.name!r}", model.convert, model.tables.dtype.name
+        index = model.declared.free_index(event.at or (), where)
+        if index is not None:
+            convert = convert.with_variable(index, model.graph.input("x", 0))
+        assignments = {name_of(key): convert(value, where) for key, value in (event.set or {}).items()}
+        own = [model.variables[name].detail for name in assignments]
+        tangents = [
+            (array, i + (d + 1) * len(model.states) if array == "y" else sensitivities.slots[i][d])
+            for d in range(sensitivities.count)
+            for array, i in own
+        ]
+        values = sensitivities.extend([node.as_number() for node in assignments.values()], total=True)
+        trigger = Trigger(event, own + tangents, on_the_instant(values, dtype))
+        if event.when is None:
+            self._read_schedule(trigger, convert, where, indexed=index is not None)
+            return trigger
+        written = convert(event.when, where)
+        trigger.condition = self._branches.condition(written)
+        trigger.slots = [slot for array, slot in _inputs([trigger.condition]) if array == BRANCH]
+        terms = ordered([written], stop=lambda node: node.op in COMPARISONS)
+        if event.initially and any(node.op == "eq" and node.varies for node in terms):
+            trigger.at_start = on_the_instant([met_within_rounding(written, dtype).select(1, 0)], dtype)[0]
+        return trigger
+
+    def _read_schedule(self, trigger: Trigger, convert: Converter, where: str, indexed: bool) -> None:
+        model, event = self._model, trigger.event
+        period, count = (None if x is None else convert(x, where) for x in (event.every, event.times))
+        firsts = [convert(time, where) for time in event.at]
+        assigned = {name_of(key) for other in model.model.events for key in other.set or ()}
+        changing = [
+            model.params[i]
+            for array, i in _inputs([] if period is None else [period])
+            if array == "p" and model.params[i] in assigned
+        ]
+        if changing and indexed:
+            raise ModelError(
+                f"{where} has a free index, so its period cannot depend on {changing[0]!r}, which an event sets. "
+                "Give each item a period and a count of its own, as in every=period[k], times=count[k]."
+            )
+        if len(firsts) >= _FEWEST_LISTED and not (changing or any(x.uses("element") for x in firsts)):
+            # Numbers in order need no agenda.
+            firsts.sort(key=lambda time: time.detail if time.op == "const" else 0)
+            trigger.listed, item = len(firsts), clip(model.graph.input("x", 0), 0, len(firsts) - 1)
+            firsts = [choose(item, firsts, model.tables)]
+        held = self.repeats if changing else None
+        trigger.schedule = schedule = Schedule(model.graph, firsts, period, count, self._sensitivities, held)
+        self.repeats += len(schedule.holdings)
+        trigger.reads = set(_inputs(schedule.roots))
+        read = ordered([*schedule.roots, *trigger.values]) if indexed else []
+        elements = [node for node in read if node.op == "element" and node.args[0].depends & OTHER]
+        direct = [node for node in elements if node.args[0].op == "input"]
+        trigger.arrays = list(dict.fromkeys(node.detail for node in direct or elements[:1]))
 
     def _conditions(self) -> list[Node]:
         graph, count = self._model.graph, len(self._branches.slots)
@@ -78,12 +147,13 @@ class Events(Part):
         return bool(cause.assignees and (through_constraints or read & set(cause.assignees)))
 
     def templates(self, has: Features) -> list[str]:
-        return ["parts/events"]
+        return ["parts/agenda", "parts/schedules", "parts/events"]
 
     def variables(self, has: Features) -> dict[str, Any]:
         return {
             "triggers": self.triggers,
             "conditional": self.conditional,
+            "itemised": self._itemised,
             "logs": self.logs,
             "names": self._names,
             "states": len(self._model.states),
@@ -91,11 +161,15 @@ class Events(Part):
         }
 
     def fields(self, has: Features) -> list[Field]:
-        each = (len(self.conditional),)
+        each, windows = (len(self.conditional),), (len(self._itemised),)
         crowding = Field("run", "integer", "crowding", "firings in a row with next to no gap")
         return [
             Field("run", "real", "holds", "1 for each condition that is true", each),
             Field("run", "integer", "fired", "firings of each event", (len(self.triggers),)),
+            Field("run", "real", REPEATS, "the grids of events whose periods can change", (self.repeats,)),
+            Field("run", "integer", "order", "in which each event's items come due", windows),
+            Field("run", "integer", "low", "its items that may be due next start here,", windows),
+            Field("run", "integer", "high", "and end before this", windows),
             *[crowding] * (has.roots and has.conditions),
             Field("instant", "real", "holds", "1 for each condition that the last round left true", each),
             Field("instant", "mask", "due", "whether its event fires in the next", each),
@@ -110,77 +184,35 @@ class Events(Part):
             routines += [
                 Routine(f"assign_{k}", f"What the event {name} sets.", trigger.values.copy, {"index": None})
             ]
-            if trigger.schedule:
-                meaning, window = (
-                    f"When the event {name} fires.",
-                    dict.fromkeys(("index", "opening", "horizon")),
-                )
-                routines += [
-                    Routine(f"schedule_{k}", meaning, trigger.schedule.members, window, "schedule_t")
-                ]
+            routines += _timing(trigger, k, name)
         return routines
+
+    def settings(self) -> list[Setting]:
+        return [Setting("int", "leaves", "of each tree in the agenda; 0 without one")] * bool(self._itemised)
+
+    def buffers(self) -> list[Argument]:
+        return [Argument("agenda", "scalar", "scratch")] * bool(self._itemised)
 
     def blocks(self) -> list[Block]:
         logs = [Block(log.block, (1 + len(self._model.states), log.length)) for log in self.logs]
         return [Block("fired", (len(self.triggers),), "counts"), *logs]
 
 
-def _read(event: Event, model: ModelGraph, branches: Branches, sensitivities: Sensitivities) -> Trigger:
-    where, graph, convert = f"Event {event.name!r}", model.graph, model.convert
-    index = model.declared.free_index(event.at or (), where)
-    if index is not None:
-        convert = convert.with_variable(index, graph.input("x", 0))
-    assignments = {name_of(key): convert(value, where) for key, value in (event.set or {}).items()}
-    own = [model.variables[name].detail for name in assignments]
-    tangents = [
-        (array, i + (d + 1) * len(model.states) if array == "y" else sensitivities.slots[i][d])
-        for d in range(sensitivities.count)
-        for array, i in own
+def _inputs(roots: list[Node]) -> list[tuple[str, int]]:
+    return [node.detail for node in ordered(roots) if node.op == "input"]
+
+
+def _timing(trigger: Trigger, number: int, name: str) -> list[Routine]:
+    """The routines that tell when an event fires, besides the conditions."""
+    schedule, at_start = trigger.schedule, trigger.at_start
+    if at_start is not None:
+        meaning = f"1 if the condition of the event {name} holds at this very instant."
+        return [Routine(f"holds_now_{number}", meaning, lambda: at_start, returns="real")]
+    if schedule is None:
+        return []
+    arguments: dict[str, int | None] = dict.fromkeys(("index", "opening", "horizon"))
+    fires, repeats = f"When the event {name} fires.", f"The grids on which the event {name} now repeats."
+    return [
+        Routine(f"schedule_{number}", fires, lambda: schedule.members, arguments, "schedule_t"),
+        Routine(f"grids_{number}", repeats, schedule.holdings.copy, arguments),
     ]
-    values = sensitivities.extend([node.as_number() for node in assignments.values()], total=True)
-    trigger = Trigger(event, own + tangents, values)
-    if event.when is not None:
-        trigger.condition = branches.condition(convert(event.when, where))
-        inputs = [node.detail for node in ordered([trigger.condition]) if node.op == "input"]
-        trigger.slots = [slot for array, slot in inputs if array == BRANCH]
-        return trigger
-    period, count = (None if part is None else convert(part, where) for part in (event.every, event.times))
-    trigger.schedule = due = _schedule(
-        graph, [convert(time, where) for time in event.at], period, count, sensitivities
-    )
-    read = ordered([due.firings, due.next, due.invalid, *due.shift, *values])
-    indexed = [node for node in read if node.op == "element" and node.args[0].depends & OTHER]
-    direct = [node for node in indexed if node.args[0].op == "input"]
-    trigger.arrays = list(dict.fromkeys(node.detail for node in direct or indexed[:1]))
-    return trigger
-
-
-def _schedule(
-    graph: Graph, firsts: list[Node], period: Node | None, count: Node | None, sensitivities: Sensitivities
-) -> Schedule:
-    _, opening, horizon = graph.inputs("x", 3)
-    direction = graph.input("direction")
-    firings, stops, invalid, shifts = graph.zero, [], graph.false, [graph.zero] * sensitivities.count
-    for first in firsts:
-        # NaN from an indexed parameter is padding; any other is a fault.
-        padded = any(node.op == "element" for node in ordered([first]))
-        present = first.eq(first) if padded else graph.true
-        sound, time, exists, following = first.eq(first), first, graph.true, first * direction
-        if period is not None:
-            limit = graph.node(math.inf) if count is None else count
-            n = ((graph.time - first) / period + 0.5).call("floor")
-            time, exists = first + period.weak(n), (n >= 0) & (n < limit)
-            m = (time * direction > horizon).select(n, n + direction)
-            m = (direction > 0).select(m.call("max", 0), m.call("min", limit - 1))
-            more = (m >= 0) & (m < limit)
-            following = more.select((first + period.weak(m)) * direction, math.inf)
-            # A period too short for the time's precision would never get past this instant.
-            sound = (
-                sound & (period > 0) & (limit >= 0) & limit.eq(limit.call("floor")) & ~(following <= horizon)
-            )
-        due = exists & (time * direction > opening) & (time * direction <= horizon)
-        firings += due.select(1, 0)
-        stops.append((following > horizon).select(following, math.inf))
-        invalid |= present & ~sound
-        shifts = [due.select(new, old) for new, old in zip(sensitivities.of(time), shifts, strict=True)]
-    return Schedule(firings, earliest(graph, stops), invalid, shifts)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kerngen.emit.routines import Routine
+from kerngen.graph.rounded_time import on_the_instant
 from kerngen.kernel.layout import Block
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
@@ -13,7 +14,8 @@ from kerngen.kernel.spec import Spec
 class Saving(Part):
     def __init__(self, model: ModelGraph, sensitivities: Sensitivities, spec: Spec) -> None:
         self._states, self._spec, self._layers = len(model.states), spec, sensitivities.layers
-        self._observed = sensitivities.extend([model.named(name) for name in spec.save], total=True)
+        observed = sensitivities.extend([model.named(name) for name in spec.save], total=True)
+        self._observed = on_the_instant(observed, spec.dtype)
         opens_with_states = bool(model.states) and spec.save[: self._states] == tuple(model.states)
         self._compact = spec.compact and not spec.saveat and opens_with_states
 
