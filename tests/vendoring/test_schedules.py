@@ -1,0 +1,74 @@
+"""Vendored code keeps long schedules in order, and what events remember lasts from call to call."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kerngen as kg
+from tests.kernel.test_schedules import DOSED, dosed_by_hand, schedules
+from tests.vendored import run_main
+from tests.vendoring.test_vendoring import TARGETS
+
+t, x, v, a = sp.symbols("t x v a")
+
+
+def declared(**arrays):
+    def items(array):
+        return ", ".join(map(str, np.ravel(array))).replace("nan", "NAN")
+
+    return "".join(f"m_real {name}[] = {{{items(array)}}};\n" for name, array in arrays.items())
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_items_in_any_order(target, tmp_path):
+    _, starts, sizes, gaps, counts, _, later = schedules(8, 100)
+    change = np.full(8, 90)
+    body = declared(starts=starts.T, sizes=sizes.T, gaps=gaps.T, counts=counts.T)
+    body += declared(params=[0 * change, change, later], whole=0 * change, split=0 * change)
+    body += """
+    const m_batch batch = {
+        .count = 8, .t1 = 200, .params = params, .param_columns = 8, .y = whole,
+        .lists = {{starts, 100, 8}, {sizes, 100, 8}, {gaps, 100, 8}, {counts, 100, 8}}};
+    CHECK(SOLVE(&batch, NULL) == M_OK);
+    int status[8] = {0};
+    const m_cells cells = {
+        .count = 8, .y = SEND(split), .status = SEND(status), .params = SEND(params), .param_columns = 8,
+        .lists = {{SEND(starts), 100, 8}, {SEND(sizes), 100, 8}, {SEND(gaps), 100, 8}, {SEND(counts), 100, 8}}};
+    m_options options = M_DEFAULT_OPTIONS;
+    options.origin = 0;
+    for (int n = 0; n < 4; n++) CHECK(ADVANCE(&cells, 50 * n, 50 * (n + 1), &options) == M_OK);
+    FETCH(split, cells.y);
+    SHOW(whole); SHOW(split);
+    """
+    c = run_main(tmp_path, DOSED, target, body)
+    expected = [
+        dosed_by_hand(0, 200, *row) for row in zip(starts, sizes, gaps, counts, change, later, strict=True)
+    ]
+    assert_array_equal([c["whole"], c["split"]], [expected] * 2)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_counts_periods_and_long_formulas_across_calls(target, tmp_path):
+    events = [kg.Event(at=100, set={a: 36}), kg.Event(at=0, every=a, set={x: x + t}, terminal=8)]
+    stairs = sp.Piecewise(*((j, t < j + 1) for j in range(40)), (0, True))
+    model = kg.Model({x: 0, v: stairs}, initial={x: 0, v: 0}, params={a: 24}, events=events, name="m")
+    # Where a kernel cannot point to its own constants, they are passed like tables.
+    tables = "m_real tables[M_PACKED_SIZE]; m_pack_tables(tables); cells.tables = SEND(tables);"
+    body = f"""
+    m_real y[2] = {{0}}, t_end[1] = {{0}}, params[] = {{24}}, memory[M_MEMORY] = {{0}};
+    int status[1] = {{0}};
+    m_cells cells = {{
+        .count = 1, .y = SEND(y), .status = SEND(status), .t_end = SEND(t_end), .params = SEND(params), .param_columns = 1}};
+    {tables if target == "opencl" else ""}
+    m_options options = M_DEFAULT_OPTIONS;
+    options.origin = 0;
+    CHECK(ADVANCE(&cells, 0, 10, &options) == M_ERROR_ARGUMENT);
+    cells.memory = SEND(memory);
+    for (int n = 0; n < 30; n++) CHECK(ADVANCE(&cells, 10 * n, 10 * (n + 1), &options) == M_OK);
+    FETCH(y, cells.y); FETCH(status, cells.status); FETCH(t_end, cells.t_end);
+    SHOW(y); SHOW(status); SHOW(t_end);
+    """
+    c = run_main(tmp_path, model, target, body)
+    assert_allclose(c["y"], [24 + 48 + 72 + 96 + 120 + 156 + 192, sum(range(40))], rtol=1e-12)
+    assert c["status"] == kg.Status.TERMINATED and c["t_end"] == 192
