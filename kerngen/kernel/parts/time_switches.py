@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from kerngen.emit.routines import Routine
+from kerngen.emit.routines import Members, Routine
 from kerngen.graph.nodes import Graph
-from kerngen.kernel.branches import Branches
+from kerngen.kernel.branches import Branches, earliest
 from kerngen.kernel.part import Features, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
 
@@ -14,19 +14,23 @@ class TimeSwitches(Part):
         self._switches, readings = branches.time_switches, branches.read(graph.input("x", 0))
         times = sensitivities.extend([reading.time for reading in readings])
         self.shifts = times[len(readings) :]
-        # Switch by switch, so that a long routine carries nothing from one of its segments to the next.
-        self._rows = [
-            [reading.value, reading.stop, *times[k :: len(readings)]] for k, reading in enumerate(readings)
-        ]
+        self._members: Members = {
+            "next_stop": earliest(graph, [reading.stop for reading in readings]),
+            "branch": [reading.value for reading in readings],
+            "time": times[: len(readings)],
+            "shift": self.shifts,
+        }
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/time_switches"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        signs = [int(switch.kind == "sign") for switch in self._switches]
-        return {"switches": self._switches, "signs": signs, "row": len(self._rows[0])}
+        return {"switches": self._switches, "signs": [int(switch.kind == "sign") for switch in self._switches]}
 
     def routines(self) -> list[Routine]:
-        meaning = "Past `horizon`: each switch's branch, next stop, nearest time, and that time's tangents."
-        nodes = [node for row in self._rows for node in row]
-        return [Routine("read_time_switches", meaning, nodes.copy, {"horizon": None})]
+        meaning = (
+            "Past `horizon`: the next stop, and each switch's branch, nearest time, and that time's tangents."
+        )
+        return [
+            Routine("read_time_switches", meaning, lambda: self._members, {"horizon": None}, "switching_t")
+        ]
