@@ -1,0 +1,98 @@
+"""Ten times the input costs at most twelve times as much: doses, branches, saved times and label columns."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import sympy as sp
+
+import kerngen as kg
+from benchmarks.processes import in_new_process
+from benchmarks.results import Reading, Row
+from benchmarks.settings import ROOT, scaled
+from benchmarks.timing import best_time, in_turns, timed
+
+MOST = 12
+ONE_CORE = {"target": "cpu", "method": "tsit5", "threads": 1}
+t, x, k, lag, rate = sp.symbols("t x k lag rate")
+start, hours = sp.IndexedBase("start"), sp.IndexedBase("hours")
+INFUSED = kg.Model(
+    {x: rate - x},
+    initial={x: 0},
+    params={rate: 0, start: None, hours: None},
+    events=[
+        kg.Event(at=start[k], set={rate: rate + 1}),
+        kg.Event(at=start[k] + hours[k], set={rate: rate - 1}),
+    ],
+)
+DECAY = kg.Model({x: -x}, initial={x: 1})
+
+
+def _doses(shuffled: bool, count: int) -> Reading:
+    """Each starts after the last has ended, or, shuffled, overlaps others."""
+    chance = np.random.default_rng(1)
+    starts, lengths = np.arange(count, dtype=float), np.full(count, 0.5)
+    if shuffled:
+        starts, lengths = chance.permutation(starts), chance.uniform(0.1, 9, count)
+    solve = partial(kg.solve, INFUSED, (0, count), params={start: starts, hours: lengths}, **ONE_CORE)
+    expected = np.sum(np.exp(np.minimum(starts + lengths - count, 0)) - np.exp(starts - count))
+    error = abs(float(solve()["x"]) / expected - 1)
+    return Reading(f"{count:,}", best_time(solve), "s", error, 1e-4)
+
+
+def _first_result(shifted: bool, count: int) -> Reading:
+    heights = np.random.default_rng(1).uniform(1, 2, count)
+    pieces = [(float(height), t < j + 1 + shifted * lag) for j, height in enumerate(heights)]
+    stairs = sp.Piecewise(*pieces, (0, True))
+    seconds, solution = timed(
+        lambda: kg.solve(kg.Model({x: stairs}, initial={x: 0}, params={lag: 0}), (0, count), **ONE_CORE)
+    )
+    return Reading(f"{count:,}", seconds, "s", abs(float(solution["x"]) / heights.sum() - 1), 1e-10)
+
+
+def _branches(shifted: bool, count: int) -> Reading:
+    with tempfile.TemporaryDirectory() as cache:
+        return in_new_process(_first_result, shifted, count, KERNGEN_CACHE_DIR=cache)
+
+
+def _saves(count: int) -> Reading:
+    solve = partial(kg.solve, DECAY, (0, 1), saveat=count, **ONE_CORE)
+    error = np.abs(solve()["x"] - np.exp(-np.linspace(0, 1, count))).max()
+    return Reading(f"{count:,}", best_time(solve), "s", error, 1e-5)
+
+
+def _labels(count: int) -> Reading:
+    """With half as many parameters as labels, since each header could be compared with each name."""
+    names = [f"rate_{j}" for j in range(count // 2)]
+    header = [*names, *(f"note_{j}" for j in range(count))]
+    with tempfile.TemporaryDirectory() as folder:
+        model, table = Path(folder, "decay.py"), Path(folder, "params.csv")
+        model.write_text(
+            "import kerngen as kg\n"
+            f"model = kg.Model({{'x': '-rate_0*x'}}, initial={{'x': 1}}, params=dict.fromkeys({names}, 1))\n"
+        )
+        rows = [header, *[["2"] * len(names) + ["text"] * count] * 3]
+        table.write_text("".join(",".join(row) + "\n" for row in rows))
+        command = [sys.executable, "-m", "kerngen", "run", model, "--params", table, "--t-span", "0", "1"]
+        run = partial(subprocess.run, [*command, "--target", "cpu"], check=True, cwd=ROOT, capture_output=True)
+        run()
+        return Reading(f"{count:,}", best_time(run, calls=1))
+
+
+def _tenfold(work: str, measure: Callable[[int], Reading], full: int, quick: int, turns: bool = False) -> Row:
+    small = int(scaled(full, quick))
+    both = partial(measure, 10 * small), partial(measure, small)
+    return Row(work, *(in_turns(*both) if turns else [take() for take in both]), at_most=MOST)
+
+
+def growth():
+    yield _tenfold("infusions, in order", partial(_doses, False), 1000, 100, turns=True)
+    yield _tenfold("infusions, shuffled and overlapping", partial(_doses, True), 1000, 100, turns=True)
+    yield _tenfold("Piecewise branches, to the first result", partial(_branches, False), 1000, 40)
+    yield _tenfold("the same, with a parameter in each threshold", partial(_branches, True), 100, 4)
+    yield _tenfold("saved times", _saves, 100_000, 1000, turns=True)
+    yield _tenfold("label columns, all of kerngen run --params", _labels, 100, 10)
