@@ -1,8 +1,11 @@
 """Ten times the input costs at most twelve times as much: doses, branches, saved times and label columns."""
 
+import contextlib
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -44,6 +47,24 @@ def _doses(shuffled: bool, count: int) -> Reading:
     return Reading(f"{count:,}", best_time(solve), "s", error, 1e-4)
 
 
+def _interruption(count: int) -> Reading:
+    """Each dose moves all the others, so that every step looks through them all."""
+    event = kg.Event(at=start[k] + lag, set={x: x + 1, lag: lag - 1e-6})
+    model = kg.Model({x: -x}, initial={x: 0}, params={lag: 0, start: None}, events=[event])
+    # Short schedules first, so that the kernel has learnt a fast pace.
+    kg.solve(model, (0, 100), params={start: [0], lag: np.zeros(1_000_000)}, **ONE_CORE)
+    params, waits = {start: np.arange(count), lag: np.zeros(100_000)}, []
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for delay in (0.1, 0.5, 2):
+        due = time.perf_counter() + delay
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        with contextlib.suppress(KeyboardInterrupt):
+            kg.solve(model, (0, count), params=params, **ONE_CORE)
+        waits.append(time.perf_counter() - due)
+    signal.signal(signal.SIGALRM, usual)
+    return Reading("the longest of three waits", max(waits))
+
+
 def _first_result(shifted: bool, count: int) -> Reading:
     heights = np.random.default_rng(1).uniform(1, 2, count)
     pieces = [(float(height), t < j + 1 + shifted * lag) for j, height in enumerate(heights)]
@@ -78,7 +99,9 @@ def _labels(count: int) -> Reading:
         rows = [header, *[["2"] * len(names) + ["text"] * count] * 3]
         table.write_text("".join(",".join(row) + "\n" for row in rows))
         command = [sys.executable, "-m", "kerngen", "run", model, "--params", table, "--t-span", "0", "1"]
-        run = partial(subprocess.run, [*command, "--target", "cpu"], check=True, cwd=ROOT, capture_output=True)
+        run = partial(
+            subprocess.run, [*command, "--target", "cpu"], check=True, cwd=ROOT, capture_output=True
+        )
         run()
         return Reading(f"{count:,}", best_time(run, calls=1))
 
@@ -92,6 +115,7 @@ def _tenfold(work: str, measure: Callable[[int], Reading], full: int, quick: int
 def growth():
     yield _tenfold("infusions, in order", partial(_doses, False), 1000, 100, turns=True)
     yield _tenfold("infusions, shuffled and overlapping", partial(_doses, True), 1000, 100, turns=True)
+    yield Row("Ctrl-C, with 10,000 doses", _interruption(10_000), at_most=1)
     yield _tenfold("Piecewise branches, to the first result", partial(_branches, False), 1000, 40)
     yield _tenfold("the same, with a parameter in each threshold", partial(_branches, True), 100, 4)
     yield _tenfold("saved times", _saves, 100_000, 1000, turns=True)

@@ -11,7 +11,7 @@ Row = tuple[Node, ...]  # The same place in each expression of one shape.
 
 
 def choose(number: Node, options: Sequence[Node], tables: TableData) -> Node:
-    """options[number]. The kernel must never give a number outside them."""
+    """options[number]. Nothing guards against a number outside them."""
     shapes = _shapes(options, tables)
     groups: dict[int, list[int]] = {}
     for place, option in enumerate(options):

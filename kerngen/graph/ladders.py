@@ -12,7 +12,7 @@ import numpy as np
 
 from kerngen.graph.alternatives import choose
 from kerngen.graph.nodes import COMPARISONS, OTHER, Node, ordered
-from kerngen.graph.tables import TableData
+from kerngen.graph.tables import TableData, clip
 
 FEWEST_COMPARISONS = 32
 # Knots this close, in ulps or as a share of those around them, may fall in one instant. They go on different axes.
@@ -101,6 +101,8 @@ class _Ladder:
             piece += x.graph.make("cell", x, detail=self._tables.axis(knots)) + 1
         for knots in self._axes([-self._thresholds[cut // 2 - 1] for cut in reversed(cuts) if not cut % 2]):
             piece += len(knots) - 1 - x.graph.make("cell", -x, detail=self._tables.axis(knots))
+        # A trajectory that has failed may be in any cell, and must still read inside the tables.
+        piece = clip(piece, 0, len(cuts))
         return x.eq(x).select(choose(piece, [values[cut] for cut in [0, *cuts]], self._tables), of_nan)
 
     def _axes(self, knots: Sequence[float]) -> list[list[float]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 LEAF_ITEMS = 8  # Looking through so many costs no more than the way to them.
 # Beyond this, a launch's leaves take more items each.
-MOST_NUMBERS = 2**26
+MOST_NUMBERS = 2**25
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A long Piecewise of one argument is a look-up, with the values that its comparisons give one by one."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -16,7 +17,7 @@ COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 def random_branches(chance, thresholds):
     """(SymPy's condition, the same for NumPy): windows with any ends, single points, and their negations."""
-    for low, high in zip(thresholds, thresholds[1:], strict=False):
+    for low, high in itertools.pairwise(thresholds):
         below, above = COMPARISONS[chance.integers(2)], COMPARISONS[2 + chance.integers(2)]
         yield [
             (above(x, low) & below(x, high), lambda u, a=above, b=below, p=low, q=high: a(u, p) & b(u, q)),

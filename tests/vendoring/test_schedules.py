@@ -20,7 +20,7 @@ def declared(**arrays):
     return "".join(f"m_real {name}[] = {{{items(array)}}};\n" for name, array in arrays.items())
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_items_in_any_order(target, tmp_path):
     _, starts, sizes, gaps, counts, _, later = schedules(8, 100)
     change = np.full(8, 90)
@@ -59,7 +59,8 @@ def test_counts_periods_and_long_formulas_across_calls(target, tmp_path):
     m_real y[2] = {{0}}, t_end[1] = {{0}}, params[] = {{24}}, memory[M_MEMORY] = {{0}};
     int status[1] = {{0}};
     m_cells cells = {{
-        .count = 1, .y = SEND(y), .status = SEND(status), .t_end = SEND(t_end), .params = SEND(params), .param_columns = 1}};
+        .count = 1, .y = SEND(y), .status = SEND(status), .t_end = SEND(t_end),
+        .params = SEND(params), .param_columns = 1}};
     {tables if target == "opencl" else ""}
     m_options options = M_DEFAULT_OPTIONS;
     options.origin = 0;

@@ -109,11 +109,11 @@ class Events(Part):
         model, event = self._model, trigger.event
         period, count = (None if x is None else convert(x, where) for x in (event.every, event.times))
         firsts = [convert(time, where) for time in event.at]
-        assigned = {name_of(key) for other in model.model.events for key in other.set or ()}
+        # Just those parameters that events set have slots for their tangents.
         changing = [
             model.params[i]
             for array, i in _inputs([] if period is None else [period])
-            if array == "p" and model.params[i] in assigned
+            if array == "p" and i in self._sensitivities.slots
         ]
         if changing and indexed:
             raise ModelError(
@@ -154,6 +154,7 @@ class Events(Part):
             "triggers": self.triggers,
             "conditional": self.conditional,
             "itemised": self._itemised,
+            "retimed": {k: t for k, t in enumerate(self.triggers) if t.schedule and t.schedule.holdings},
             "logs": self.logs,
             "names": self._names,
             "states": len(self._model.states),

@@ -25,7 +25,10 @@ class TimeSwitches(Part):
         return ["parts/time_switches"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {"switches": self._switches, "signs": [int(switch.kind == "sign") for switch in self._switches]}
+        return {
+            "switches": self._switches,
+            "signs": [int(switch.kind == "sign") for switch in self._switches],
+        }
 
     def routines(self) -> list[Routine]:
         meaning = (
