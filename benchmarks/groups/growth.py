@@ -1,9 +1,8 @@
 """Ten times the input costs at most twelve times as much: doses, branches, saved times and label columns."""
 
 import contextlib
+import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import sympy as sp
+from click.testing import CliRunner
 
 import kerngen as kg
 from benchmarks.processes import in_new_process
 from benchmarks.results import Reading, Row
-from benchmarks.settings import ROOT, scaled
-from benchmarks.timing import best_time, in_turns, timed
+from benchmarks.settings import scaled
+from benchmarks.timing import in_turns
+from kerngen.cli import main
 
 MOST = 12
 ONE_CORE = {"target": "cpu", "method": "tsit5", "threads": 1}
@@ -35,6 +36,20 @@ INFUSED = kg.Model(
 DECAY = kg.Model({x: -x}, initial={x: 1})
 
 
+def _spent() -> float:
+    """Processor time, with that of compilers. A busy machine delays long calls more than short ones."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def _least_spent(call: Callable[[], object], calls: int = 5) -> float:
+    marks = [_spent()]
+    for _ in range(calls):
+        call()
+        marks.append(_spent())
+    return float(np.diff(marks).min())
+
+
 def _doses(shuffled: bool, count: int) -> Reading:
     """Each starts after the last has ended, or, shuffled, overlaps others."""
     chance = np.random.default_rng(1)
@@ -44,7 +59,7 @@ def _doses(shuffled: bool, count: int) -> Reading:
     solve = partial(kg.solve, INFUSED, (0, count), params={start: starts, hours: lengths}, **ONE_CORE)
     expected = np.sum(np.exp(np.minimum(starts + lengths - count, 0)) - np.exp(starts - count))
     error = abs(float(solve()["x"]) / expected - 1)
-    return Reading(f"{count:,}", best_time(solve), "s", error, 1e-4)
+    return Reading(f"{count:,}", _least_spent(solve), "s", error, 1e-4)
 
 
 def _interruption(count: int) -> Reading:
@@ -67,11 +82,11 @@ def _interruption(count: int) -> Reading:
 
 def _first_result(shifted: bool, count: int) -> Reading:
     heights = np.random.default_rng(1).uniform(1, 2, count)
-    pieces = [(float(height), t < j + 1 + shifted * lag) for j, height in enumerate(heights)]
+    pieces = [(float(height), t < j + 1 + (lag if shifted else 0)) for j, height in enumerate(heights)]
     stairs = sp.Piecewise(*pieces, (0, True))
-    seconds, solution = timed(
-        lambda: kg.solve(kg.Model({x: stairs}, initial={x: 0}, params={lag: 0}), (0, count), **ONE_CORE)
-    )
+    before = _spent()
+    solution = kg.solve(kg.Model({x: stairs}, initial={x: 0}, params={lag: 0}), (0, count), **ONE_CORE)
+    seconds = _spent() - before
     return Reading(f"{count:,}", seconds, "s", abs(float(solution["x"]) / heights.sum() - 1), 1e-10)
 
 
@@ -83,13 +98,13 @@ def _branches(shifted: bool, count: int) -> Reading:
 def _saves(count: int) -> Reading:
     solve = partial(kg.solve, DECAY, (0, 1), saveat=count, **ONE_CORE)
     error = np.abs(solve()["x"] - np.exp(-np.linspace(0, 1, count))).max()
-    return Reading(f"{count:,}", best_time(solve), "s", error, 1e-5)
+    return Reading(f"{count:,}", _least_spent(solve), "s", error, 1e-5)
 
 
 def _labels(count: int) -> Reading:
     """With half as many parameters as labels, since each header could be compared with each name."""
     names = [f"rate_{j}" for j in range(count // 2)]
-    header = [*names, *(f"note_{j}" for j in range(count))]
+    header = [*names, *(f"site_of_sample_{j}" for j in range(count))]
     with tempfile.TemporaryDirectory() as folder:
         model, table = Path(folder, "decay.py"), Path(folder, "params.csv")
         model.write_text(
@@ -98,12 +113,10 @@ def _labels(count: int) -> Reading:
         )
         rows = [header, *[["2"] * len(names) + ["text"] * count] * 3]
         table.write_text("".join(",".join(row) + "\n" for row in rows))
-        command = [sys.executable, "-m", "kerngen", "run", model, "--params", table, "--t-span", "0", "1"]
-        run = partial(
-            subprocess.run, [*command, "--target", "cpu"], check=True, cwd=ROOT, capture_output=True
-        )
-        run()
-        return Reading(f"{count:,}", best_time(run, calls=1))
+        command = ["run", str(model), "--params", str(table), "--t-span", "0", "1", "--target", "cpu"]
+        run = partial(CliRunner().invoke, main, command)
+        failed = run().exit_code
+        return Reading(f"{count:,}", _least_spent(run, calls=2), "s", failed, 0)
 
 
 def _tenfold(work: str, measure: Callable[[int], Reading], full: int, quick: int, turns: bool = False) -> Row:
@@ -119,4 +132,4 @@ def growth():
     yield _tenfold("Piecewise branches, to the first result", partial(_branches, False), 1000, 40)
     yield _tenfold("the same, with a parameter in each threshold", partial(_branches, True), 100, 4)
     yield _tenfold("saved times", _saves, 100_000, 1000, turns=True)
-    yield _tenfold("label columns, all of kerngen run --params", _labels, 100, 10)
+    yield _tenfold("label columns, kerngen run --params after its imports", _labels, 100, 10)
