@@ -102,16 +102,16 @@ def _saves(count: int) -> Reading:
 
 
 def _labels(count: int) -> Reading:
-    """With half as many parameters as labels, since each header could be compared with each name."""
+    """With half as many parameters as labels, since each label could be a misspelling of any."""
     names = [f"rate_{j}" for j in range(count // 2)]
-    header = [*names, *(f"site_of_sample_{j}" for j in range(count))]
+    header = [names[0], *(f"sample_{j}" for j in range(count))]
     with tempfile.TemporaryDirectory() as folder:
         model, table = Path(folder, "decay.py"), Path(folder, "params.csv")
         model.write_text(
             "import kerngen as kg\n"
             f"model = kg.Model({{'x': '-rate_0*x'}}, initial={{'x': 1}}, params=dict.fromkeys({names}, 1))\n"
         )
-        rows = [header, *[["2"] * len(names) + ["text"] * count] * 3]
+        rows = [header, *[["2"] + ["text"] * count] * 3]
         table.write_text("".join(",".join(row) + "\n" for row in rows))
         command = ["run", str(model), "--params", str(table), "--t-span", "0", "1", "--target", "cpu"]
         run = partial(CliRunner().invoke, main, command)
