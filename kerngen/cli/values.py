@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError, suggest
+from kerngen.inputs.times import check_saves
 from kerngen.model import summary
 
 # The comma in u[0, 1] belongs to the name.
 _COMMA = re.compile(r",(?![^\[]*\])")
-_SUMMARY = re.compile(r"(\w+)\s*=\s*(\w+)\((.+?)(?:,\s*after\s*=(.+))?\)")
+_SUMMARY = re.compile(r"(\w+)\s*=\s*(\w+)\((.+?)(?:,\s*after\s*=(.+))?\)", re.DOTALL)
 
 
 def number(text: str, flag: str) -> float:
@@ -84,8 +85,10 @@ def summaries(texts: Sequence[str]) -> dict[str, summary.Summary]:
 
 def save_times(text: str) -> int | NDArray[np.float64]:
     """A count of even points, or the times themselves."""
-    if re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", text):
+    if re.fullmatch(r"\s*[-+]?[0-9]{1,1000}\s*", text):
         return int(text)
+    if text.count(":") == 2:
+        check_saves(number(text.rpartition(":")[2], "--saveat"))
     times = numbers(text, "--saveat")
     if isinstance(times, float):
         raise InputError(

@@ -19,8 +19,14 @@ from kerngen.graph.rules import sign
 from kerngen.graph.tables import TableData
 from kerngen.model.expressions import is_variable, name_of, walk
 from kerngen.model.functions import FUNCTION_NAMES
+from kerngen.model.size import MAX_OPERATIONS, TOO_MANY_OPERATIONS
 from kerngen.model.table import Lookup
 
+# These never take real numbers to complex ones.
+_REAL_OPERATIONS = frozenset(
+    "input element entry cell add sub mul div neg plus_zero abs min max floor select lt le eq and or not truth "
+    "exp expm1 sin cos tan atan atan2 sinh cosh tanh logistic bernoulli".split()
+)
 # Repeated multiplication loses about an ulp for every two factors; beyond this, pow is better.
 _LARGEST_EXPANDED_POWER = 8
 
@@ -47,6 +53,18 @@ def _as_condition(node: Node) -> Node:
 def _extreme(op: str, *values: Node) -> Node:
     # What varies goes first: at a tie, the derivative is that of the second operand.
     return functools.reduce(lambda a, b: a.call(op, b), sorted(values, key=lambda node: -node.depends))
+
+
+def _is_real(node: Node) -> bool:
+    """Whether it is real if its operands are."""
+    if node.op == "const":
+        return not math.isnan(node.detail)
+    return node.op in _REAL_OPERATIONS or (node.op == "power" and node.detail.denominator == 1)
+
+
+def _imaginary_part(x: Node) -> Node:
+    """0, or NaN where x is: that stands for a complex number too, such as (-4)**0.5."""
+    return x.graph.zero if all(map(_is_real, ordered([x]))) else x - x
 
 
 def _reciprocal_of(function: str) -> Callable[[Node], Node]:
@@ -82,7 +100,8 @@ _RULES: dict[str, Callable[..., Node]] = {
     "Max": functools.partial(_extreme, "max"),
     "Piecewise": _piecewise,
     "re": lambda x: x,
-    "im": lambda x: x.graph.zero,
+    "im": _imaginary_part,
+    "arg": lambda x: (x > 0).select(0, (x < 0).select(math.pi, math.nan)),
     "conjugate": lambda x: x,
     "UnevaluatedExpr": lambda x: x,
     "StrictLessThan": operator.lt,
@@ -121,15 +140,18 @@ class Converter:
         self._seen: dict[int, Any] = {}
         self._nodes: dict[int, Node] = {}
         self._checked: set[Node] = set()
+        self._operations: set[Node] = set()
         # Numbers that a double cannot hold, which are fine if they fold into an exponent.
         self._huge: dict[int, sp.Number] = {}
         # What may come out as -0 where the formula as written gives 0, as 1 - x does once it is -(x - 1).
         self._flipped: set[int] = set()
 
     def with_variable(self, name: str, node: Node) -> "Converter":
-        return Converter(
+        other = Converter(
             self._graph, {**self._variables, name: node}, self._dtype, self._arrays, self._tables
         )
+        other._checked, other._operations = self._checked, self._operations
+        return other
 
     def __call__(self, expression: sp.Basic, where: str) -> Node:
         """The node for `expression`; `where` names it in errors."""
@@ -146,9 +168,13 @@ class Converter:
         limits = np.finfo(self._dtype)
         for node in ordered([root], stop=self._checked.__contains__):
             self._checked.add(node)
+            if node.args:
+                self._operations.add(node)
             size = abs(node.detail) if node.op == "const" else 0
             if 0 < size < float(limits.tiny) or float(limits.max) < size < math.inf:
                 raise self._out_of_range(node.detail)
+        if len(self._operations) > MAX_OPERATIONS:
+            raise ModelError(f"{TOO_MANY_OPERATIONS}. {where} is the first that does not fit.")
         return root
 
     def _out_of_range(self, number: Any) -> ModelError:
@@ -204,7 +230,7 @@ class Converter:
         flipped: set[Node] = set()
         for factor in factors:
             if isinstance(factor, sp.Number) and factor.is_finite:
-                coefficient *= factor
+                coefficient = factor if coefficient is sp.S.One else coefficient * factor
             elif not isinstance(factor, sp.Pow):
                 above.append(self._operand(factor))
             else:
@@ -221,7 +247,7 @@ class Converter:
                     )
         repair_quotient(above, below)
         below = [_without_negative_zero(node) if node in flipped else node for node in below]
-        size = 0.0 if coefficient.is_zero else float(sp.log(abs(coefficient).evalf(30)))
+        size = _magnitude(coefficient)
         exponential = next((node for node in above if node.op == "exp"), None)
         if abs(size) > FOLD_BEYOND and exponential is not None:
             above[above.index(exponential)] = (exponential.args[0] + size).call("exp")
@@ -237,6 +263,13 @@ class Converter:
         for varying in (True, False):
             result = result / math.prod((n for n in below if n.varies == varying), start=self._graph.one)
         return result * last / bottom
+
+
+def _magnitude(number: sp.Number) -> float:
+    """The logarithm of its size, correctly rounded where it may go into an exponent."""
+    if math.exp(1 - FOLD_BEYOND) < (size := abs(float(number))) < math.exp(FOLD_BEYOND - 1):
+        return math.log(size)
+    return 0.0 if number.is_zero else float(sp.log(abs(number).evalf(30)))
 
 
 def _power(base: Node, exponent: Node) -> Node:

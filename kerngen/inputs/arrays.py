@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -27,8 +28,8 @@ class DataFrame(Protocol):
     def __getitem__(self, name: Any, /) -> Any: ...
 
 
-# Numbers or arrays, by name or by symbol.
-Values = Mapping[Any, Any] | DataFrame
+# Numbers or arrays, by name or by symbol; or the path of a table.
+Values = Mapping[Any, Any] | DataFrame | str | PathLike[str]
 # A name or a symbol, or a list of them.
 Names = str | sp.Basic | Iterable[Any]
 
@@ -58,7 +59,9 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
         array = np.asarray(value.astype(float).filled(np.nan) if hasattr(value, "filled") else value)
         if array.dtype == object and not any(isinstance(item, str | None) for item in array.flat):
             array = array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+    except OverflowError:
+        raise InputError(f"{name} has a value too large for float64.") from None
+    except (TypeError, ValueError, RuntimeError) as error:
         hint = " Pad the shorter rows with NaN." if "with a sequence" in str(error) else ""
         raise InputError(f"{name} must be a number or a rectangular array of numbers.{hint}") from error
     if array.dtype.kind not in "fiub":
@@ -90,7 +93,9 @@ def by_name(given: Any, what: str) -> dict[str, Any]:
     elif hasattr(given, "columns"):
         pairs = [(name, given[name]) for name in getattr(given, "column_names", given.columns)]
     else:
-        raise InputError(f"{what} must be a dict or a data frame, not a {type(given).__name__}.")
+        raise InputError(
+            f"{what} must be a dict, a data frame or a table's path, not a {type(given).__name__}."
+        )
     named = {name_of(key): value for key, value in pairs}
     if len(named) < len(pairs):
         names = [name_of(key) for key, _ in pairs]

@@ -12,7 +12,7 @@ from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.labels import labels_of
 from kerngen.inputs.options import Options
-from kerngen.inputs.times import check_times, even_columns, read_times
+from kerngen.inputs.times import check_memory, check_times, even_columns, read_times
 from kerngen.kernel.plan import Plan
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
@@ -66,13 +66,8 @@ class Batch:
             t.name: given.pop(t.name) for t in inventory(model).tables if t.name and t.name in given
         }
         self.params = self._read_params(given)
-        sources = self.params | self.initial
-        columns = {
-            name: column
-            for name, column in {**given, **options.initial}.items()
-            if name in sources and len(sources[name].batch_shape) == 1
-        }
-        self.labels = [Input(*label) for label in {**labels_of(columns), **(labels or {})}.items()]
+        own_labels = self._read_labels({**given, **options.initial}, t_span, options)
+        self.labels = [Input(*label) for label in {**own_labels, **(labels or {})}.items()]
         self.samples = options.samples
         if self.samples is not None and not model.noise:
             raise InputError(
@@ -148,12 +143,24 @@ class Batch:
             params[name] = Input(name, values, indexed=name in listed.arrays)
         return params
 
+    def _read_labels(self, given: Mapping[str, Any], t_span: Any, options: Options) -> dict[str, Array]:
+        """Of the inputs that have one row for each member."""
+        sources = self.params | self.initial
+        columns = {n: c for n, c in given.items() if n in sources and len(sources[n].batch_shape) == 1}
+        # Those whose last axis is their own come as data frames.
+        frames = {n: c for n, c in given.items() if n not in sources} | {"saveat": options.saveat}
+        others = {name: frame for name, frame in frames.items() if getattr(frame, "ndim", 0) == 2}
+        if isinstance(t_span, tuple | list):
+            others |= {"t_span[0]": t_span[0], "t_span[1]": t_span[1]}
+        return labels_of(columns, others | {"seed": options.seed})
+
     @property
     def lengths(self) -> dict[str, int]:
         return {name: source.length for name, source in self.params.items() if source.indexed}
 
     def check(self, plan: Plan, dt: float | None) -> None:
         """The checks that need the model's graphs, or the step."""
+        check_memory(self.times.saves, len(plan.spec.save) * plan.sensitivities.layers, self._dtype)
         check_times(self.times, dt, self._dtype)
         lengths = self.lengths
         for array, least in plan.lists.required_lengths.items():

@@ -148,10 +148,10 @@ def _size(value: Any, name: str, dtype: str, zero: bool = False, also: float | N
     try:
         is_number = isinstance(value, float) or not (isinstance(value, str | bool) or np.ndim(value))
         number = float(value) if is_number else math.nan
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     _, least, greatest = LIMITS[dtype]
     if not (0 if zero else least) <= number <= greatest and number != also:
         rule = "0 or more" if zero else "positive, also on a backward span"
-        raise InputError(f"{name} must be one finite {dtype} number, {rule}; got {value!r}.")
+        raise InputError(f"{name} must be one finite {dtype} number, {rule}; got {value!r:.60}.")
     return number

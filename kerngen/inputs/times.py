@@ -10,8 +10,10 @@ from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.options import LIMITS, MOST_STEPS
 from kerngen.runtime import device_times
+from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.device_array import DeviceArray
 
+MOST_SAVES = 100_000_000
 # In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.
 _UNRESOLVED = 4 * LIMITS["float64"][0], 256 * LIMITS["float32"][0]
 
@@ -47,7 +49,11 @@ def even_points(t0: Array, t1: Array, count: int) -> Array:
     """On a last axis. Unlike in np.linspace, an empty span does not change its neighbours' rounding."""
     # NumPy is faster on its scalars than on arrays of one number.
     start, end = (np.asarray(t, np.float64)[..., None] if t.ndim else np.float64(t) for t in (t0, t1))
-    points: Array = np.arange(count) * ((end - start) / (count - 1)) + start
+    points: Array = np.arange(count, dtype=np.float64)
+    step = (end - start) / (count - 1)
+    # In place, since there may be many.
+    points = np.multiply(points, step, out=None if step.ndim else points)
+    points += start
     points[..., -1:] = end
     return points
 
@@ -67,18 +73,41 @@ def read_times(t_span: Any, saveat: Any, dtype: str) -> Times:
     except (TypeError, ValueError):
         raise InputError("t_span must be a pair (start, end). Times in between go in saveat.") from None
     t0, t1 = (Input(name, numbers(t, name, dtype)) for t, name in ((start, "t_span[0]"), (end, "t_span[1]")))
-    if saveat is not None:
-        values = numbers(saveat, "saveat", dtype)
-        if values.ndim == 0 and values.dtype.kind == "f":
-            raise InputError(
-                f"saveat={saveat} is ambiguous. Give a count of points as an int, or a list of times."
-            )
-        if values.size == 0 if values.ndim else not 2 <= values < 2**31:
-            raise InputError(
-                "saveat needs at least one time, or a count of 2 or more, since both ends are included."
-            )
-        saveat = Input("saveat", values, indexed=True) if values.ndim else int(values)
-    return Times(t0, t1, saveat)
+    return Times(t0, t1, None if saveat is None else _read_saveat(saveat, dtype))
+
+
+def _read_saveat(saveat: Any, dtype: str) -> Input | int:
+    if isinstance(saveat, int | range):
+        # These are small until NumPy takes them.
+        check_saves(saveat if isinstance(saveat, int) else len(saveat[: MOST_SAVES + 1]))
+    values = numbers(max(saveat, 0) if isinstance(saveat, int) else saveat, "saveat", dtype)
+    if values.ndim == 0 and values.dtype.kind == "f":
+        raise InputError(
+            f"saveat={saveat} is ambiguous. Give a count of points as an int, or a list of times."
+        )
+    if values.size == 0 if values.ndim else values < 2:
+        raise InputError(
+            "saveat needs at least one time, or a count of 2 or more, since both ends are included."
+        )
+    check_saves(values.shape[-1] if values.ndim else int(values))
+    return Input("saveat", values, indexed=True) if values.ndim else int(values)
+
+
+def check_saves(count: float) -> None:
+    if count > MOST_SAVES:
+        raise InputError(
+            f"saveat has more than the limit of {MOST_SAVES:,} times. Save fewer, or use summaries."
+        )
+
+
+def check_memory(saves: int, values: int, dtype: str) -> None:
+    """Even a streamed run holds one whole trajectory, with its times in float64 and in the kernel's dtype."""
+    size = saves * (8 + (1 + values) * (4 if dtype == "float32" else 8))
+    if size > 0.9 * host_memory():
+        raise InputError(
+            f"One trajectory would take {size / 1e9:,.1f} GB at {saves:,} times, and this machine has "
+            f"{host_memory() / 1e9:,.1f} GB of memory. Keep less with save, saveat or summaries."
+        )
 
 
 def check_times(times: Times, dt: float | None, dtype: str) -> None:

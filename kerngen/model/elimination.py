@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from kerngen.model.expressions import name_of, walk
+from kerngen.model.expressions import is_variable, name_of, walk
 
 Samples = NDArray[np.float64]
 
@@ -52,7 +52,7 @@ def _sample(matrix: Sequence[Sequence[sp.Expr]], defaults: Mapping[str, Any]) ->
             values[node] = (parts[0] if node.exp.is_Integer else abs(parts[0])) ** parts[1]
         elif isinstance(node, sp.sin | sp.cos | sp.tan | sp.exp):
             values[node] = getattr(np, type(node).__name__)(parts[0])
-        elif not operands and (default := defaults.get(name_of(node), 0)) != 0:
+        elif is_variable(node) and (default := defaults.get(name_of(node), 0)) != 0:
             values[node] = (1 if default is None else default) * chance.uniform(0.8, 1.25, _POINTS)
         else:
             values[node] = chance.uniform(-math.pi, math.pi, _POINTS)

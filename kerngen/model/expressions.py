@@ -1,6 +1,6 @@
 """Naming, walking and checking SymPy expressions, without recursion or printing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from sympy.core.function import AppliedUndef
 from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from kerngen.errors import ModelError
-from kerngen.model.functions import FUNCTION_NAMES
+from kerngen.model.functions import FUNCTION_NAMES, REMEDIES
 from kerngen.model.table import Lookup
 
 MAX_DEPTH = 10_000
 MAX_SUM_TERMS = 10_000
+
+Operands = tuple[sp.Basic, ...]
 
 
 def name_of(key: Any) -> str:
@@ -52,28 +54,42 @@ def as_expression(value: Any, where: str) -> sp.Basic:
     return expression
 
 
-def operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
-    """The subexpressions that the value of `node` is computed from."""
-    if is_variable(node) or isinstance(node, sp.Idx | sp.IndexedBase):
+def operands(node: sp.Basic) -> Operands:
+    """The subexpressions that the value of `node` is computed from. What no kernel computes has none."""
+    return _terms(node) if isinstance(node, sp.Sum) else unexpanded(node)
+
+
+def unexpanded(node: sp.Basic) -> Operands:
+    """As `operands`, but a Sum has none."""
+    if node.is_Atom:
         return ()
-    if isinstance(node, sp.Indexed):
-        return tuple(node.indices)
-    if isinstance(node, sp.Piecewise):
+    if type(node) is sp.Piecewise:
         return tuple(part for pair in node.args for part in pair.args)
-    if isinstance(node, sp.Sum):
-        return _terms(node)
-    return tuple(node.args[1:] if isinstance(node, Lookup) else node.args)
+    if type(node) in FUNCTION_NAMES:
+        return tuple(node.args)
+    if isinstance(node, sp.Indexed):
+        return () if is_variable(node) else tuple(node.indices)
+    return tuple(node.args[1:]) if isinstance(node, Lookup) else ()
 
 
-def _terms(total: sp.Sum) -> tuple[sp.Basic, ...]:
+def sum_range(first: sp.Basic, last: sp.Basic) -> range:
+    """The values of a Sum's index."""
+    if not (first.is_Integer and last.is_Integer and int(first) <= int(last) + 1):
+        raise ModelError(f"A Sum needs rising whole-number limits, not {first!s:.40} and {last!s:.40}.")
+    if int(last) - int(first) >= MAX_SUM_TERMS:
+        raise ModelError(f"A Sum has more than the limit of {MAX_SUM_TERMS:,} terms.")
+    return range(first, last + 1)
+
+
+def _terms(total: sp.Sum) -> Operands:
     *inner, (index, first, last) = total.limits
-    if not (first.is_Integer and last.is_Integer and -1 <= last - first < MAX_SUM_TERMS):
-        raise ModelError(f"A Sum needs rising whole-number limits and at most {MAX_SUM_TERMS:,} terms.")
     term = sp.Sum(total.function, *inner) if inner else total.function
-    return tuple(term.subs(index, k) for k in range(first, last + 1))
+    return tuple(term.subs(index, k) for k in sum_range(first, last))
 
 
-def walk(roots: Iterable[sp.Basic], seen: dict[int, Any]) -> Iterator[tuple[sp.Basic, tuple[sp.Basic, ...]]]:
+def walk(
+    roots: Iterable[sp.Basic], seen: dict[int, Any], operands: Callable[[sp.Basic], Operands] = operands
+) -> Iterator[tuple[sp.Basic, Operands]]:
     """Each node that is not in `seen`, with its operands, after those operands.
 
     Nodes are told apart by identity: comparing them would walk shared subtrees again and again.
@@ -85,16 +101,20 @@ def walk(roots: Iterable[sp.Basic], seen: dict[int, Any]) -> Iterator[tuple[sp.B
         stack = [(root, below, iter(below))]
         while stack:
             node, parts, rest = stack[-1]
-            child = next((part for part in rest if id(part) not in seen), None)
-            if child is None:
+            for child in rest:
+                if id(child) not in seen:
+                    if len(stack) >= MAX_DEPTH:
+                        raise ModelError(f"An expression is nested more than {MAX_DEPTH:,} deep.")
+                    below = operands(child)
+                    if below:
+                        stack.append((child, below, iter(below)))
+                        break
+                    seen[id(child)] = child
+                    yield child, below
+            else:
                 stack.pop()
                 seen[id(node)] = node  # Keeps the node alive, and so its id unique.
                 yield node, parts
-            elif len(stack) >= MAX_DEPTH:
-                raise ModelError(f"An expression is nested more than {MAX_DEPTH:,} deep.")
-            else:
-                below = operands(child)
-                stack.append((child, below, iter(below)))
 
 
 def leaves(expression: sp.Basic, where: str, seen: dict[int, Any] | None = None) -> list[sp.Basic]:
@@ -107,13 +127,11 @@ def leaves(expression: sp.Basic, where: str, seen: dict[int, Any] | None = None)
             raise ModelError(f"{where} contains {node}, which is not a real number.")
         elif isinstance(node, sp.IndexedBase):
             raise ModelError(f"{where} uses the array {node.name!r} without an index.")
-        elif isinstance(node, sp.DiracDelta):
-            raise ModelError(f"{where} contains DiracDelta. Write an impulse as kg.Event(at=..., set=...).")
-        elif isinstance(node, sp.Derivative):
-            raise ModelError(f"{where} contains a Derivative. Call .doit(), or use Model.from_equations.")
         elif not (
             type(node) in FUNCTION_NAMES
             or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum)
         ):
-            raise ModelError(f"{where} uses {type(node).__name__}, which kerngen cannot compute.")
+            kind = type(node).__name__
+            remedy = REMEDIES.get(kind, "Rewrite it in elementary functions, or tabulate it with kg.Table.")
+            raise ModelError(f"{where} uses {kind}, which kerngen cannot compute. {remedy}")
     return found

@@ -6,6 +6,7 @@ import sympy as sp
 
 from kerngen.errors import ModelError
 from kerngen.model.expressions import as_expression, is_variable, leaves, name_of
+from kerngen.model.size import check_size
 from kerngen.model.table import Lookup, Table
 
 # Each array is an argument of the kernel, and OpenCL promises only 1,024 bytes for those.
@@ -31,6 +32,7 @@ class Formulas:
             )
         self._titles = [f"Expression {k}" if self._several else "The expression" for k in range(len(listed))]
         self.expressions = tuple(map(as_expression, listed, self._titles))
+        check_size(self.expressions)
         self._tables = self._check_leaves()
 
     def _check_leaves(self) -> tuple[Table, ...]:

@@ -36,7 +36,7 @@ class logistic(sp.Function):
 _SYMPY_FUNCTIONS = """
     exp log sin cos tan cot sec csc sinc asin acos atan acot asec acsc atan2 sinh cosh tanh coth sech csch
     asinh acosh atanh acoth asech acsch erf erfc gamma loggamma factorial Abs sign floor ceiling frac Mod
-    Heaviside Min Max re im conjugate Add Mul Pow Piecewise UnevaluatedExpr And Or Not Xor Implies
+    Heaviside Min Max re im arg conjugate Add Mul Pow Piecewise UnevaluatedExpr And Or Not Xor Implies
     Equivalent ITE StrictLessThan LessThan StrictGreaterThan GreaterThan Equality Unequality
 """
 _C_FUNCTIONS = "expm1 log1p exp2 log2 log10 Sqrt Cbrt hypot fma"
@@ -48,4 +48,14 @@ FUNCTION_NAMES: dict[type, str] = {
     **{getattr(cfunctions, name): name for name in _C_FUNCTIONS.split()},
     exprel: "exprel",
     logistic: "logistic",
+}
+
+# For what no kernel computes, by the name of SymPy's class.
+REMEDIES = {
+    "Derivative": "Work it out with .doit(), or use Model.from_equations for derivatives of states.",
+    "Subs": "Work it out with .doit().",
+    "Limit": "Work it out with .doit().",
+    "Integral": "Work it out with .doit(). For one over time, add a state or use kg.summary.integral.",
+    "Product": "Write its factors out with .doit() or math.prod.",
+    "DiracDelta": "Write an impulse as kg.Event(at=..., set=...).",
 }

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
 from kerngen.model.parse import parse
+from kerngen.model.size import check_size
+from kerngen.model.spelling import respelt
 from kerngen.model.table import Table
 
 
@@ -59,21 +61,26 @@ class Inventory:
         scope, observables = self._scope, self._model.observables
 
         def symbol(name: str) -> sp.Basic:
-            return scope.find(name) if self.declares(name) else sp.Symbol(name)
+            if not self.declares(name) and name not in observables:
+                name = respelt(name, [*scope.names(), *observables])
+            unknown = sp.pi if name == "pi" else sp.Symbol(name)
+            return scope.find(name) if self.declares(name) else observables.get(name, unknown)
 
+        check_size([expression])
         if isinstance(expression, str):
             is_name = expression in observables or (
                 self.declares(expression) and expression not in self.arrays
             )
             expression = symbol(expression) if is_name else parse(expression, symbol)
-        symbols = expression.atoms(sp.Symbol)
-        named = {
-            s: observables[s.name] for s in symbols if s.name in observables and not self.declares(s.name)
-        }
-        # A model that never mentions the time has made up its own symbol for it.
-        expression = expression.xreplace(
-            named | {s: scope.time for s in symbols if s.name == scope.time.name}
-        )
+        else:
+            symbols = expression.atoms(sp.Symbol)
+            named = {
+                s: observables[s.name] for s in symbols if s.name in observables and not self.declares(s.name)
+            }
+            # A model that never mentions the time has made up its own symbol for it.
+            expression = expression.xreplace(
+                named | {s: scope.time for s in symbols if s.name == scope.time.name}
+            )
         # A copy, so that a table of this expression is not added to the model.
         scope = dataclasses.replace(scope, tables=list(scope.tables))
         scope.check(expression, where, constant=constant)

@@ -1,5 +1,6 @@
 """The description of a differential equation."""
 
+import pickle
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +14,7 @@ from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.reader import Reader, equation_pairs, pairs
 from kerngen.model.scope import Scope
+from kerngen.model.verbatim import pickled
 
 
 class Model:
@@ -111,10 +113,11 @@ class Model:
     def _initial_given(self, names: frozenset[str]) -> Mapping[sp.Basic, sp.Basic]:
         return self.initial
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: dict(v) if isinstance(v, Mapping) else v for key, v in vars(self).items()}
+    def __getstate__(self) -> bytes:
+        return pickled({key: dict(v) if isinstance(v, Mapping) else v for key, v in vars(self).items()})
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, Any] | bytes) -> None:
+        fields = pickle.loads(state) if isinstance(state, bytes) else state
         vars(self).update(
             {key: MappingProxyType(v) if isinstance(v, dict) else v for key, v in fields.items()}
         )

@@ -14,6 +14,8 @@ from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of
 from kerngen.model.parse import parse
 from kerngen.model.scope import Scope, symbols_by_name
+from kerngen.model.size import check_size
+from kerngen.model.spelling import respelt
 
 MAX_STATES = 1000
 Pairs = list[tuple[Any, Any]]
@@ -59,6 +61,7 @@ class Reader:
             raise ModelError(f"The model has {len(states):,} states; the limit is {MAX_STATES:,}.")
         self._seen: dict[int, Any] = {}
         self._arguments = [states, params, everything]
+        check_size(_flatten(everything))
         self._symbols: dict[str, sp.Basic] | None = None
         symbols = [self._symbol(state) for state in states]
         keys = [self._symbol(key, array=np.ndim(default) > 0) for key, default in params]
@@ -112,6 +115,8 @@ class Reader:
             value = np.array(default, dtype=np.float64)
         except (TypeError, ValueError):
             value = None
+        except OverflowError:
+            raise ModelError(f"The default of {name_of(key)!r} is too large for float64.") from None
         if value is None or value.ndim != indexed or (not indexed and math.isnan(value)):
             kind = "a list of numbers" if indexed else "a number"
             raise ModelError(f"The default of {name_of(key)!r} must be {kind} or None. Sweeps go to solve().")
@@ -119,6 +124,8 @@ class Reader:
 
     def _lookup(self, name: str) -> sp.Basic:
         symbol = self.scope.find(name)
+        if symbol is None and name not in self.scope.observables:
+            symbol = self.scope.find(respelt(name, self.scope.names()))
         if symbol is not None:
             return symbol
         # An event's free index may be a symbol in one of its formulas, and text in another.
@@ -218,8 +225,9 @@ class Reader:
         if not isinstance(listed, list | tuple) or not all(isinstance(event, Event) for event in listed):
             raise ModelError("events must be a list of kg.Event.")
         named = [self._parsed(event, event.name or f"event{k}") for k, event in enumerate(listed)]
+        positions: dict[str | None, int] = {}
         for position, event in enumerate(named):
-            if event.name in [other.name for other in named[:position]]:
+            if positions.setdefault(event.name, position) != position:
                 raise ModelError(f"Two events are named {event.name!r}.")
             self._check_event(event)
         return tuple(named)

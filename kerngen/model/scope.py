@@ -32,7 +32,12 @@ class Scope:
         if taken is not None:
             _require_same(symbol, taken)
             raise ModelError(f"{name!r} is declared twice among the time, the states and the parameters.")
+        if symbol.is_imaginary:
+            raise ModelError(f"{name!r} is declared imaginary, but states and parameters are real numbers.")
         group[name] = symbol
+
+    def names(self) -> list[str]:
+        return [self.time.name, *self.states, *self.params, *self.arrays]
 
     def find(self, name: str) -> sp.Basic | None:
         if name == self.time.name:
@@ -75,10 +80,9 @@ class Scope:
                 f"{where} uses the observable {name!r}, which is only saved. Write out its formula."
             )
         else:
-            known = [self.time.name, *self.states, *self.params, *self.arrays]
             raise ModelError(
                 f"{where} uses the unknown symbol {name!r}: it is no state, parameter or time. "
-                f"Declare it in params. {suggest(name, known)}"
+                f"Declare it in params. {suggest(name, self.names())}"
             )
 
     def _note_table(self, table: Table) -> None:

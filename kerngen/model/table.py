@@ -63,6 +63,8 @@ class Table:
             array = np.array(data, dtype=np.float64)
         except (TypeError, ValueError):
             raise error(f"{self._title}: {what} must be an array of real numbers.") from None
+        except OverflowError:
+            raise error(f"{self._title}: a number in {what} is too large for float64.") from None
         if not np.isfinite(array).all():
             where = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
             raise error(f"{self._title}: NaN or infinity in {what}, at index {where}.")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kerngen.inputs.arrays import Names, Values, by_name
 from kerngen.inputs.options import keywords_of, read_options
+from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -65,7 +66,8 @@ def solve(
     to the batch shape B. An option that is None has its default.
 
     Keyword Args:
-        params, initial: ``{name: number or array}``, or a data frame.
+        params, initial: ``{name: number or array}``, a data frame, or the path of a table (CSV, TSV,
+            xlsx, Parquet or npz), whose columns may name both parameters and states.
         method: "tsit5", "vern7", "vern9", "rk4", "rosenbrock23", "rodas4", "rodas5p", "kvaerno3",
             "kvaerno5", "em", "siea", "sriw1" or "sra1". By default it is chosen from the model, and
             trajectories that prove stiff are solved again with "rodas5p".
@@ -91,7 +93,7 @@ def solve(
         reduce: "moments" keeps only the mean and variance over `samples`.
         unknown: Any other keyword is an `InputError` that suggests the nearest option.
     """
-    options = read_options(keywords_of(locals()))
+    options = read_options(with_tables(model, keywords_of(locals())))
     return solve_ensemble(model, t_span, options)
 
 
@@ -129,7 +131,7 @@ class Solver:
         reduce: Literal["moments"] | None = None,
         **unknown: Never,
     ) -> None:
-        self._model, self._keywords = model, keywords_of(locals())
+        self._model, self._keywords = model, with_tables(model, keywords_of(locals()))
         options, lengths = read_options(self._keywords), {}
         require_model(model)
         if options.sensitivities is not None:
@@ -178,7 +180,7 @@ class Solver:
         An option that is given overrides the Solver's, and None brings back the default. `params` and
         `initial` override name by name.
         """
-        given = keywords_of(locals(), _INHERITED)
+        given = with_tables(self._model, keywords_of(locals(), _INHERITED))
         for what in ("params", "initial"):
             if what in given and what in self._keywords:
                 given[what] = by_name(self._keywords[what], what) | by_name(given[what], what)

@@ -109,7 +109,7 @@ def test_variants_match_the_clean_file(read, variant):
         ("title\n\nrho,sigma\n1,2\n\n3,\n", "row 6, column 'sigma': the cell is empty"),
         ("rho,sigma\n1,2\n3,n/a\n", "row 3, column 'sigma': 'n/a' is not a number"),
         ("rho,sigma\n1/s,mg\n3,4\n", "row 2, column 'rho': '1/s' is not a number"),
-        ("rho\n1\nrho\n2\n", "row 3, column 'rho': 'rho' is not a number"),
+        ("rho\n1\nrho\n2\n", "row 3 is a second header"),
         ("rho\nNaN\n", "row 2, column 'rho': 'NaN' is not a finite number"),
         ("rho\n1e999\n", "not a finite number"),
         *[(f"rho\n{cell}\n", "is not a number") for cell in ("10²", "5%", "0x10", "1_0", "1 2", "1.2.3")],

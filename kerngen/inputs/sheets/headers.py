@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kerngen.errors import InputError
+from kerngen.inputs.sheets.misspelling import NearMisses
+from kerngen.inputs.sheets.sheet import is_number
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.model.spelling import plain
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]")
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-_UNIT = re.compile(r"\s*[(\[{/].*", re.DOTALL)
-# So common as labels that they are never taken for misspellings.
-_LABELS = {"id", "no", "nr", "row", "run", "name", "note", "date", "case", "time", "index", "label"}
+Rows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Inputs:
         for name in (header, bare):
             if name in self._exact:
                 return [self._exact[name]]
-        if _fold(bare) in self._folded:
-            return self._folded[_fold(bare)]
+        if (folded := _fold(bare)) in self._folded:
+            return self._folded[folded]
         if element := _ELEMENT.fullmatch("".join(bare.split())):
             bases = [self._exact[element[1]]] if element[1] in self._exact else []
             bases = bases or self._folded.get(_fold(element[1]), [])
@@ -78,9 +78,9 @@ class Inputs:
                 )
         bound = {position: found for found, position in positions.items()}
         whole = {found.name for found in positions if found.index is None}
-        others = [name for name in self._exact if name not in whole]
+        others = NearMisses(name for name in self._exact if name not in whole)
         for position, header in enumerate(headers):
-            if position not in bound and (meant := _nearest(header, others)):
+            if position not in bound and (meant := others.nearest(header)):
                 raise InputError(
                     f"column {header!r} names nothing in the model. Did you mean {meant!r}? "
                     "If it is only a label, give it a name less like that one."
@@ -89,29 +89,64 @@ class Inputs:
             raise self.none_named(headers)
         return bound
 
-    def header_score(self, row: Sequence[str]) -> tuple[bool, int, int] | None:
-        """How much `row` looks like the header; None if not at all."""
-        filled = [cell.strip() for cell in row if cell.strip()]
-        named = sum(bool(self.candidates(cell)) for cell in filled)
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in filled)
-        # A name beside nothing but numbers is a setting ("rho, 28") or a row of data.
-        if not named or (numbers and named + numbers == len(filled)):
+    def header_score(self, rows: Rows, index: int) -> tuple[bool, int, bool, int] | None:
+        """How much one of `rows` looks like the header; None if not at all."""
+        filled = _filled(rows[index])
+        words = [cell for cell in filled if not is_number(cell)]
+        named, only_words = sum(bool(self.candidates(word)) for word in words), len(words) == len(filled)
+        if not named:
             return None
-        return not numbers, named, len(filled)
+        # A name beside numbers is a setting ("rho, 28") or a row of data, unless it heads numbers.
+        fits = only_words or (self.heads_numbers(rows, index) and not _is_under_words(rows, index))
+        return (fits, named, only_words, len(filled)) if fits or named < len(words) else None
 
-    def find_header(self, rows: Sequence[Sequence[str]]) -> int | None:
+    def find_header(self, rows: Rows) -> int | None:
         """The index of the first among the rows most like a header."""
-        scored = [(score, -index) for index, row in enumerate(rows) if (score := self.header_score(row))]
+        scored = [(score, -index) for index in range(len(rows)) if (score := self.header_score(rows, index))]
         return -max(scored)[1] if scored else None
+
+    def heads_numbers(self, rows: Rows, index: int) -> bool:
+        """Whether the next row that is not empty has numbers under this one's names."""
+        return self.is_data(_below(rows, index), rows[index])
+
+    def is_data(self, row: Sequence[str], header: Sequence[str]) -> bool:
+        given = [
+            cell for cell, name in zip(row, header, strict=False) if cell.strip() and self.candidates(name)
+        ]
+        return bool(given) and all(map(is_number, given))
+
+    def is_header(self, row: Sequence[str]) -> bool:
+        """Whether a row below the header names inputs, and holds no number."""
+        filled = _filled(row)
+        return any(map(self.candidates, filled)) and not any(map(is_number, filled))
+
+    def check_above(self, rows: Rows, index: int) -> None:
+        """Refuse rows of data among the titles above the header at `index`."""
+        header, above = rows[index], rows[:index]
+        for number, row in enumerate(above, start=1):
+            below = _below(above, number - 1)
+            if self.is_data(below, row) and not any(map(self.candidates, below)):
+                raise second_header(index + 1, header, f"the first is row {number}")
+            filled = _filled(row)
+            numbers = sum(map(is_number, filled))
+            # "Study, 12" is a title, even above "id, dose".
+            is_whole = len(filled) == len(_filled(header)) and self.is_data(row, header)
+            is_row = is_whole and (numbers > 1 or all(re.search(r"\d", cell) for cell in filled))
+            if is_row or numbers == len(filled) > 1:
+                raise InputError(
+                    f"row {number} ({listed(filled)}) looks like data, but lies above the header in row "
+                    f"{index + 1}. Move it below that, or delete it."
+                )
 
     def no_header(self, rows: Iterable[Sequence[str]]) -> InputError:
         """The error for a file in which no row names an input."""
         filled = [[cell.strip() for cell in row] for row in rows if any(cell.strip() for cell in row)]
         if not filled:
             return InputError("the file is empty.")
-        words = [cell for row in filled[:10] for cell in row[:50] if not _NUMBER.fullmatch(cell)]
+        words = [cell for row in filled[:10] for cell in row[:50] if not is_number(cell)]
+        names = NearMisses(self._exact)
         for word in words:
-            if not self.candidates(word) and (meant := _nearest(word, self._exact)):
+            if not self.candidates(word) and (meant := names.nearest(word)):
                 return InputError(f"column {word!r} names nothing in the model. Did you mean {meant!r}?")
         return self.none_named(filled[0])
 
@@ -122,57 +157,34 @@ class Inputs:
         )
 
 
+def second_header(number: int, row: Sequence[str], first: str = "") -> InputError:
+    return InputError(
+        f"row {number} is a second header ({listed(_filled(row))}){f'; {first}' * bool(first)}. "
+        "Put all rows under one header, or each table in a file of its own."
+    )
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def _below(rows: Rows, index: int) -> Sequence[str]:
+    return next(filter(_filled, rows[index + 1 :]), ())
+
+
+def _is_under_words(rows: Rows, index: int) -> bool:
+    """Whether the row above may be its header, misspelt."""
+    above = _filled(rows[index - 1]) if index else []
+    return len(above) == len(_filled(rows[index])) and not any(map(is_number, above))
+
+
 def listed(names: Iterable[str]) -> str:
     shown = [repr(name[:40]) for name in names]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 
 
 def _fold(name: str) -> str:
-    text = unicodedata.normalize("NFKC", name).casefold()
+    if name.isascii():
+        return "".join(name.lower().split())
+    text = plain(name).casefold()
     return "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Cf")
-
-
-def _words(name: str) -> list[str]:
-    """The letters and digits of a name, Greek letters spelt out."""
-    spelt = re.sub(
-        "[\u03b1-\u03c9]",
-        lambda letter: unicodedata.name(letter[0]).split()[-1].lower().replace("lamda", "lambda"),
-        unicodedata.normalize("NFKC", name).casefold(),
-    )
-    return re.findall(r"[^\W_]+", spelt)
-
-
-def _nearest(header: str, names: Iterable[str]) -> str | None:
-    """The name of which `header` is a misspelling, or that it wraps in a unit or a word such as "initial"."""
-    words = _words(header[:200])
-    letters = "".join(words)
-    if not letters or letters in _LABELS:
-        return None
-    without_unit = "".join(_words(_UNIT.sub("", header[:200])))
-    without_role = re.sub(r"^(initial|init|param)|(initial|init|0)$", "", letters)
-    misspelt = None
-    for name in names:
-        meant = "".join(_words(name))
-        if not meant:
-            continue
-        if meant in (letters, without_unit, without_role) or (len(meant) > 2 and meant == words[0]):
-            return name
-        if letters == _fold(name).partition("[")[0] or _one_slip(letters, meant):
-            misspelt = misspelt or name
-    return misspelt
-
-
-def _one_slip(typed: str, meant: str) -> bool:
-    """Whether one letter added, dropped, changed or swapped (two in a long name) turns one into the other."""
-    if min(len(typed), len(meant)) < 3 and typed[0] != meant[0]:
-        return len(meant) == 2 and typed == meant[::-1]
-    return _within(typed, meant, 2 if len(meant) > 6 else 1)
-
-
-def _within(a: str, b: str, slips: int) -> bool:
-    if a == b or not slips or abs(len(a) - len(b)) > slips:
-        return a == b
-    same = next((k for k, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-    a, b = a[same:], b[same:]
-    repairs = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), (a[1::-1] + a[2:], b)]
-    return any(_within(x, y, slips - 1) for x, y in repairs)

@@ -19,6 +19,12 @@ _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200b": N
 
 def read_numbers(sheet: Sheet, columns: Sequence[Column], decimal: str | None) -> list[NDArray[np.float64]]:
     """Each column's numbers, NaN where a cell is empty. Without `decimal`, the cells must settle the mark."""
+    for column in columns:
+        if column.holds:
+            raise InputError(
+                f"{sheet.place(column, 0)}: {column.cell(0)[:60]!r} is not a number: the column holds "
+                f"{column.holds}. Convert it to numbers in the model's unit."
+            )
     typed = [_typed_cells(column) for column in columns]
     values = _plain_numbers(typed) if (decimal or sheet.usual_decimal) == "." else None
     if values is None:
@@ -115,7 +121,8 @@ class _Reading:
             if doubtful.size and (len(proven) == 2 or not any(other.groups_with(mark) for other in table)):
                 raise InputError(
                     f"{self.describe(doubtful[0])} is ambiguous: its {_NAMES[mark]} could be a decimal mark "
-                    "or a thousands separator. Pass --decimal point or --decimal comma."
+                    "or a thousands separator. Pass --decimal point or --decimal comma; in Python, pass a "
+                    "frame from pandas.read_csv(decimal=..., thousands=...)."
                 )
         return decimal
 

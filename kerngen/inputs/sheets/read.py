@@ -1,7 +1,7 @@
 """From a file to the inputs of `solve`."""
 
 import io
-import re
+import itertools
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError, KerngenError
 from kerngen.inputs.sheets.delimited import read_delimited
-from kerngen.inputs.sheets.headers import Input, Inputs, listed
+from kerngen.inputs.sheets.footers import Footers
+from kerngen.inputs.sheets.headers import Input, Inputs, listed, second_header
 from kerngen.inputs.sheets.numbers import read_numbers
-from kerngen.inputs.sheets.sheet import MAX_BYTES, MAX_WORKBOOK_BYTES, Column, Sheet, check_bytes
+from kerngen.inputs.sheets.sheet import MAX_BYTES, MAX_WORKBOOK_BYTES, Column, Doubt, Sheet, check_bytes, mask
 from kerngen.inputs.sheets.text import decode
 from kerngen.inputs.sheets.typed import read_npz, read_parquet
 from kerngen.inputs.sheets.workbook import read_workbook
 from kerngen.model.model import Model
-
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 @dataclass
@@ -48,11 +48,13 @@ def read_table(
         table = _interpret(_read_sheet(_read_bytes(path), inputs, encoding), inputs, decimal)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    table.notices = [f"{path}: {notice}" for notice in table.notices]
+    table.notices = [type(notice)(f"{path}: {notice}") for notice in table.notices]
     return table
 
 
 def _read_bytes(path: Path) -> bytes:
+    if "\0" in str(path):
+        raise InputError("cannot be read: a file's name holds no NUL.")
     try:
         size = path.stat().st_size
         check_bytes(size, "the file is")
@@ -91,7 +93,8 @@ def _read_text(data: bytes, inputs: Inputs, given: str | None) -> Sheet:
             raise
         raise InputError(f"{error} The file was read as {encoding}; --encoding names another.") from None
     if given is None and not usual:
-        sheet.notices.insert(0, f"not UTF-8, so read as {encoding}. If labels look wrong, pass --encoding.")
+        remedy = "If labels look wrong, save it as UTF-8, or give the command --encoding."
+        sheet.notices.insert(0, Doubt(f"not UTF-8, so read as {encoding}. {remedy}"))
     return sheet
 
 
@@ -113,12 +116,17 @@ def _interpret(sheet: Sheet, inputs: Inputs, decimal: str | None) -> ParamTable:
     if not len(sheet.rows):
         raise InputError("the table has a header but no rows.")
     table = ParamTable(len(sheet.rows), notices=sheet.notices)
-    _take_labels(sheet, bound, table)
     columns = [sheet.columns[position] for position in bound]
+    _refuse_second_header(sheet, columns, inputs)
+    _take_labels(sheet, bound, table)
+    footers = Footers(
+        sheet, [column for position, column in enumerate(sheet.columns) if position not in bound]
+    )
+    footers.check_labels()
+    numbers = read_numbers(sheet, columns, decimal)
+    footers.check_numbers(numbers)
     elements: dict[str, dict[int, tuple[Column, NDArray[np.float64]]]] = {}
-    for found, column, values in zip(
-        bound.values(), columns, read_numbers(sheet, columns, decimal), strict=True
-    ):
+    for found, column, values in zip(bound.values(), columns, numbers, strict=True):
         if found.index is not None:
             elements.setdefault(found.name, {})[found.index] = column, values
             continue
@@ -138,6 +146,16 @@ def _interpret(sheet: Sheet, inputs: Inputs, decimal: str | None) -> ParamTable:
     if respelt:
         table.notices.append(f"read {', '.join(respelt)}.")
     return table
+
+
+def _refuse_second_header(sheet: Sheet, columns: list[Column], inputs: Inputs) -> None:
+    """Only the first row of words under the inputs is looked at: if it is no header, it is refused as well."""
+    texts = [column.text for column in columns[:2] if column.text is not None]
+    words = [np.flatnonzero(mask(pc.match_substring_regex(text, r"^[#\pL]")))[:1] for text in texts]
+    for index in sorted(itertools.chain(*words))[:1]:
+        row = [column.cell(index) for column in sheet.columns]
+        if inputs.is_header(row):
+            raise second_header(sheet.rows[index], row)
 
 
 def _stack(
@@ -170,18 +188,9 @@ def _take_labels(sheet: Sheet, bound: dict[int, Input], table: ParamTable) -> No
         name = column.header or f"column {position + 1}"
         if name in table.labels:
             raise InputError(f"two columns are named {name!r}. Rename or remove the duplicate.")
-        table.labels[name] = labels = _label_values(column)
-        if table.rows > 2 and _TOTAL.fullmatch(column.cell(table.rows - 1)) and _stands_out(labels):
-            raise InputError(
-                f"{sheet.place(column, table.rows - 1)}: {labels[-1]!r} looks like a row of totals, not a "
-                "trajectory. Delete the row, or give it another label."
-            )
+        table.labels[name] = _label_values(column)
     if table.labels:
         table.notices.append(f"not in the model, so only carried to the output: {listed(table.labels)}.")
-
-
-def _stands_out(labels: NDArray[Any]) -> bool:
-    return not any(_TOTAL.fullmatch(label) for label in labels[-1000:-1])
 
 
 def _label_values(column: Column) -> NDArray[Any]:

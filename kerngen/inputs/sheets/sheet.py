@@ -1,5 +1,6 @@
 """A table's cells as a file holds them, and the limits on its size."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,11 @@ MAX_WORKBOOK_BYTES = 2**28
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 10_000
 HEADER_SEARCH_ROWS = 100
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d(?:[\d.,]|['\u2019 \u00a0\u202f](?=\d{3}))*([eE][-+]?\d+)?")
+
+
+class Doubt(str):
+    """A notice of something that may have been misread. In Python, only these are warnings."""
 
 
 @dataclass
@@ -25,6 +31,8 @@ class Column:
     header: str
     text: Any = None
     stored: NDArray[Any] | None = None
+    # What its type says that it holds, where the text of that might pass for a number.
+    holds: str = ""
 
     def empty(self) -> NDArray[np.bool_]:
         if self.text is not None:
@@ -40,7 +48,7 @@ class Column:
 
     def filter(self, keep: NDArray[np.bool_]) -> "Column":
         text = None if self.text is None else self.text.filter(keep)
-        return Column(self.header, text, None if self.stored is None else self.stored[keep])
+        return replace(self, text=text, stored=None if self.stored is None else self.stored[keep])
 
 
 @dataclass
@@ -84,7 +92,13 @@ def skipped_notices(above: Sequence[Sequence[str]]) -> list[str]:
     filled = [cell for row in above for cell in row if cell.strip()]
     if not filled:
         return []
-    return [f"the header is row {len(above) + 1}; skipped the text above it ({filled[0][:40]!r})."]
+    kind = Doubt if any(map(is_number, filled)) else str
+    return [kind(f"the header is row {len(above) + 1}; skipped the text above it ({filled[0][:40]!r}).")]
+
+
+def is_number(cell: str) -> bool:
+    """Whether it looks like one, under either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
 def check_bytes(size: int, what: str, limit: int = MAX_BYTES) -> None:

@@ -22,7 +22,7 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     matches = detector.from_bytes(data, cp_isolation=_GUESSES, threshold=1.0, steps=4, chunk_size=2**16)
     if not matches:
         raise InputError(
-            "it is not CSV, or its encoding could not be told. Save it as UTF-8, or pass --encoding."
+            "it is not CSV, or its encoding could not be told. Save it as UTF-8, or give the command --encoding."
         )
     # A lone accent, as in "Zoë", fits both code pages equally: the first listed wins.
     best = min(matches, key=lambda match: (match.chaos, _GUESSES.index(match.encoding)))

@@ -36,7 +36,11 @@ def _from_arrow(name: str, cells: Any) -> Iterator[Column]:
         lengths = pc.binary_length(cells.dictionary.cast(pa.string())).take(cells.indices)
         check_bytes(pc.sum(lengths).as_py() or 0, f"column {name!r} unpacks to")
         cells = cells.dictionary_decode()
-    if _is_number(cells.type):
+    if isinstance(cells.type, pa.BaseExtensionType):
+        yield Column(name, trimmed(list(map(str, cells.to_pylist()))), holds=cells.type.extension_name)
+    elif pa.types.is_duration(cells.type):
+        yield from _from_numpy(name, cells.to_numpy(zero_copy_only=False))
+    elif _is_number(cells.type):
         # Whole numbers with gaps keep their digits in the text: a long id does not fit a float.
         text = trimmed(cells.cast(pa.string())) if cells.null_count else None
         numbers = cells.cast(pa.float64(), safe=False) if cells.null_count else cells
@@ -86,6 +90,7 @@ def _from_numpy(name: str, array: NDArray[Any]) -> Iterator[Column]:
         yield Column(name, stored=array)
     elif array.dtype.kind in "USMm":
         check_bytes(array.nbytes, f"array {name!r} unpacks to")
-        yield Column(name, trimmed(array.astype(str).tolist()))
+        holds = {"m": "durations", "M": "dates"}.get(array.dtype.kind, "")
+        yield Column(name, trimmed(array.astype(str).tolist()), holds=holds)
     else:
         raise InputError(f"array {name!r} holds {array.dtype}, not real numbers or text.")

@@ -35,7 +35,11 @@ def read_workbook(data: bytes, inputs: Inputs) -> Sheet:
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
         pages = [page for page in book.worksheets if page.sheet_state == "visible"]
         page, head, header = _choose_page(pages, inputs)
-        rows = list(itertools.islice(_rows(page), header + 1, None))
+        inputs.check_above(head, header)
+        blanks: set[int] = set()
+        rows = list(itertools.islice(_rows(page, blanks), header + 1, None))
+        if blanks := {number for number in blanks if number > header + 1}:
+            _refuse_formulas(openpyxl.load_workbook(io.BytesIO(data), read_only=True)[page.title], blanks)
     width = max(len(head[header]), max(map(len, rows), default=0))
     check_shape(len(rows), width)
     columns = []
@@ -73,7 +77,19 @@ def _has_numbers(rows: Sequence[Sequence[str]], inputs: Inputs) -> bool:
     return any(re.match(r"\W?\.?\d", row[k]) for row in rows[1:] for k in named if k < len(row))
 
 
-def _rows(page: Any) -> Iterator[list[_Cell]]:
+def _refuse_formulas(page: Any, blanks: set[int]) -> None:
+    """A row of formulas whose values were never saved reads as an empty one."""
+    page.reset_dimensions()
+    for number, row in enumerate(page.iter_rows(max_row=max(blanks)), start=1):
+        if number in blanks and any(cell.data_type == "f" for cell in row):
+            raise InputError(
+                f"row {number} holds formulas whose values were never saved. Open the workbook in a "
+                "spreadsheet program, and save it."
+            )
+
+
+def _rows(page: Any, blanks: set[int] | None = None) -> Iterator[list[_Cell]]:
+    """`blanks` gains the numbers of the rows that have cells, but no saved value."""
     # Some programs declare a wrong extent, which would cut the table short.
     page.reset_dimensions()
     width = 0
@@ -83,6 +99,8 @@ def _rows(page: Any) -> Iterator[list[_Cell]]:
         cells = [_read_cell(cell) for cell in row]
         while cells and not cells[-1][0]:
             cells.pop()
+        if blanks is not None and not cells and any(hasattr(c, "row") and c.data_type == "n" for c in row):
+            blanks.add(number)
         width = max(width, len(cells))
         check_shape(number, width)
         yield cells

@@ -1,0 +1,46 @@
+"""Building and pickling SymPy expressions without SymPy rewriting them."""
+
+import io
+import pickle
+from typing import Any
+
+import sympy as sp
+from sympy.functions.elementary.piecewise import ExprCondPair
+
+from kerngen.model.expressions import walk
+from kerngen.model.functions import FUNCTION_NAMES
+
+
+def as_written(function: Any, *operands: Any) -> sp.Basic:
+    if function in (sp.Piecewise, ExprCondPair):
+        # These expand a Piecewise within a condition even with evaluate=False.
+        return sp.Basic.__new__(function, *operands)
+    return function(*operands, evaluate=False)
+
+
+def pickled(value: Any) -> bytes:
+    """For `pickle.loads`. SymPy's own pickles are evaluated anew, and recurse as deep as the expression."""
+    stream = io.BytesIO()
+    _Pickler(stream).dump(value)
+    return stream.getvalue()
+
+
+def _is_operation(value: Any) -> bool:
+    return type(value) in FUNCTION_NAMES or type(value) is ExprCondPair
+
+
+def _rebuilt(_descendants: list[sp.Basic], function: Any, *operands: sp.Basic) -> sp.Basic:
+    return as_written(function, *operands)
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self._seen: dict[int, Any] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if not _is_operation(value):
+            return NotImplemented
+        # The deepest go first, so that each finds its operands in the pickle already.
+        nodes = walk([value], self._seen, lambda node: node.args if _is_operation(node) else ())
+        return _rebuilt, ([node for node, _ in nodes][:-1], type(value), *value.args)
