@@ -61,8 +61,6 @@ def operands(node: sp.Basic) -> Operands:
 
 def unexpanded(node: sp.Basic) -> Operands:
     """As `operands`, but a Sum has none."""
-    if node.is_Atom:
-        return ()
     if type(node) is sp.Piecewise:
         return tuple(part for pair in node.args for part in pair.args)
     if type(node) in FUNCTION_NAMES:

@@ -10,7 +10,7 @@ from typing import Any
 import sympy as sp
 
 from kerngen.errors import ModelError
-from kerngen.model.expressions import unexpanded, walk
+from kerngen.model.expressions import is_variable, name_of, unexpanded, walk
 from kerngen.model.sums import check_sums
 
 MAX_OPERATIONS = 100_000
@@ -74,7 +74,8 @@ class _Count:
             return _constant(*node._mpf_[1:])
         if isinstance(node, sp.Sum):
             self.sums[node] = None
-        return -self._variables.setdefault(getattr(node, "name", id(node)), len(self._variables) + 1)
+        key = name_of(node) if is_variable(node) else id(node)
+        return -self._variables.setdefault(key, len(self._variables) + 1)
 
     def operation(self, kind: type, operands: tuple[sp.Basic, ...]) -> float:
         known, variables, constants = self.operations, [], []

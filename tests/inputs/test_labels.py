@@ -24,6 +24,19 @@ def test_a_frames_index_labels_the_results(ids, suffix, tmp_path):
     )
 
 
+@pytest.mark.parametrize("index", [list("bcd"), [0, 1, 2], ["a"]])
+def test_series_with_different_indexes_are_refused_by_name(index):
+    rates, other = pd.Series([1.0, 2, 3], list("abc")), pd.Series(1.0, index)
+    for name, span, options in [
+        ("other", (0, 1), {"params": {"k": rates, "other": other}}),
+        ("x", (0, 1), {"params": {"k": rates}, "initial": {"x": other}}),
+        (r"t_span\[1\]", (0, other), {"params": {"k": rates}}),
+        ("saveat", (0, 1), {"params": {"k": rates}, "saveat": other.to_frame()}),
+    ]:
+        with pytest.raises(kg.InputError, match=f"'k' and '{name}' have different indexes .a, b, c against"):
+            kg.solve(DECAYS, span, **options)
+
+
 def test_series_that_would_be_paired_wrongly_are_refused():
     rates = pd.Series([1.0, 2, 3])
     assert "index" not in kg.solve(DECAYS, (0, 1), params={"k": rates}).to_dataframe()

@@ -90,6 +90,13 @@ VARIANTS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "header with a line break": CLEAN.replace("id,", '"patient\nid",'),
+    "spaces between columns": CLEAN.replace(",", " "),
+    "aligned columns": " " + CLEAN.replace(",", " \t  ").replace("\n", " \n  "),
+    "spaces under a title": "A sweep of rho and sigma\nrho\n\n# " + CLEAN.replace(",", " "),
+    "markdown": f"```csv\n{CLEAN}```\n",
+    "a number as a header": CLEAN.replace("id,", "2024,"),
+    "a number as a header, under a title": "rho\n" + CLEAN.replace("id,", "2024,"),
+    "a title with a number": "Study,12,\n" + CLEAN,
     "data frame index": CLEAN.replace("id,", ","),
 }
 
@@ -108,7 +115,7 @@ def test_variants_match_the_clean_file(read, variant):
         ("name,value\nrho,28\nsigma,10\n", "a column for each input"),
         ("title\n\nrho,sigma\n1,2\n\n3,\n", "row 6, column 'sigma': the cell is empty"),
         ("rho,sigma\n1,2\n3,n/a\n", "row 3, column 'sigma': 'n/a' is not a number"),
-        ("rho,sigma\n1/s,mg\n3,4\n", "row 2, column 'rho': '1/s' is not a number"),
+        ("rho,sigma\n1/s,mg\n3,4\n", "row 2, column 'rho': '1/s' is not a number. If this row gives units"),
         ("rho\n1\nrho\n2\n", "row 3 is a second header"),
         ("rho\nNaN\n", "row 2, column 'rho': 'NaN' is not a finite number"),
         ("rho\n1e999\n", "not a finite number"),

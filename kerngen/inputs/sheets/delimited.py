@@ -26,6 +26,7 @@ from kerngen.inputs.sheets.sheet import (
 # The tab comes first so that a lone column, which every separator fits, may hold decimal commas.
 _SEPARATORS = "\t,;|"
 _HEAD_CHARACTERS = 2**22
+_FENCE = "```"  # Around a table that was copied from Markdown.
 _DITTO = "If a quote stands for ditto, write the value out."
 
 
@@ -37,6 +38,8 @@ def read_delimited(text: str, inputs: Inputs) -> Sheet:
     text = (_without_nuls(text) if "\0" in text else text).rstrip("\x1a")
     separator, above, headers, start = _find_header(text[:_HEAD_CHARACTERS], inputs)
     body, first_row = text[start:].rstrip(" \n"), len(above) + 2
+    if any(row and row[0].startswith(_FENCE) for row in above):
+        body = body.removesuffix(f"\n{_FENCE}")
     if separator == " ":
         body = _single_spaced(body)
     check_shape(body.count("\n") + 1, len(headers))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -41,7 +42,7 @@ _ANY = "|".join(statistic.words for statistic in _STATISTICS) + "|cv|rsd|iqr|ran
 # These name little else.
 _CLEAR = f"{_TOTAL.words}|{_MEAN.words}|{_SPREAD}"
 # As in "Mean:", "Std. Dev.", "CV %" and "Total (n = 3)".
-_ALONE = r"^[^\pL\d]*({})[^\pL\d]*(\(.*\))?[^\pL\d]*$"
+_ALONE = r"^[[:punct:] ]*({})[[:punct:] ]*(\(.*\))?:?$"
 _WITHIN = r"\b({})\b"
 _FEWEST_ROWS = 2
 # The suspects at each end of a column whose numbers are tested.
@@ -54,7 +55,11 @@ class Footers:
     def __init__(self, sheet: Sheet, labels: Sequence[Column]) -> None:
         self._sheet = sheet
         self._labels = [column for column in labels if column.text is not None and not column.empty().all()]
-        marked = ((column, _matching(column, _WITHIN.format(_ANY))) for column in self._labels)
+        # In one call, since the pattern is slow to compile.
+        texts = pa.chunked_array([column.text for column in self._labels], pa.string())
+        cells = texts.cast(pa.large_string()).combine_chunks()
+        found = mask(pc.match_substring_regex(cells, _WITHIN.format(_ANY), ignore_case=True))
+        marked = zip(self._labels, found.reshape(len(self._labels), len(sheet.rows)), strict=True)
         self._marked = [(column, marks) for column, marks in marked if marks.any()]
 
     def check_labels(self) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError
-from kerngen.inputs.sheets.sheet import Column, Sheet, mask
+from kerngen.inputs.sheets.sheet import Column, Sheet, is_number, mask
 
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
@@ -91,7 +91,9 @@ class _Reading:
             mark: mask(pc.match_substring_regex(self.cells, _pattern(mark)).fill_null(True)) for mark in ".,"
         }
         for index in np.flatnonzero(~self.fits["."] & ~self.fits[","])[:1]:
-            raise InputError(f"{self.describe(index)} is not a number.")
+            is_units = not index and not any(is_number(other.cell(0)) for other in sheet.columns)
+            hint = " If this row gives units, delete it." * is_units
+            raise InputError(f"{self.describe(index)} is not a number.{hint}")
         # For each mark that some cell needs as its decimal mark, the first such cell.
         self.proofs = {
             mark: int(self.fits[other].argmin())

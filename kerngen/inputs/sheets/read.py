@@ -151,7 +151,7 @@ def _interpret(sheet: Sheet, inputs: Inputs, decimal: str | None) -> ParamTable:
 def _refuse_second_header(sheet: Sheet, columns: list[Column], inputs: Inputs) -> None:
     """Only the first row of words under the inputs is looked at: if it is no header, it is refused as well."""
     texts = [column.text for column in columns[:2] if column.text is not None]
-    words = [np.flatnonzero(mask(pc.match_substring_regex(text, r"^[#\pL]")))[:1] for text in texts]
+    words = [np.flatnonzero(mask(pc.match_substring_regex(text, r"^[^-+.,\d]")))[:1] for text in texts]
     for index in sorted(itertools.chain(*words))[:1]:
         row = [column.cell(index) for column in sheet.columns]
         if inputs.is_header(row):

@@ -92,7 +92,7 @@ def skipped_notices(above: Sequence[Sequence[str]]) -> list[str]:
     filled = [cell for row in above for cell in row if cell.strip()]
     if not filled:
         return []
-    kind = Doubt if any(map(is_number, filled)) else str
+    kind = Doubt if any(map(is_number, re.split("[,;|=]", ",".join(filled)))) else str
     return [kind(f"the header is row {len(above) + 1}; skipped the text above it ({filled[0][:40]!r}).")]
 
 

@@ -90,7 +90,9 @@ def _from_numpy(name: str, array: NDArray[Any]) -> Iterator[Column]:
         yield Column(name, stored=array)
     elif array.dtype.kind in "USMm":
         check_bytes(array.nbytes, f"array {name!r} unpacks to")
+        # astype would cut a duration's unit short.
+        texts = list(map(str, array)) if array.dtype.kind == "m" else array.astype(str).tolist()
         holds = {"m": "durations", "M": "dates"}.get(array.dtype.kind, "")
-        yield Column(name, trimmed(array.astype(str).tolist()), holds=holds)
+        yield Column(name, trimmed(texts), holds=holds)
     else:
         raise InputError(f"array {name!r} holds {array.dtype}, not real numbers or text.")

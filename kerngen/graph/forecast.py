@@ -1,0 +1,32 @@
+"""Whether derivatives will fit the graph, found from a few of their directions."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from kerngen.errors import ModelError
+from kerngen.graph.derive import Direction, tangents
+from kerngen.graph.nodes import MAX_NODES, Node, ordered
+
+# The most that a usual operation's tangent takes.
+_NODES_EACH = 8
+_SAMPLES = 3
+
+
+def require_room(roots: Sequence[Node], seed: Callable[[Node], Mapping[Direction, Node] | None]) -> None:
+    """Refuse `tangents(roots, seed)` if even its cheapest sampled direction, for each, would pass the limit."""
+    order = ordered(roots)
+    seeds = {node: seed(node) or {} for node in order if node.op in ("input", "element")}
+    directions = list(dict.fromkeys(key for given in seeds.values() for key in given))
+    if len(directions) < _SAMPLES or len(order) * len(directions) * _NODES_EACH <= MAX_NODES:
+        return
+    graph, forecasts = roots[0].graph, []
+    for sample in range(_SAMPLES):
+        key, before = directions[sample * (len(directions) - 1) // (_SAMPLES - 1)], len(graph.nodes())
+        tangents(roots, {node: {key: given[key]} for node, given in seeds.items() if key in given}.get)
+        # The first overstates it, since it also makes the slopes that all share.
+        forecasts.append(before + (len(graph.nodes()) - before) * (len(directions) - sample))
+        if forecasts[-1] <= MAX_NODES:
+            return
+    raise ModelError(
+        f"With derivatives in {len(directions):,} directions, the model takes about {min(forecasts):,} "
+        f"operations; the limit is {MAX_NODES:,}. Ask for fewer sensitivities, or use an explicit method."
+    )

@@ -1,0 +1,31 @@
+"""The limit on operations with derivatives, foreseen."""
+
+import pytest
+
+import kerngen as kg
+from kerngen.graph.forecast import require_room
+from kerngen.graph.nodes import Graph
+
+
+def sines(node, count):
+    for _ in range(count):
+        node = node.call("sin")
+    return node
+
+
+def test_too_many_derivatives_are_refused_after_a_few():
+    graph = Graph()
+    y = graph.input("y", 0)
+    seeds = {y: dict(enumerate(graph.inputs("y", 1100, start=1)))}
+    with pytest.raises(
+        kg.ModelError, match="1,100 directions.* about 1,10.,... operations; the limit is 1,000,000"
+    ):
+        require_room([sines(y, 1000)], seeds.get)
+    assert len(graph.nodes()) < 10_000
+
+
+def test_directions_that_share_their_work_are_let_through():
+    graph = Graph()
+    states = graph.inputs("y", 1100)
+    require_room([sines(graph.total(states), 1000)], {y: {k: graph.one} for k, y in enumerate(states)}.get)
+    assert len(graph.nodes()) < 10_000
