@@ -58,7 +58,8 @@ class Arithmetic:
             constants = [pair for pair in factors if self._bulk(pair[0]).constant]
             others = [self._reciprocal(f) if over else f for f, over in factors if not self._bulk(f).constant]
             scale = functools.reduce(self._multiply, constants, sp.S.One)
-            return self._keep(sp.Mul, scale, *others) if others else scale
+            scaled = others if others and scale is sp.S.One else [scale, *others]
+            return self._keep(sp.Mul, *scaled) if len(scaled) > 1 else scaled[0]
         return functools.reduce(self._multiply, factors[1:], factors[0][0])
 
     def _multiply(self, left: sp.Basic, right: tuple[sp.Basic, bool]) -> sp.Basic:
@@ -73,6 +74,8 @@ class Arithmetic:
     def apply(self, function: Any, *operands: sp.Basic) -> sp.Basic:
         if function is sp.Mul and operands:
             return self.product([(factor, False) for factor in operands])
+        if function is not sp.Add:
+            self._check_arguments(operands[function is sp.Pow :])
         if function is sp.Pow and len(operands) == 2 and operands[0].is_Mul:
             self._check_scale(*operands)
         return self._build(function, operands, function)
@@ -82,6 +85,16 @@ class Arithmetic:
         if self._are_small(sp.Piecewise, parts) and not any(part.has(sp.Piecewise) for part in parts[1::2]):
             return self._checked(sp.Piecewise(*pairs))
         return self._keep(sp.Piecewise, *(as_written(ExprCondPair, *pair) for pair in pairs))
+
+    def _check_arguments(self, operands: Sequence[sp.Basic]) -> None:
+        """SymPy would carry all the digits of such an argument or exponent, which no kernel could hold."""
+        for operand in operands:
+            if self._bulk(operand).constant and isinstance(operand, sp.Expr):
+                for number in operand.evalf().atoms(sp.Float):
+                    if math.isinf(number):
+                        raise ValueError(
+                            f"the argument or exponent {number.evalf(3)} is too large for float64"
+                        )
 
     def _check_scale(self, base: sp.Basic, exponent: sp.Basic) -> None:
         """(2*x)**n holds the constant 2**n."""
@@ -93,10 +106,12 @@ class Arithmetic:
     def _build(self, function: Any, operands: Sequence[sp.Basic], evaluate: Callable[..., Any]) -> sp.Basic:
         bulks = list(map(self._bulk, operands))
         constant = all(bulk.constant for bulk in bulks)
-        if constant and function in _GROWING and not _has_few_digits(bulks):
-            digits = 30 + max(bulk.height for bulk in bulks).bit_length() // 3
+        is_costly = function in _GROWING and not _has_few_digits(bulks)
+        if constant and (is_costly or _nests_functions(function, operands)):
+            # An exponent multiplies the rounding of its base.
+            digits = 40 + (min(bulks[-1].height.bit_length(), 1024) // 3 if function is sp.Pow else 0)
             return self._checked(evaluate(*(operand.evalf(digits) for operand in operands)))
-        if self._are_small(function, operands) and (function not in _GROWING or _has_few_digits(bulks)):
+        if self._are_small(function, operands) and not is_costly:
             result = evaluate(*operands)
             # exp(x - 1e6) has come back with the factor exp(-1e6).
             if self._bulk(result).size < math.inf or self._bulk(result).constant:
@@ -116,11 +131,13 @@ class Arithmetic:
     def _checked(self, node: sp.Basic) -> sp.Basic:
         """A constant is within the limits, and is rounded if its exact form has grown too long."""
         bulk = self._bulk(node)
-        if not bulk.constant or not isinstance(node, sp.Expr) or (node.is_Atom and bulk.size < math.inf):
+        if not bulk.constant or not isinstance(node, sp.Expr) or (node.is_Number and bulk.size < math.inf):
             return node
         value = node.evalf(30)
         if any(map(_is_out_of_range, value.atoms(sp.Float))):
             raise OverflowError
+        if value.has(sp.I):
+            raise ValueError(f"{node!s:.60} is not a real number")
         return node if self._are_small(sp.Add, [node]) else value
 
     def _bulk(self, root: sp.Basic) -> _Bulk:
@@ -137,6 +154,11 @@ def _below(node: sp.Basic) -> tuple[sp.Basic, ...]:
 def _is_out_of_range(number: sp.Float) -> bool:
     _, _, exponent, bits = number._mpf_
     return bool(abs(exponent + bits) > _MAX_BITS)
+
+
+def _nests_functions(function: Any, operands: Sequence[sp.Basic]) -> bool:
+    """SymPy may search long for an identity that simplifies such a constant."""
+    return function not in (sp.Add, sp.Mul, sp.Pow) and any(operand.has(sp.Function) for operand in operands)
 
 
 def _has_few_digits(bulks: Sequence[_Bulk]) -> bool:

@@ -41,7 +41,7 @@ def _require_few(operations: int) -> None:
 
 
 def _text_operations(texts: Iterable[str]) -> int:
-    additions, terms = 0, set()
+    additions, terms = 0, set[str]()
     for text in texts:
         parts = _BETWEEN_TERMS.split(" ".join(text.split()))
         additions += len(parts) - 1

@@ -18,7 +18,7 @@ def test_too_many_derivatives_are_refused_after_a_few():
     y = graph.input("y", 0)
     seeds = {y: dict(enumerate(graph.inputs("y", 1100, start=1)))}
     with pytest.raises(
-        kg.ModelError, match="1,100 directions.* about 1,10.,... operations; the limit is 1,000,000"
+        kg.ModelError, match=r"1,100 directions.* about 1,10.,... operations; the limit is 1,000,000"
     ):
         require_room([sines(y, 1000)], seeds.get)
     assert len(graph.nodes()) < 10_000

@@ -91,7 +91,7 @@ VARIANTS = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "header with a line break": CLEAN.replace("id,", '"patient\nid",'),
     "spaces between columns": CLEAN.replace(",", " "),
-    "aligned columns": " " + CLEAN.replace(",", " \t  ").replace("\n", " \n  "),
+    "aligned columns": " " + CLEAN.replace(",", "    ").replace("\n", " \n  "),
     "spaces under a title": "A sweep of rho and sigma\nrho\n\n# " + CLEAN.replace(",", " "),
     "markdown": f"```csv\n{CLEAN}```\n",
     "a number as a header": CLEAN.replace("id,", "2024,"),

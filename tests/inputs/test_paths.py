@@ -53,7 +53,7 @@ def test_rows_that_would_be_paired_wrongly_are_refused(table):
 def test_only_what_may_have_been_misread_is_a_warning(table):
     with pytest.warns(kg.KerngenWarning, match="read as cp1252"):
         kg.Solver(DECAYS, params=table("id,k\nHélène,1\n", encoding="cp1252"))
-    with pytest.warns(kg.KerngenWarning, match="skipped the text above it .'other'"):
+    with pytest.warns(kg.KerngenWarning, match="skipped the text above it .'other,5'"):
         kg.Solver(DECAYS, params=table("other,5\n\nk\n1\n"))
 
 

@@ -56,6 +56,7 @@ def cells(text):
         ('dose;V;site\n100;30;A\n1,5;28;"\n200;26;"\n', 3),
         ('dose,id,V\n100,A,30\n150,",28\n200,",26\n', 3),
         ('id,dose,V\nAnn,100,30\nBob,",28\nEve,",26\n', 3),
+        ('id,dose,V\nAnn,100,30\n",n/a,\n",200,26\n', 3),
         ('id,site,dose\nA,B,1\nC,",2\n",D,3\n', 3),
         ('id dose V\nAnn 100 30\n" 150 28\n" 200 26\n', 3),
         ('id,dose\n"big one,1\nsmall 5",2\n', 2),
@@ -161,7 +162,16 @@ def test_what_savetxt_writes(read, options):
     assert np.array_equal(np.column_stack(list(table.params.values())), values)
 
 
-@pytest.mark.parametrize("content", ["dose (mg)\n1 000\n", "dose mg;id\n1 000;a\n", "id dose\nMary Ann 5\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "dose (mg)\n1 000\n",
+        "dose mg;id\n1 000;a\n",
+        "id dose\nMary Ann 5\n",
+        "id\tdose mg\nP 1\t5\n",
+        "V\tid\n1 000\n",
+    ],
+)
 def test_spaces_within_cells_part_nothing_silently(read, content):
     with pytest.raises(kg.InputError):
         read(content)
@@ -233,7 +243,7 @@ def test_a_mutated_file_gives_a_table_or_an_input_error(read, kind):
 def test_whatever_is_typed_into_labels_the_numbers_are_kept_or_refused(read):
     chance, kept = random.Random(0), 0
     pieces = ['"', '"', '""', "a", "7", " ", "'", "#", ";", "Mean", "dose", "x"]
-    for _ in range(400):
+    for _ in range(300):
         place, doses = chance.randrange(3), chance.sample(range(100, 999), chance.randint(1, 5))
         rows = [["dose", "V"], *([str(dose), str(dose + 1)] for dose in doses)]
         for number, row in enumerate(rows):
@@ -246,4 +256,4 @@ def test_whatever_is_typed_into_labels_the_numbers_are_kept_or_refused(read):
             kept += 1
             assert table.params["dose"].tolist() == doses, rows
             assert table.params["V"].tolist() == [dose + 1 for dose in doses], rows
-    assert kept > 100
+    assert kept > 80

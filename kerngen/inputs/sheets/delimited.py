@@ -101,7 +101,8 @@ def _find_header(head: str, inputs: Inputs) -> tuple[str, Rows, list[str], int]:
     index = -negated
     if not (separator and inputs.heads_numbers(readings[separator], index)):
         spaced = [_cells(line, " ") for line in lines]
-        if (first := _spaced_header(spaced, inputs)) is not None:
+        # With tabs in the header, a space is part of its cell.
+        if (first := _spaced_header(spaced, inputs)) is not None and "\t" not in lines[first].strip():
             inputs.check_above(spaced, first)
             return " ", spaced[:first], spaced[first], starts[first + 1]
         if not separator:
@@ -206,9 +207,10 @@ def _check_quotes(
 ) -> None:
     """Two ditto marks read as the quotes around one cell, which holds all that lies between them."""
     for cell in row:
-        if "\n" in cell and (
-            (cell.count(separator) >= needed - 1 and _swallows_rows(cell, separator, numeric))
-            or (len(row) != width and cell[0] in (separator, "\n"))
+        spans_a_row = "\n" in cell and cell.count(separator) >= needed - 1
+        is_lone_quote = "\n" in cell and cell.lstrip(" ").startswith((separator, "\n"))
+        if (is_lone_quote and (spans_a_row or len(row) != width)) or (
+            spans_a_row and _swallows_rows(cell, separator, numeric)
         ):
             raise InputError(f"row {number}: a quote closes only in a later row, which merges them. {_DITTO}")
         if len(row) < width and cell.lstrip(" ").startswith(separator):
