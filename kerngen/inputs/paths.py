@@ -14,8 +14,11 @@ from kerngen.inputs.specify import require_model
 _GROUPS = ("params", "initial")
 
 
-def with_tables(model: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """`keywords` with each table's columns in the place of its path. Either may give both kinds of input."""
+def with_tables(model: Any, keywords: Mapping[str, Any], lone: bool = False) -> dict[str, Any]:
+    """`keywords` with each table's columns in the place of its path. Either may give both kinds of input.
+
+    With `lone`, a table of one row gives single values, and no batch.
+    """
     paths = {what: keywords[what] for what in _GROUPS if isinstance(keywords.get(what), str | os.PathLike)}
     if not paths:
         return dict(keywords)
@@ -34,5 +37,7 @@ def with_tables(model: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
             for name, values in columns.items():
                 if name in groups[what]:
                     raise InputError(f"{name!r} is given twice, once by a column of {path}. Drop one.")
-                groups[what][name] = TableColumn(values, table.labels)
+                groups[what][name] = (
+                    values[0] if lone and table.rows == 1 else TableColumn(values, table.labels)
+                )
     return {**keywords, **groups}

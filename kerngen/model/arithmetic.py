@@ -74,6 +74,8 @@ class Arithmetic:
     def apply(self, function: Any, *operands: sp.Basic) -> sp.Basic:
         if function is sp.Mul and operands:
             return self.product([(factor, False) for factor in operands])
+        if function is sp.UnevaluatedExpr and len(operands) == 1 and self._bulk(operands[0]).constant:
+            return operands[0]
         if function is not sp.Add:
             self._check_arguments(operands[function is sp.Pow :])
         if function is sp.Pow and len(operands) == 2 and operands[0].is_Mul:

@@ -47,6 +47,7 @@ def value_of(model, x=X):
         ("loggamma(10**7)*x", math.lgamma(1e7) * X),
         ("factorial(300)/factorial(299)*x", 300 * X),
         ("atan2(sech(Cbrt(1)), 1/3) + sin(pi)*1e20", math.atan2(1 / math.cosh(1), 1 / 3)),
+        ("floor(log(1000)/log(10)) + ceiling(log(125)/log(5)) + floor(log(243)/log(3))", 11),
         ("12**(999999999/10**9)", 12**0.999999999),
         ("exp(10**9*log(x + 1/4)) + (-x - 1/4)**(10**9 + 1)", 0),
         ("exp(x + 10**9*log(2) - 10**9*log(2))", math.exp(X)),
