@@ -140,6 +140,10 @@ class Arithmetic:
             raise OverflowError
         if value.has(sp.I):
             raise ValueError(f"{node!s:.60} is not a real number")
+        if not value.is_Number:
+            # SymPy has no value for Cbrt(2), say. The kernel's graph has.
+            self._bulks[id(node)] = bulk._replace(size=math.inf, constant=False)
+            return node
         return node if self._are_small(sp.Add, [node]) else value
 
     def _bulk(self, root: sp.Basic) -> _Bulk:

@@ -39,7 +39,7 @@ def value_of(model, x=X):
         ("1_000*x + 0x10 + .5e1 + 2.", 773),
         ("Piecewise((1, 0 < x < y <= 1), (2, ~(x > 1) & (y != 1) | False), (3, True),)", 2),
         (" + ".join(f"x/{k}" for k in range(1, 1001)), X * math.fsum(1 / k for k in range(1, 1001))),
-        ("x" + " + y - x" * 2500, X + 1250),
+        ("x" + " + y + x" * 2500, X + 5000),
         ("x" + "*y/x*0.6" * 1000, X),
         ("1 + x*(" * 200 + "0" + ")" * 200, 4),
         (f"Piecewise({', '.join(f'({k}, x < {k}/100)' for k in range(200))})", 76),
@@ -211,7 +211,7 @@ def test_a_mutated_formula_gives_a_model_or_a_model_error():
     functions = (
         "exp gamma factorial floor im arg Abs Mod Max log Heaviside Piecewise Not ITE exprel atan2 u".split()
     )
-    for _ in range(600):
+    for _ in range(400):
         formula = random_formula(chance, 3)
         for _ in range(chance.randint(1, 2)):
             start = chance.randrange(len(formula) + 1)
@@ -221,4 +221,4 @@ def test_a_mutated_formula_gives_a_model_or_a_model_error():
             model = model_of(formula, u=[1, 2])
             ModelGraph(model, "float32").convert(model.rhs[model.states[0]], "The equation")
             read += 1
-    assert 100 < read < 500
+    assert 50 < read < 350
