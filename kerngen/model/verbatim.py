@@ -12,6 +12,8 @@ from kerngen.model.functions import FUNCTION_NAMES
 
 
 def as_written(function: Any, *operands: Any) -> sp.Basic:
+    if function is sp.UnevaluatedExpr:
+        return function(*operands)
     if function in (sp.Piecewise, ExprCondPair):
         # These expand a Piecewise within a condition even with evaluate=False.
         return sp.Basic.__new__(function, *operands)

@@ -8,10 +8,13 @@ import random
 import numpy as np
 import pytest
 import sympy as sp
+from sympy.logic.boolalg import BooleanFunction
 
 import kerngen as kg
 from kerngen.graph.nodes import evaluate, ordered
 from kerngen.kernel.model_graph import ModelGraph
+from kerngen.model.functions import FUNCTION_NAMES
+from kerngen.model.verbatim import as_written, pickled
 
 X, Y = 0.75, 1.25
 
@@ -222,3 +225,19 @@ def test_a_mutated_formula_gives_a_model_or_a_model_error():
             ModelGraph(model, "float32").convert(model.rhs[model.states[0]], "The equation")
             read += 1
     assert 50 < read < 350
+
+
+@pytest.mark.parametrize("function", FUNCTION_NAMES, ids=FUNCTION_NAMES.values())
+def test_every_function_is_built_and_pickled_as_written(function):
+    x, y, z = sp.symbols("x y z")
+    if function is sp.Piecewise:
+        expression = sp.Piecewise((x, y < 0), (z, x < 1))
+    elif issubclass(function, BooleanFunction):
+        count = {sp.Not: 1, sp.Implies: 2}.get(function, 3)
+        expression = function(*[(x < 0) | (x > z), y < 1, z > 2][:count])
+    else:
+        binary = function in (sp.Add, sp.Mul, sp.Pow, sp.Mod, sp.Min, sp.Max) or issubclass(function, sp.Rel)
+        count = 2 if binary else {"atan2": 2, "hypot": 2, "fma": 3}.get(function.__name__, 1)
+        expression = function(*[x + 1, y, z][:count])
+    for rebuilt in (as_written(function, *expression.args), pickle.loads(pickled(expression))):
+        assert type(rebuilt) is function and rebuilt == expression
