@@ -35,6 +35,8 @@ GROUPS = {
     "scaling": Group("A hundred million trajectories", "scale", 2),
     "billion": Group("A billion paths", "scale", 2),
     "models": Group("Many models in one process", "lifetimes"),
+    "growth": Group("Ten times the input", "growth"),
+    "traps": Group("Random models with known answers", "traps"),
     "gpu": Group("GPU machine code (compiled, not run)", "gpu", 2),
     "gpu_host": Group("The host's share of a GPU call (over a double of the driver)", "gpu_host"),
     "gpu_warps": Group("Busy threads of a warp (counted on a double)", "gpu_host"),

@@ -44,6 +44,9 @@ class Node:
     def equals(self, value: float) -> bool:
         return self.op == "const" and self.detail == value
 
+    def uses(self, op: str) -> bool:
+        return any(node.op == op for node in ordered([self]))
+
     def __add__(self, other: "Operand") -> "Node":
         return self.graph.add(self, self.graph.node(other))
 

@@ -137,4 +137,4 @@ def _event(event: Event, printer: _Printer) -> str:
     effects = [
         rf"{printer.name(name_of(key))} \gets {show(value)}" for key, value in (event.set or {}).items()
     ]
-    return r",\ ".join(filter(None, [cause, _some(effects), r"\text{stop}" * event.terminal]))
+    return r",\ ".join(filter(None, [cause, _some(effects), r"\text{stop}" * bool(event.terminal)]))

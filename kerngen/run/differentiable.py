@@ -9,6 +9,7 @@ import numpy as np
 
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
@@ -61,6 +62,7 @@ class Call:
     def __init__(
         self, model: Model, t_span: Any, keywords: Mapping[str, Any], is_operand: Callable[[Any], bool]
     ) -> None:
+        keywords = with_tables(model, keywords)
         # An operand may have no value yet, so 1 stands in for it. Each run reads the real ones.
         options = read_options({name: 1 if is_operand(value) else value for name, value in keywords.items()})
         for name, reason in _REFUSED.items():

@@ -277,8 +277,8 @@ class Store:
 
 
 def _failures_as_json(failures: Failures) -> dict[str, Any]:
-    return {"by_status": sorted(failures.by_status.items()), "stiff": failures.stiff}
+    return {"by_status": sorted(failures.by_status.items()), "stiff": 0}
 
 
 def _failures_from(stored: dict[str, Any]) -> Failures:
-    return Failures(Counter(dict(stored["by_status"])), stored["stiff"])
+    return Failures(Counter(dict(stored["by_status"])))

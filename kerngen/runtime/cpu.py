@@ -30,8 +30,7 @@ from kerngen.runtime.compiler import (
     instruction_set,
 )
 from kerngen.runtime.launcher import Device, Launcher
-from kerngen.runtime.loader import function_of
-from kerngen.runtime.loader import load_library as _load
+from kerngen.runtime.loader import function_of, load_library
 
 # A kernel keeps a trajectory's memory on its thread's stack. The caller's own is used only for small ones.
 _PRIVATE_BYTES = 128 * 2**20
@@ -93,8 +92,8 @@ def _library(source: Source) -> ctypes.CDLL:
     key = (hashlib.sha256(source.text.encode()).digest(), source.lanes, find_compilers())
     library = _libraries.get(key)
     if library is None:
-        binary = build_library(source.text, source.lanes.isa, source.lanes.vectors, _load)
-        library = _libraries[key] = _load(binary)
+        binary = build_library(source.text, source.lanes.isa, source.lanes.vectors, load_library)
+        library = _libraries[key] = load_library(binary)
     return library
 
 

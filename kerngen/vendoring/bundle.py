@@ -13,6 +13,7 @@ from kerngen.fused.code import files_for
 from kerngen.fused.function import Elementwise
 from kerngen.inputs.arrays import Names, Values
 from kerngen.inputs.options import OPTIONS, keywords_of, read_options
+from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
@@ -105,7 +106,7 @@ def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: b
     require_model(model)
     for name in given:
         _check_name(name, target)
-    options = read_options(given)
+    options = read_options(with_tables(model, given, lone=True))
     dialect_for(target, options.dtype)
     sources = Sources(Defaults(model, options), target)
     return Bundle(sources.solver() | (sources.example() if example else {}))

@@ -1,6 +1,7 @@
 """The limit on operations with derivatives, foreseen."""
 
 import pytest
+import sympy as sp
 
 import kerngen as kg
 from kerngen.graph.forecast import require_room
@@ -29,3 +30,15 @@ def test_directions_that_share_their_work_are_let_through():
     states = graph.inputs("y", 1100)
     require_room([sines(graph.total(states), 1000)], {y: {k: graph.one} for k, y in enumerate(states)}.get)
     assert len(graph.nodes()) < 10_000
+
+
+@pytest.mark.parametrize("options", [{"sensitivities": "k"}, {"method": "rodas5p"}])
+def test_sensitivities_and_jacobians_are_foreseen(options):
+    x, u, k = sp.Symbol("x"), sp.IndexedBase("u"), sp.IndexedBase("k")
+    states = [u[j] for j in range(400)] if "method" in options else []
+    deep = sp.Add(k[0] * x, *(state**2 for state in states))
+    for _ in range(3000):
+        deep = sp.sin(deep, evaluate=False)
+    rhs = {x: deep, **dict.fromkeys(states, 1)}
+    with pytest.raises(kg.ModelError, match=r"derivatives in 40. directions"):
+        kg.generate(kg.Model(rhs, params={k: [1] * 400}), **options)

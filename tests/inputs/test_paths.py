@@ -61,3 +61,19 @@ def test_only_what_may_have_been_misread_is_a_warning(table):
 def test_a_path_that_cannot_be_read(path):
     with pytest.raises(kg.InputError, match="cannot be read"):
         kg.solve(DECAYS, (0, 1), params=path)
+
+
+def test_one_row_gives_the_defaults_of_generated_code(table):
+    expected = kg.generate(DECAYS, params={"k": 2.5}, initial={"x": 3})
+    assert kg.generate(DECAYS, params=table("id,k,x\na,2.5,3\n")) == expected
+    with pytest.raises(kg.InputError, match="cannot vary over a batch"):
+        kg.generate(DECAYS, params=table("k\n1\n2\n"))
+
+
+def test_a_differentiable_solve_takes_a_path(table):
+    torch = pytest.importorskip("torch")
+    from kerngen.torch import solve
+
+    start = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+    solve(DECAYS, (0, 1), params=table("id,k\na,1\nb,2.5\n"), initial={"x": start})["x"].sum().backward()
+    assert_allclose(start.grad, np.exp(-RATES).sum(), rtol=1e-5)

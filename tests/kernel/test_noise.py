@@ -9,7 +9,8 @@ from scipy import stats
 
 import kerngen as kg
 from kerngen.emit.source import Lanes
-from kerngen.runtime import compiler, cpu
+from kerngen.runtime import compiler
+from kerngen.runtime.loader import load_library
 from kerngen.targets.dialects import dialect_for
 from tests.kernels import code_of
 
@@ -60,7 +61,7 @@ def emitted(function):
     """A C function that calls the emitted float32 kernel's own."""
     linker = code_of(WIENER, {"dt": 1, "dtype": "float32"}).linker(dialect_for("cpu", "float32"), Lanes())
     linker.define("probe", lambda: f'#pragma GCC visibility push(default)\nextern "C" {function}')
-    return cpu._load(compiler.build_library(linker.link("", ["probe"], ""), "generic")).entry
+    return load_library(compiler.build_library(linker.link("", ["probe"], ""), "generic")).entry
 
 
 def test_float32_normals_reach_the_tail_and_never_take_log_0():

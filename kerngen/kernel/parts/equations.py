@@ -6,11 +6,11 @@ from typing import Any
 import sympy as sp
 
 from kerngen.emit.routines import Routine
-from kerngen.errors import InputError, ModelError
+from kerngen.errors import InputError
 from kerngen.graph.domains import Edges
 from kerngen.graph.fluxes import pair_fluxes
 from kerngen.graph.mass import arrange
-from kerngen.graph.nodes import TIME, Node, ordered
+from kerngen.graph.nodes import TIME, Node
 from kerngen.kernel.branches import Branches
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Load, Part
@@ -19,8 +19,6 @@ from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.sliding import add_sliding, average_ties
 from kerngen.kernel.spec import Spec
 from kerngen.model.expressions import name_of
-
-MAX_OPERATIONS = 100_000
 
 
 class Dynamics:
@@ -33,8 +31,6 @@ class Dynamics:
         ]
         self.as_written = list(map(model.convert, [*given.rhs.values(), *given.algebraic.values()], titles))
         noise = read_noise(given, model.convert)
-        if len(ordered([*self.as_written, *(g for row in noise for g in row.values())])) > MAX_OPERATIONS:
-            raise ModelError(f"The model takes more than {MAX_OPERATIONS:,} operations, the limit.")
         # Before the edges and the slides, whose terms would hide the model's own shapes.
         self.locked = rhs = branches.fix(pair_fluxes(self.as_written)) or [model.graph.zero]
         if not spec.fixed:

@@ -6,6 +6,7 @@ from typing import Any
 from kerngen.emit.routines import Routine
 from kerngen.errors import ModelError
 from kerngen.graph.derive import along, finite_or_zero, tangents
+from kerngen.graph.forecast import require_room
 from kerngen.graph.lu import SparseLU
 from kerngen.graph.nodes import Node
 from kerngen.kernel.part import Features, Load, Part
@@ -24,7 +25,9 @@ class Linear(Part):
             raise ModelError(
                 f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}."
             )
-        found = tangents(self._system.rhs, {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get)
+        seed = {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get
+        require_room(self._system.rhs, seed)
+        found = tangents(self._system.rhs, seed)
         jacobian = [{j: finite_or_zero(entry) for j, entry in row.items()} for row in found]
         rows = list(zip(jacobian, self._system.mass, strict=True))
         # The entries on the Jacobian's diagonal that can change within a step, in differential rows.

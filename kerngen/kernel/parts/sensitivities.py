@@ -6,6 +6,7 @@ from typing import Any
 
 from kerngen.errors import InputError, suggest
 from kerngen.graph.derive import tangents
+from kerngen.graph.forecast import require_room
 from kerngen.graph.nodes import Node
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Part
@@ -73,9 +74,12 @@ class Sensitivities(Part):
         given = dict(seeds or {})
         if total and self._moving_time:
             given[self._graph.time] = self._graph.inputs("shift", self.count)
-        found = tangents(
-            roots, lambda node: dict(enumerate(given[node])) if node in given else self.seed(node)
-        )
+
+        def seed(node: Node) -> Mapping[int, Node]:
+            return dict(enumerate(given[node])) if node in given else self.seed(node)
+
+        require_room(roots, seed)
+        found = tangents(roots, seed)
         return [*roots, *(tangent.get(d, self._graph.zero) for d in range(self.count) for tangent in found)]
 
     def of(self, root: Node) -> list[Node]:
