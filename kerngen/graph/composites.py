@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from kerngen.graph.nodes import Node
+from kerngen.graph.rules import magnitude, smooth
 
 _HALF = Fraction(1, 2)
 # Below this, 1/x may overflow in float32, and 1 + x**2 is 1 in float64.
@@ -14,29 +15,29 @@ _FAR = 40
 
 
 def _clamp(x: Node, limit: float) -> Node:
-    return x.call("min", limit).call("max", -limit)
+    return smooth("max", smooth("min", x, limit), -limit)
 
 
 def _over_hyperbolic(function: str) -> Callable[[Node], Node]:
     """1/cosh or 1/sinh, which go on decaying after those have overflowed."""
-    return lambda x: (-abs(x - _clamp(x, _FAR))).call("exp") / _clamp(x, _FAR).call(function)
+    return lambda x: (-magnitude(x - _clamp(x, _FAR))).call("exp") / _clamp(x, _FAR).call(function)
 
 
 def _arc(x: Node, function: str) -> Node:
     """acos or asin of 1/x. Near 1 they would magnify that quotient's rounding, so the triangle's legs serve."""
     adjacent, opposite = _clamp(x, 1), ((x - 1) * (x + 1)).call("plus_zero") ** _HALF
     near = opposite.call("atan2", adjacent) if function == "acos" else adjacent.call("atan2", opposite)
-    return (abs(x) < 2).select(near, (1 / x).call(function))
+    return smooth("lt", magnitude(x), 2).select(near, (1 / x).call(function))
 
 
 def _asech(x: Node) -> Node:
     usual = ((1 - x + ((1 - x) * (1 + x)) ** _HALF) / x).call("log1p")
-    return (x < _TINY).select(math.log(2) - x.call("log"), usual)
+    return smooth("lt", x, _TINY).select(math.log(2) - x.call("log"), usual)
 
 
 def _acsch(x: Node) -> Node:
-    near_zero = (math.log(2) - abs(x).call("log")) * (x / abs(x))
-    return (abs(x) < _TINY).select(near_zero, (1 / x).call("asinh"))
+    near_zero = (math.log(2) - magnitude(x).call("log")) * (x / magnitude(x))
+    return smooth("lt", magnitude(x), _TINY).select(near_zero, (1 / x).call("asinh"))
 
 
 def _sinc(x: Node) -> Node:
@@ -44,12 +45,12 @@ def _sinc(x: Node) -> Node:
     series = x.graph.zero
     for k in reversed(range(7)):
         series = series * (x * x) + (-1) ** k / math.factorial(2 * k + 1)
-    return (abs(x) < 0.25).select(series, x.call("sin") / x)
+    return smooth("lt", magnitude(x), 0.25).select(series, x.call("sin") / x)
 
 
 def _factorial(x: Node) -> Node:
     """Gamma would magnify the rounding of x + 1 where that is large."""
-    return (x > 1).select(x, 1) * (x > 1).select(x, x + 1).call("tgamma")
+    return smooth("lt", 1, x).select(x, 1) * smooth("lt", 1, x).select(x, x + 1).call("tgamma")
 
 
 COMPOSITES: dict[str, Callable[[Node], Node]] = {
@@ -57,10 +58,10 @@ COMPOSITES: dict[str, Callable[[Node], Node]] = {
     "csch": _over_hyperbolic("sinh"),
     "asec": lambda x: _arc(x, "acos"),
     "acsc": lambda x: _arc(x, "asin"),
-    "acoth": lambda x: (2 / (abs(x) - 1)).call("log1p") * _clamp(x, 1) * 0.5,
+    "acoth": lambda x: (2 / (magnitude(x) - 1)).call("log1p") * _clamp(x, 1) * 0.5,
     "asech": _asech,
     "acsch": _acsch,
     "sinc": _sinc,
-    "exprel": lambda x: 1 / x.call("min", 1000).call("bernoulli"),
+    "exprel": lambda x: 1 / smooth("min", x, 1000).call("bernoulli"),
     "factorial": _factorial,
 }

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from kerngen.graph.limits import HUGE, grows_fast
 from kerngen.graph.nodes import Node, evaluate, linear_form, ordered, substitute
+from kerngen.graph.rules import magnitude, smooth
 
 _LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
 _POWERS = frozenset({"exp", "pow", "power"})
@@ -99,7 +100,7 @@ def _softmax(top: Node, bottom: Node) -> Node | None:
         form = linear_form(side, part)
         if form is None or parts.keys() & set(ordered(form[:1])):
             return None
-    largest = functools.reduce(lambda a, b: a.call("max", b), (part.args[0] for part in lower))
+    largest = functools.reduce(lambda a, b: smooth("max", a, b), (part.args[0] for part in lower))
     top, bottom = substitute([top, bottom], {part: (part.args[0] - largest).call("exp") for part in parts})
     return top / bottom
 
@@ -116,10 +117,12 @@ def _bounded_quotient(top: Node, bottom: Node) -> Node | None:
         if part in shared and grows_fast(part) and part.varies == bottom.varies:
             upper, lower = (linear_form(side, part) for side in plain)
             if upper and lower and not lower[1].equals(0):
-                rest = part.graph.total(abs((1 / slope).weak(offset)) for slope, offset in (upper, lower))
+                rest = part.graph.total(
+                    magnitude((1 / slope).weak(offset)) for slope, offset in (upper, lower)
+                )
                 caps[part] = HUGE * (1 + rest)
     caps |= {part: caps[whole] for part, whole in shifted.items() if whole in caps}
-    top, bottom = substitute([top, bottom], {part: part.call("min", cap) for part, cap in caps.items()})
+    top, bottom = substitute([top, bottom], {part: smooth("min", part, cap) for part, cap in caps.items()})
     return top / bottom if caps else None
 
 
@@ -168,10 +171,10 @@ def join_product(factors: list[Node]) -> None:
 def logarithm(x: Node) -> Node:
     """log(1 + exp(u)) and log(cosh(u)) go on as lines after their arguments have overflowed."""
     if x.op == "cosh":
-        size = abs(x.args[0])
-        return size.call("min", _FAR).call("cosh").call("log") + (size - _FAR).call("max", 0)
+        size = magnitude(x.args[0])
+        return smooth("min", size, _FAR).call("cosh").call("log") + smooth("max", size - _FAR, 0)
     if sigmoid := _sigmoid_form(x):
         part, a, b = sigmoid
         [u], far = part.args, _FAR + (b / a).call("log")
-        return (a * u.call("min", far).call("exp") + b).call("log") + (u - far).call("max", 0)
+        return (a * smooth("min", u, far).call("exp") + b).call("log") + smooth("max", u - far, 0)
     return x.call("log")

@@ -1,4 +1,4 @@
-"""The terms of a model that a step can pass over with no stage noticing: pulses and poles."""
+"""The terms of a model that a step can pass over with no stage noticing: pulses, poles and tables' cells."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ SIGMOIDS = frozenset({"tanh", "logistic", "erf", "erfc", "atan"})
 EXPONENTIALS = frozenset({"exp", "expm1", "exp2", "pow"})
 # A step has seen a pulse if one of its ends is within this factor of the peak, or this far from a sigmoid's middle.
 _FACTOR, _DISTANCE = 4.0, 2.0
+_CELLS_IN_SIGHT, _MOST_STRIDES = {"linear": 2, "cubic": 8}, 1000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,19 @@ def _peaks(node: Node, shapes: Shapes) -> Iterator[Pulse]:
     for divisor in divisors:
         if shapes[divisor].trend == Trend.TURNING and _has_width(divisor, shapes):
             yield Pulse(-abs(divisor), 1 / _FACTOR, divisor=divisor)
+        # In 1/(1 + (k/x)**2), the quotient inside is the pulse, up to where it equals the rest.
+        for term, rest in _inner_quotients(divisor):
+            yield Pulse(abs(term).call("min", abs(rest)), _FACTOR)
+
+
+def _inner_quotients(divisor: Node) -> Iterator[tuple[Node, Node]]:
+    """The terms of a sum that divide by something that varies, each with the other terms."""
+    if divisor.op not in ("add", "sub"):
+        return
+    for term, rest in (divisor.args, divisor.args[::-1]):
+        inner = term.args[0] if term.op == "power" else term
+        if any(side < 0 for _, side in factors(inner)):
+            yield term, rest
 
 
 def _has_width(divisor: Node, shapes: Shapes) -> bool:
@@ -113,4 +127,28 @@ def find_poles(equations: Sequence[Node]) -> list[Node]:
     for node in ordered(equations):
         if node.varies and node.op in ("div", "tan"):
             found += _divisors(node.args[1]) if node.op == "div" else [node.args[0].call("cos")]
+    # k/x + 1 changes its sign at its zero and again at x = 0, so a step over both would show nothing.
+    found += [
+        divisor * math.prod(factor for factor, side in factors(term) if side < 0)
+        for divisor in found
+        for term, _ in _inner_quotients(divisor)
+        if term.op != "power"
+    ]
     return [node for node in dict.fromkeys(found) if shapes[node].drivers and not shapes[node].nonnegative]
+
+
+def find_strides(equations: Sequence[Node]) -> list[Node]:
+    """For each axis of a table whose cells are not switches: the place on it, in the most that a step may cover.
+
+    A spike may stand at any point of a table. A spline rings for a few cells around it, and a line does not.
+    """
+    found = []
+    for node in ordered(equations):
+        if (
+            node.op == "cell"
+            and node.varies
+            and node.detail.size > _CELLS_IN_SIGHT.get(node.detail.method, math.inf)
+        ):
+            cells = max(_CELLS_IN_SIGHT[node.detail.method], node.detail.size / _MOST_STRIDES)
+            found.append(node.graph.make("position", node.args[0], detail=node.detail) / cells)
+    return found

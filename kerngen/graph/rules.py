@@ -13,8 +13,13 @@ _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 
 
 
 def smooth(op: str, a: Node, b: Node) -> Node:
-    """A comparison that is no switch of the model, so that its operands' last bits do not matter."""
+    """A comparison, min or max that is no switch of the model, so that its operands' last bits do not matter."""
     return (b if isinstance(a, int | float) else a).graph.make(op, a, b, detail="smooth")
+
+
+def magnitude(x: Node) -> Node:
+    """abs(x), where that is no kink of the model."""
+    return x.graph.make("abs", x.args[0] if x.op == "neg" else x, detail="smooth")
 
 
 # Derivatives

@@ -5,12 +5,14 @@ only at stops, so each step sees one smooth branch, up to and including its ends
 an outer one linear, as in Mod(t, 24) < 1.
 
 Other comparisons and floors, of the time or the states, become *root functions*. Their branch is their sign, and
-the kernel locates its changes on the dense output. So do kinks that could hide a window between two stages.
+the kernel locates its changes on the dense output. So do kinks, across which error estimates can be a thousand
+times too small.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from kerngen.graph.domains import Partiality, is_root
 from kerngen.graph.nodes import (
@@ -24,29 +26,17 @@ from kerngen.graph.nodes import (
     rewrite,
     substitute,
 )
-from kerngen.graph.rules import smooth
+from kerngen.graph.rules import alternating, magnitude, smooth
 from kerngen.graph.shapes import KINKS, Shapes, Trend, factors
 from kerngen.graph.tables import Axis, clip
+from kerngen.kernel.switch_times import Reading, TimeSwitch, branch_of, read_switch
 
 # The graph's name for run->branch. Like every input's name it orders operands, so it must not change.
 BRANCH = "side"
-UNDEFINED = 2  # The branch of NaN, for which every comparison is false.
 # A staircase with more steps than this is as good as a slope, and stopping at each would never end.
 _MOST_STAIRS = 10_000
-
-
-def branch_of(x: Node) -> Node:
-    return (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, UNDEFINED)))
-
-
-@dataclass(frozen=True)
-class TimeSwitch:
-    """A switch on slope * t + offset: its sign, its floor, or its cell on `axis`."""
-
-    kind: str
-    slope: Node
-    offset: Node
-    axis: Axis | None = None
+# Past these numbers each kink matters little: of a linear table's points, and of kinks that can hide no window.
+MOST_CORNERS, _MOST_PLAIN_KINKS = 256, 64
 
 
 @dataclass(frozen=True)
@@ -54,15 +44,7 @@ class Flag:
     """A slot that the kernel sets itself, for the root function in another."""
 
     owner: int
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A time switch just after an instant: its value, its nearest switching time, and how far along the next is."""
-
-    value: Node
-    time: Node
-    stop: Node
+    meaning: Literal["sliding", "stair"]
 
 
 class Branches:
@@ -75,10 +57,12 @@ class Branches:
         self._graph, self._search_time, self._search_states = graph, search_time, search_states
         self._stairs = math.inf if exact else _MOST_STAIRS
         self._shapes, self._partial = Shapes(), Partiality()
-        self._windows: set[Node] = set()  # The kinks to locate.
+        self._kinks: set[Node] = set()  # The kinks to locate.
         self._signs: set[Node] = set()  # Those that divide, and so may jump.
+        self._wraps: set[Node] = set()  # The floors in remainders.
         self._sided: set[Node] = set()  # The surfaces of inequalities.
         self.slots: dict[TimeSwitch | Node | Flag, int] = {}
+        self._located: set[tuple[str, int]] = set()  # The inputs that change at roots.
         self.switching_roots = False
         # The slots across which the expressions may jump, each with its switch as it was written.
         self.jumps: dict[int, Node] = {}
@@ -91,17 +75,36 @@ class Branches:
     def root_functions(self) -> dict[Node, int]:
         return {key: slot for key, slot in self.slots.items() if isinstance(key, Node)}
 
+    @property
+    def stairs(self) -> dict[int, int]:
+        """For each root function of a floor, the slot of the whole number that is nearest to its argument."""
+        return {
+            key.owner: slot
+            for key, slot in self.slots.items()
+            if isinstance(key, Flag) and key.meaning == "stair"
+        }
+
     def slot(self, key: TimeSwitch | Node | Flag) -> Node:
-        return self._graph.input(BRANCH, self.slots.setdefault(key, len(self.slots)))
+        slot = self.slots.setdefault(key, len(self.slots))
+        if not isinstance(key, TimeSwitch):
+            self._located.add((BRANCH, slot))
+        return self._graph.input(BRANCH, slot)
+
+    def _is_timed(self, argument: Node) -> bool:
+        """Whether it follows only the time, the parameters and other time switches."""
+        if argument.depends | FIXED != TIME | FIXED:
+            return False
+        read = {node.detail for node in ordered([argument]) if node.op == "input"}
+        return self._located.isdisjoint(read)
 
     def _time_switch(self, kind: str, argument: Node, axis: Axis | None = None) -> Node | None:
-        form = linear_form(argument, self._graph.time) if argument.depends | FIXED == TIME | FIXED else None
+        form = linear_form(argument, self._graph.time) if self._is_timed(argument) else None
         return None if form is None else self.slot(TimeSwitch(kind, *form, axis))
 
     def _branch(self, surface: Node, search: bool, waves: bool = True) -> Node | None:
         """The sign of `surface`, from a slot if it can have one."""
         branch = self._time_switch("sign", surface)
-        if branch is None and waves and surface.depends | FIXED == TIME | FIXED:
+        if branch is None and waves and self._is_timed(surface):
             branch = self._wave(surface)
         return self.slot(surface) if branch is None and search and surface.varies else branch
 
@@ -153,26 +156,24 @@ class Branches:
             result = self._compare(node.op, a - b, search)
             self._note_jump(_unsigned(a - b), written)
             return result
-        if node.op in KINKS:
+        if node.op in KINKS and node.detail != "smooth":
             return self._kink(node, a, b, states)
         if node.op == "floor":
             timed = self._time_switch("floor", a)
-            return (
-                self._floor(a, node.args[0], self._stairs)
-                if timed is None and self._may_search(a, states)
-                else timed
-            )
+            if timed is not None or not self._may_search(a, states):
+                return timed
+            return self._floor(a, node.args[0], math.inf if node in self._wraps else self._stairs)
         if node.op == "cell" and node.detail.method != "cubic":
             timed = self._time_switch("cell", a, node.detail)
-            stepped = node.detail.method != "linear" and node.detail.size <= self._stairs
-            return self._cell(node, a) if timed is None and stepped and self._may_search(a, states) else timed
-        if node.op == "remainder" and not args[1].varies and (not b.varies or self._may_search(a, states)):
+            few = node.detail.size <= (MOST_CORNERS if node.detail.method == "linear" else math.inf)
+            return self._cell(node, a) if timed is None and few and self._may_search(a, states) else timed
+        if node.op == "remainder" and not args[1].varies and not b.varies:
             return a - args[1] * b
         return self._guarded_root(node, args)
 
     def _kink(self, node: Node, a: Node, b: Node, states: bool) -> Node | None:
         difference = a if node.op == "abs" else a - b
-        search = node in self._windows and self._may_search(difference, states)
+        search = node in self._kinks and self._may_search(difference, states)
         below = self._compare("lt", difference, search)
         if below is None:
             return None
@@ -184,21 +185,17 @@ class Branches:
             over = self.slot(_unsigned(difference)).eq(0).select((under + over) * 0.5, over)
         return below.select(under, over)
 
-    def _floor(self, x: Node, written: Node, stairs: float) -> Node:
-        """The branch says whether it is even, which fixes it to half a step beyond each end."""
-        surface = (x if stairs == math.inf else x.call("max", -stairs - 0.5).call("min", stairs + 0.5)).call(
-            "zigzag"
-        )
+    def _floor(self, x: Node, written: Node | None, stairs: float) -> Node:
+        """From the nearest whole number, and the side of it. `written` names it, if the expressions jump there."""
+        held = x if stairs == math.inf else x.call("max", -stairs - 0.5).call("min", stairs + 0.5)
+        surface = held.call("zigzag")
         branch = self.slot(surface)
-        self._note_jump(surface, written)
-        odd = branch.eq(-1).select(1, 0)
-        locked = branch.eq(0).select(
-            (x + 0.5).call("floor"), 2 * ((x + (0.5 - odd)) * 0.5).call("floor") + odd
-        )
+        nearest = self.slot(Flag(self.slots[surface], "stair"))
+        if written is not None:
+            self._note_jump(surface, written)
+        locked = (branch * alternating(nearest)).eq(-1).select(nearest - 1, nearest)
         return (
-            locked
-            if stairs == math.inf
-            else smooth("lt", abs(x), stairs + 0.5).select(locked, x.call("floor"))
+            locked if held is x else smooth("lt", magnitude(x), stairs + 0.5).select(locked, x.call("floor"))
         )
 
     def _cell(self, node: Node, x: Node) -> Node | None:
@@ -208,8 +205,8 @@ class Branches:
             locked = self._rule(below, list(below.args), states=True)
             return None if locked is None else locked.select(-1, 0)
         position = self._graph.make("position", x, detail=axis)
-        cell = self._floor(position, node.args[0], math.inf)
-        return smooth("lt", -1, cell).select(cell.call("min", axis.size - 1), -1)
+        cell = self._floor(position, None if axis.method == "linear" else node.args[0], math.inf)
+        return clip(cell, -1, axis.size - 1)
 
     def _guarded_choice(self, node: Node, args: list[Node]) -> Node | None:
         """A branch is read on its boundary and a little past it. Where it is undefined, the user's guard holds."""
@@ -228,22 +225,26 @@ class Branches:
         return self._graph.remake(node, [base, *args[1:]])
 
     def _survey(self, roots: Sequence[Node]) -> None:
-        shapes, nodes = self._shapes, [node for node in ordered(roots) if node.varies]
+        nodes = [node for node in ordered(roots) if node.varies and node.detail != "smooth"]
         self._sided |= {_unsigned(n.args[0] - n.args[1]) for n in nodes if n.op in ("lt", "le")}
+        self._wraps |= {node.args[2] for node in nodes if node.op == "remainder"}
         kinks = {
             n: _unsigned(n.args[0] if n.op == "abs" else n.args[0] - n.args[1])
             for n in nodes
             if n.op in KINKS
         }
-        if not kinks:
-            return
-        paired = shapes.paired(roots, kinks, twice=False)
         # x/|x| is the sign of x.
-        below = (factor for n in nodes if n.op == "div" for factor, _ in factors(n.args[1]))
+        below = (
+            factor for n in (nodes if kinks else ()) if n.op == "div" for factor, _ in factors(n.args[1])
+        )
         self._signs |= {factor for factor in below if factor.op == "abs"}
-        turning = {surface for surface in kinks.values() if shapes[surface].trend == Trend.TURNING}
-        hiding = paired | turning
-        self._windows |= self._signs | {kink for kink, surface in kinks.items() if surface in hiding}
+        wanted = set(kinks.values())
+        if len(wanted) > _MOST_PLAIN_KINKS:
+            turning = {surface for surface in wanted if self._shapes[surface].trend == Trend.TURNING}
+            wanted = turning if len(turning) <= _MOST_PLAIN_KINKS else set()
+            paired = self._shapes.paired(roots, kinks, twice=False)
+            wanted |= paired if len(paired) <= 4 * _MOST_PLAIN_KINKS else set()
+        self._kinks |= self._signs | {kink for kink, surface in kinks.items() if surface in wanted}
 
     def fix(self, roots: Sequence[Node], states: bool | None = None) -> list[Node]:
         """`roots`, reading each switch from its slot."""
@@ -280,7 +281,7 @@ class Branches:
         readings = []
         for switch, slot in self.time_switches.items():
             slope, offset = substitute([switch.slope, switch.offset], updated)
-            readings.append(_read(switch, slope, offset, horizon))
+            readings.append(read_switch(switch, slope, offset, horizon))
             updated[self._graph.input(BRANCH, slot)] = readings[-1].value
         return readings
 
@@ -297,43 +298,3 @@ def _without_wrap(comparison: Node) -> Sequence[Node]:
     quotient = rest.args[0] / rest.args[1]
     timed = quotient.depends | FIXED == TIME | FIXED and linear_form(quotient, graph.time)
     return comparison.args if timed else [quotient.call("zigzag"), graph.zero]
-
-
-def _read(switch: TimeSwitch, slope: Node, offset: Node, horizon: Node) -> Reading:
-    graph, axis = slope.graph, switch.axis
-    direction = graph.input("direction")
-    now, still, rising = slope * graph.time + offset, slope.eq(0), slope * direction > 0
-
-    def level(n: Node) -> Node:
-        if axis is None:
-            return n
-        return (n < 0).select(
-            -math.inf, (n < axis.size).select(axis.knot(clip(n, 0, axis.size - 1)), math.inf)
-        )
-
-    if switch.kind == "sign":
-        nearest, literal = graph.zero, branch_of(offset)
-    elif axis is None:
-        nearest, literal = (now + 0.5).call("floor"), offset.call("floor")
-    else:
-        literal = graph.make("cell", now, detail=axis)
-        nearest = (now - level(literal) < level(literal + 1) - now).select(literal, literal + 1)
-    # Decided by times, which is how stops are compared, and not by the value of the argument.
-    time = (level(nearest) - offset) / slope
-    ahead = time * direction > horizon
-    above = (rising & ~ahead) | (~rising & ahead)
-    if switch.kind == "sign":
-        value, following = time.eq(time).select(above.select(1, -1), UNDEFINED), graph.node(math.inf)
-    else:
-        value = above.select(nearest, nearest - 1)
-        following = (level(nearest + rising.select(1, -1)) - offset) / slope * direction
-    stop = still.select(math.inf, ahead.select(time * direction, following))
-    return Reading(still.select(literal, value), time, stop)
-
-
-def earliest(graph: Graph, stops: Sequence[Node]) -> Node:
-    """The least of `stops`, passing over NaN."""
-    result = graph.node(math.inf)
-    for stop in stops:
-        result = (stop < result).select(stop, result)
-    return result

@@ -3,7 +3,7 @@
 import numbers
 
 from kerngen.graph.folds import algebraic_states, find_folds
-from kerngen.graph.hazards import EXPONENTIALS, SIGMOIDS, Pulse, find_poles, find_pulses
+from kerngen.graph.hazards import EXPONENTIALS, SIGMOIDS, Pulse, find_poles, find_pulses, find_strides
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
@@ -17,6 +17,7 @@ class Hazards:
         self.pulses: list[Pulse] = []
         self.poles: list[Node] = []
         self.folds: list[Node] = []
+        self.strides: list[Node] = []
         self.populations: list[Population] = []
         self.divisors: list[int] = []  # The algebraic states that are denominators.
         # Whether a slope can be infinite, and whether an event can start something that dies away unseen.
@@ -24,7 +25,7 @@ class Hazards:
         if fixed or not model.states:
             return
         rhs, system = dynamics.locked, dynamics.system
-        self.pulses, self.poles = find_pulses(rhs, model.y), find_poles(rhs)
+        self.pulses, self.poles, self.strides = find_pulses(rhs, model.y), find_poles(rhs), find_strides(rhs)
         self.singular = not is_polynomial(rhs)
         self.transients = any(node.varies and node.op in EXPONENTIALS | SIGMOIDS for node in ordered(rhs))
         if system.constraints:

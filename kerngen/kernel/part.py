@@ -36,6 +36,7 @@ class Features:
     stops: bool  # Times that are known ahead, at which a step must end.
     pulses: bool  # Terms that could rise and fall between two stages.
     poles: bool  # Denominators and determinants that must keep their sign.
+    strides: bool  # Tables of which a step may cover only a few cells.
     populations: bool  # States that can grow from far below atol.
     creeping: bool  # Steps may be too short to move the time.
     afresh: bool  # The step is chosen anew after an event.
@@ -63,7 +64,7 @@ class Features:
     @property
     def hazards(self) -> bool:
         """Whether a step can be refused although its error is small."""
-        return self.pulses or self.poles
+        return self.pulses or self.poles or self.strides
 
     @property
     def crossings(self) -> bool:

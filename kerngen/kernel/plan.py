@@ -27,6 +27,7 @@ from kerngen.kernel.parts.roots import Roots
 from kerngen.kernel.parts.saving import Saving
 from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.parts.slides import Slides
+from kerngen.kernel.parts.strides import Strides
 from kerngen.kernel.parts.summaries import Summaries
 from kerngen.kernel.parts.time_switches import TimeSwitches
 from kerngen.kernel.parts.tolerances import Tolerances
@@ -71,6 +72,7 @@ class Plan:
         stepping = [equations, *family.needs(), family]
         stepping += [Poles(hazards.poles, hazards.folds)] * bool(hazards.poles or hazards.folds)
         stepping += [Pulses(model, hazards.pulses, family.degree)] * bool(hazards.pulses)
+        stepping += [Strides(hazards.strides)] * bool(hazards.strides)
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
@@ -101,6 +103,7 @@ class Plan:
             slides=bool(dynamics.slides),
             pulses=bool(hazards.pulses),
             poles=bool(hazards.poles or hazards.folds),
+            strides=bool(hazards.strides),
             populations=bool(hazards.populations),
             creeping=not spec.fixed and (hazards.singular or bool(roots)),
             afresh=hazards.transients and bool(given.events),

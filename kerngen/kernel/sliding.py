@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from kerngen.graph.derive import along
 from kerngen.graph.nodes import STATE, Node, ordered, substitute
 from kerngen.graph.rules import smooth
-from kerngen.kernel.branches import Branches, Flag, branch_of
+from kerngen.kernel.branches import Branches, Flag
+from kerngen.kernel.switch_times import branch_of
 
 # Switches that act on one another double the equations each. Past this size the rest are left to chatter.
 _GROWTH, _ALLOWANCE = 4, 2000
@@ -53,7 +54,7 @@ def add_sliding(
         mixed = [b if a is b else b + share * (a - b) for a, b in zip(above, below, strict=True)]
         if len(ordered([*outputs, *mixed])) > limit:
             break
-        flag = branches.slot(Flag(slot))
+        flag = branches.slot(Flag(slot, "sliding"))
         outputs = [flag.eq(1).select(*pair) for pair in zip(mixed, outputs, strict=True)] + rates
         found.append((slot, flag))
     slides = []

@@ -15,7 +15,9 @@ class Adaptive(Controller):
             Field("run", "real", "strain", "the share of the allowance for creeping that is used: see creep"),
             Field("run", "real", "strained_at", "the time at which it last crept"),
         ]
-        allowed = Field("step", "real", "allowed", "the fraction of it that passes no pulse or pole")
+        allowed = Field(
+            "step", "real", "allowed", "how many times as long a step may be; below 1, this one is refused"
+        )
         return [
             *[Field("run", "real", "t_low", "what t is too coarse to hold")] * (self.dtype == "float32"),
             Field("run", "real", "h", "the length of the next step"),

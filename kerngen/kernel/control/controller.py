@@ -7,6 +7,7 @@ It owns the time and the steps' lengths, and sees a method only through step_t. 
     accept_step(run, job, step)     returns where the attempt is kept, counts it, and prepares the next length
     advance_time(run, step, ok)     moves run->t to the end of the kept steps
     end_early(run, step, where)     makes a step end at its `reach`
+    retract_overshoot(run, job, step, crossed)      adaptive steps only: takes back those too long for their crossing
     check_limits(run, job, step)    halts the trajectories that cannot go on
     until(run, t)                   the time from the present to t, as exactly as it is known
     time_at(run, step, x)           the time at the fraction x of a step

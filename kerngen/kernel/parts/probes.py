@@ -18,6 +18,7 @@ class Probes(Part):
 
     def __init__(self, model: ModelGraph, sensitivities: Sensitivities, values: Sequence[Node]) -> None:
         self._model, self._sensitivities, self._values = model, sensitivities, values
+        self._stairs = any(value.op == "zigzag" for value in values)
 
     def _reading(self, value: Node) -> Members:
         graph = self._model.graph
@@ -29,6 +30,8 @@ class Probes(Part):
             "rate": along([value], motion)[0],
             "rounding": rounding_scale([value])[0],
             "tolerance": uncertainty(value, state_tolerances(graph, self._model.y)),
+            "stair": [(value.args[0] + 0.5).call("floor") if value.op == "zigzag" else graph.zero]
+            * self._stairs,
             "tangent": self._sensitivities.of(value),
         }
 

@@ -26,7 +26,8 @@ class Pulses(Part):
         if pulse.divisor is None:
             return self._model.graph.one
         noise = math.sqrt(np.finfo(self._model.dtype).eps) * rounding_scale([pulse.divisor])[0]
-        return (pulse.divisor > noise).select(1, (pulse.divisor < -noise).select(-1, 0))
+        cancelled = (abs(pulse.divisor) <= noise) & (noise < math.inf)
+        return cancelled.select(0, (pulse.divisor < 0).select(-1, 1))
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/boxes", "parts/pulses"]

@@ -15,6 +15,7 @@ from kerngen.kernel.part import Features, Field, Part
 class Roots(Part):
     def __init__(self, model: ModelGraph, branches: Branches, degree: int) -> None:
         self._model, self._functions, self._degree, shapes = model, branches.root_functions, degree, Shapes()
+        self._stairs = branches.stairs
         # A linear one is a polynomial along a step, with too few turns to hide any.
         self._curved = {
             g: function
@@ -36,7 +37,9 @@ class Roots(Part):
         return ["parts/boxes", "parts/search", "parts/roots"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {"slots": list(self._functions.values()), "curved": list(self._curved), "degree": self._degree}
+        slots = list(self._functions.values())
+        stairs = [self._stairs.get(slot, -1) for slot in slots] if self._stairs else []
+        return {"slots": slots, "stairs": stairs, "curved": list(self._curved), "degree": self._degree}
 
     def fields(self, has: Features) -> list[Field]:
         each = (len(self._functions),)

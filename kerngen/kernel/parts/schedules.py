@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from kerngen.emit.routines import Members
 from kerngen.graph.nodes import Graph, Node
-from kerngen.kernel.branches import earliest
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.switch_times import earliest
 
 REPEATS = "repeats"  # The graph's name for run->repeats.
 

@@ -9,13 +9,14 @@ from kerngen.emit.routines import Members, Routine
 from kerngen.errors import InputError
 from kerngen.graph.derive import rounding_scale
 from kerngen.graph.nodes import Node
-from kerngen.kernel.branches import Branches, earliest
+from kerngen.kernel.branches import Branches
 from kerngen.kernel.layout import Block
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.parts.summary_kinds import KINDS, Tally, Track
 from kerngen.kernel.parts.trajectory import SPAN_START
+from kerngen.kernel.switch_times import earliest
 from kerngen.model.summary import Summary
 
 

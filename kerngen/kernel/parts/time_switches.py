@@ -4,9 +4,10 @@ from typing import Any
 
 from kerngen.emit.routines import Members, Routine
 from kerngen.graph.nodes import Graph
-from kerngen.kernel.branches import Branches, earliest
+from kerngen.kernel.branches import Branches
 from kerngen.kernel.part import Features, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.switch_times import earliest
 
 
 class TimeSwitches(Part):
