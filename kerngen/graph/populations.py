@@ -17,8 +17,8 @@ from kerngen.graph.operations import OPERATIONS, compute
 
 _TRIALS = 24
 _DECADES = (1, 3, 8)  # Over which the trials draw their values.
-_BUDGET = 200_000  # States times operations, beyond which only single states are tried.
-_LARGEST = 64
+_BUDGET = 60_000  # States times operations, beyond which only single states are tried.
+_LARGEST = 48
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def find_populations(
         for f in equations
     ]
     found = (
-        _grown(members, equations, states, negative) for members in _closed_sets(terms, equations, states)
+        _grown(members, equations, states, negative) for members in _closed_sets(terms, states)
     )
     return [population for population in found if population]
 
@@ -50,7 +50,7 @@ def _terms_and_offsets(root: Node) -> list[tuple[int, Node]]:
 
 
 def _closed_sets(
-    terms: list[list[Node]], equations: Sequence[Node], states: Sequence[Node]
+    terms: list[list[Node]], states: Sequence[Node]
 ) -> list[tuple[int, ...]]:
     """For each state, a smallest set with it in which every term has a factor from the set, if there is one.
 
@@ -73,8 +73,9 @@ def _closed_sets(
     else:
         held = closed([2**size - 1] * size)
         # What is used up, as the susceptible are, would close the set of those that feed on it, and hide them.
-        own = tangents(equations, {y: {y: y.graph.one} for y in states}.get)
-        for j in sorted(range(size), key=lambda j: not own[j].get(states[j], states[j].graph.zero).varies):
+        alone = _vanishing(order, {y: 1 << i for i, y in enumerate(states)}, through_zero)
+        used_up = [any(alone[term] >> j & 1 and alone[term] != 1 << j for term in terms[j]) for j in range(size)]
+        for j in sorted(range(size), key=lambda j: not used_up[j]):
             if held[j] & ~(1 << j):
                 without = closed([mask & (1 << j) if i == j else mask for i, mask in enumerate(held)])
                 better = sum(without[i] & (1 << i) for i in range(size))
@@ -102,15 +103,21 @@ def _keeps_zero(node: Node) -> bool:
 
 def _vanishing(order: Sequence[Node], held: Mapping[Node, int], through_zero: set[Node]) -> dict[Node, int]:
     zero: dict[Node, int] = {}
+    infinite: dict[Node, int] = {}  # For Hill terms that are written 1/(1 + (k/x)**2).
     for node in order:
-        if not node.varies or not node.args:
+        first, last = (node.args[0], node.args[-1]) if node.varies and node.args else (node, node)
+        if first is node:
             zero[node] = -1 if node.equals(0) else held.get(node, 0)
         elif node.op in ("mul", "min"):
-            zero[node] = zero[node.args[0]] | zero[node.args[1]]
+            zero[node] = zero[first] | zero[last]
         elif node.op in ("add", "sub", "max", "select"):
-            zero[node] = zero[node.args[-2]] & zero[node.args[-1]]
+            zero[node] = zero[node.args[-2]] & zero[last]
+        elif node.op == "div":
+            zero[node], infinite[node] = zero[first] | infinite.get(last, 0), zero[last] & ~zero[first]
         else:
-            zero[node] = zero[node.args[0]] if node in through_zero else 0
+            zero[node] = zero[first] if node in through_zero else 0
+        if first in infinite and node.op in ("add", "power"):
+            infinite[node] = infinite[first]
     return zero
 
 
@@ -140,6 +147,9 @@ def _grown(
     # A slope that is infinite at 0 gets there in a finite time, which no relative tolerance can follow.
     if len(jacobians) < _TRIALS / 4:
         return None
+    if size == 1 and not jacobians.any() and equations[members[0]].varies and not entries[0].uses("pow"):
+        # As in x' = -x**2, it nears 0 for ever, and would run away from just below.
+        return Population(members, graph.zero)
     unstable = np.linalg.eigvals(jacobians).real.max(axis=1) > 1e-6 * np.abs(jacobians).max(axis=(1, 2))
     # Otherwise the members swing through 0, as in the Lorenz system, and do not linger near it.
     lingers = (jacobians[:, ~np.eye(size, dtype=bool)] >= 0).all() or (jacobians.diagonal(0, 1, 2) > 0).any()

@@ -11,13 +11,14 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
-from kerngen.graph.derive import along, reach
+from kerngen.graph.bounds import bounds, rate_bounds
+from kerngen.graph.derive import along
 from kerngen.graph.nodes import Graph, cost, evaluate, ordered
 from kerngen.graph.operations import OPERATIONS, Operation
 from kerngen.model.functions import FUNCTION_NAMES
 from tests.support import ROOT
 
-SMOOTH = [name for name, operation in OPERATIONS.items() if not operation.flat]
+SMOOTH = [name for name, operation in OPERATIONS.items() if operation.value and not operation.flat]
 
 
 def applied(name, x):
@@ -43,15 +44,47 @@ def value_at(node, x):
 
 
 @pytest.mark.parametrize("name", SMOOTH)
-def test_derivatives_and_bounds_agree_with_values(name):
+def test_derivatives_agree_with_values(name):
     graph = Graph()
     x = graph.input("y", 0)
     f = applied(name, x)
-    [slope], [radius] = along([f], {x: graph.one}), reach([f], {x: graph.node(0.01)})
+    [slope] = along([f], {x: graph.one})
     quotient = (value_at(f, 0.4 + 1e-6) - value_at(f, 0.4 - 1e-6)) / 2e-6
     assert value_at(slope, 0.4) == pytest.approx(quotient, rel=1e-7)
-    moved = max(abs(value_at(f, end) - value_at(f, 0.4)) for end in (0.39, 0.41))
-    assert moved <= value_at(radius, 0.4) * (1 + 1e-12)
+
+
+def operands_for(name, x):
+    """Operands that pass 0, turning points, poles and the edges of domains as x moves."""
+    graph = x.graph
+    match name:
+        case "power":
+            return [x ** Fraction(n, 2) for n in (1, 3, 4, 6)]
+        case "pow":
+            return [x.call(name, b) for b in (graph.node(9), graph.node(-10), graph.node(0.3), 1 - x)]
+        case "select" | "or_zero":
+            return [applied(name, x), (x < 1).select(x, 2 - x * x)]
+    binary = OPERATIONS[name].infix or name in ("min", "max", "weak") or OPERATIONS[name].arity == 2
+    return [graph.make(name, *[x, 1 - 0.6 * x][: 2 if binary else 1])]
+
+
+@pytest.mark.parametrize("name", [name for name in SMOOTH if OPERATIONS[name].bound])
+def test_bounds_hold_every_value_and_rate_and_close_in(name):
+    graph, chance = Graph(), np.random.default_rng(5)
+    x, (low, high) = graph.input("y", 0), graph.inputs("x", 2)
+    for f in operands_for(name, x):
+        ranges = [*bounds([f], {x: (low, high)}), rate_bounds(f, {x: (low, high)}, {x: (graph.one, graph.one)})]
+        order, tight = ordered(node for pair in ranges for node in pair), 0
+        for middle, radius in zip(chance.normal(0, 2, 60), 10 ** chance.uniform(-7, 0.7, 60), strict=True):
+            ends = {low: middle - radius, high: middle + radius}
+            found = evaluate(order, lambda node, _, ends=ends: ends[node])
+            for node, (least, greatest) in zip((f, *along([f], {x: graph.one})), ranges, strict=True):
+                values = np.array([value_at(node, at) for at in np.linspace(*ends.values(), 9)])
+                slack = 1e-9 * (1 + np.abs(values))
+                with np.errstate(invalid="ignore"):
+                    outside = (values + slack < found[least]) | (values - slack > found[greatest])
+                assert not (outside & np.isfinite(value_at(f, middle) + values)).any(), (middle, radius)
+            tight += found[ranges[0][1]] - found[ranges[0][0]] < 1e-2
+        assert tight >= 10
 
 
 def test_a_forgotten_derivative_is_not_taken_for_zero():

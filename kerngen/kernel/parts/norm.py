@@ -32,10 +32,12 @@ class Norm(Part):
         return {"width": self._sensitivities.width, "groups": self._groups, "populations": self._populations}
 
     def fields(self, has: Features) -> list[Field]:
-        per_unit = "one over the size of what each direction differentiates by"
+        directions = (self._sensitivities.count * has.tolerances,)
+        per_unit = "the factor on atol that each direction's unit calls for,"
         regrowth = "for a population that fell out of range: the logarithm of its growth since, or else 0"
         return [
-            Field("run", "real", "per_unit", per_unit, (self._sensitivities.count,)),
+            Field("run", "real", "per_unit", per_unit, directions),
+            Field("run", "real", "tangent_scale", "and the one in force", directions),
             Field("run", "real", "regrowth", regrowth, (len(self._populations),)),
             *[NOTE] * bool(self._populations),
         ]
