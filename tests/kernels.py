@@ -68,6 +68,21 @@ def _constrained():
     return _oscillator(w, algebraic={w: w**3 + w - x}, initial={x: 1, v: 0, w: 0.5}, events=[kick])
 
 
+def hazardous():
+    """All that a step could pass over. `cells` falls to 1e-12, and is back at 0.5 after ten units of time."""
+    rhs = {
+        "pulse": "100*exp(-(100*(t - c))**2)",
+        "window": "Piecewise((100, Abs(clock - c - 1) < 0.005), (0, True))",
+        "clock": "1",
+        "food": "-food/(0.01 + food)",
+        "tank": "-sqrt(tank)",
+        "relay": "Piecewise((-1, relay > 0.5), (2, True))",
+        "cells": "2.2*(t - 5)*cells",
+    }
+    initial = dict.fromkeys(rhs, 0) | {"food": 2, "tank": 1, "cells": 0.5}
+    return kg.Model(rhs, initial=initial, params={"c": 0.2})
+
+
 SUMMARIES = {
     "top": kg.summary.max(v),
     "when": kg.summary.time_of_min(x, after=0.1),
@@ -82,6 +97,7 @@ KERNELS = {
         _oscillator(_tables(), observables={"all": _functions()}),
         {"method": "rk4", "dt": 0.1, "saveat": 3},
     ),
+    "hazards": lambda: (hazardous(), {"method": "tsit5"}),
     "high-order": lambda: (_oscillator(), {"method": "vern7", "saveat": 3}),
     "rosenbrock-dae": lambda: (_constrained(), {"method": "rodas4", "saveat": 3}),
     "esdirk-mass": lambda: (

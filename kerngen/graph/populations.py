@@ -35,9 +35,7 @@ def find_populations(
         [term for _, term in _terms_and_offsets(f) if term.varies or not (sources or term.equals(0))]
         for f in equations
     ]
-    found = (
-        _grown(members, equations, states, negative) for members in _closed_sets(terms, states)
-    )
+    found = (_grown(members, equations, states, negative) for members in _closed_sets(terms, states))
     return [population for population in found if population]
 
 
@@ -49,9 +47,7 @@ def _terms_and_offsets(root: Node) -> list[tuple[int, Node]]:
     return found
 
 
-def _closed_sets(
-    terms: list[list[Node]], states: Sequence[Node]
-) -> list[tuple[int, ...]]:
+def _closed_sets(terms: list[list[Node]], states: Sequence[Node]) -> list[tuple[int, ...]]:
     """For each state, a smallest set with it in which every term has a factor from the set, if there is one.
 
     All are searched for at once: bit i of a mask is the answer for the set that must hold state i.
@@ -74,7 +70,9 @@ def _closed_sets(
         held = closed([2**size - 1] * size)
         # What is used up, as the susceptible are, would close the set of those that feed on it, and hide them.
         alone = _vanishing(order, {y: 1 << i for i, y in enumerate(states)}, through_zero)
-        used_up = [any(alone[term] >> j & 1 and alone[term] != 1 << j for term in terms[j]) for j in range(size)]
+        used_up = [
+            any(alone[term] >> j & 1 and alone[term] != 1 << j for term in terms[j]) for j in range(size)
+        ]
         for j in sorted(range(size), key=lambda j: not used_up[j]):
             if held[j] & ~(1 << j):
                 without = closed([mask & (1 << j) if i == j else mask for i, mask in enumerate(held)])

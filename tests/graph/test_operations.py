@@ -72,7 +72,10 @@ def test_bounds_hold_every_value_and_rate_and_close_in(name):
     graph, chance = Graph(), np.random.default_rng(5)
     x, (low, high) = graph.input("y", 0), graph.inputs("x", 2)
     for f in operands_for(name, x):
-        ranges = [*bounds([f], {x: (low, high)}), rate_bounds(f, {x: (low, high)}, {x: (graph.one, graph.one)})]
+        ranges = [
+            *bounds([f], {x: (low, high)}),
+            rate_bounds(f, {x: (low, high)}, {x: (graph.one, graph.one)}),
+        ]
         order, tight = ordered(node for pair in ranges for node in pair), 0
         for middle, radius in zip(chance.normal(0, 2, 60), 10 ** chance.uniform(-7, 0.7, 60), strict=True):
             ends = {low: middle - radius, high: middle + radius}

@@ -1,0 +1,178 @@
+"""Switches of the states: guards, sliding, chattering, derivatives through them, and crossings that are only noise."""
+
+import math
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import kerngen as kg
+
+t, x, y, v, u, a, b, c = sp.symbols("t x y v u a b c")
+
+
+def close(found, expected, tolerance=1e-4):
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance / 100)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "rodas5p"}, {"method": "rk4", "dt": 0.002}], ids=str)
+def test_guards_keep_guarding_at_stops(options):
+    rhs = {
+        x: sp.Max(0, sp.sin(2 * sp.pi * t / 24)) ** 1.5,
+        y: sp.sqrt(sp.Max(t / 3 - a, 0)),
+        v: sp.Piecewise((sp.sqrt(t / 7 - a), t / 7 > a), (0, True)),
+        u: sp.Mod(t, 0.3) ** 1.5,
+    }
+    delays = np.linspace(0.1, 3, 200)
+    sol = kg.solve(
+        kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: None}), (0, 72), params={a: delays}, **options
+    )
+    close(sol["x"], 36 * math.gamma(5 / 4) / (math.sqrt(math.pi) * math.gamma(7 / 4)))
+    close(sol["y"], 2 * (24 - delays) ** 1.5)
+    close(sol["v"], 14 / 3 * (72 / 7 - delays) ** 1.5)
+    close(sol["u"], 240 * 0.4 * 0.3**2.5)
+
+
+@pytest.mark.parametrize("method", [None, "rodas5p"])
+def test_a_guard_of_one_instant(method):
+    model = kg.Model(
+        {x: v, v: sp.Piecewise((-x / 3, sp.Eq(t, 0)), (-x - 2 * v / t, True))}, initial={x: 1, v: 0}
+    )
+    close(kg.solve(model, (0, 3), method=method)["x"], math.sin(3) / 3)
+
+
+def test_guards_keep_guarding_at_a_states_switch():
+    rhs = {x: sp.Piecewise((sp.sqrt(a - u), u < a), (0, True)), y: sp.Max(u - a, 0) ** 1.5, u: 1}
+    edges = np.linspace(0.1, 1.9, 50)
+    sol = kg.solve(kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: None}), (0, 2), params={a: edges})
+    close(sol["x"], 2 / 3 * edges**1.5)
+    close(sol["y"], 0.4 * (2 - edges) ** 2.5)
+
+
+def test_a_relay_slides_until_one_side_lets_go():
+    """y counts the share of the time that the relay is on."""
+    above = x > c
+    rhs = {x: sp.Piecewise((b * t - 1, above), (2, True)), y: sp.Piecewise((0, above), (1, True))}
+    model = kg.Model(rhs, initial={x: 0, y: 0}, params={b: 0, c: 0.5})
+    sol = kg.solve(model, (0, 1), sensitivities=[c])
+    close([sol["x"], sol["y"], sol.grad("x", c), sol.grad("y", c)], [0.5, 0.5, 1, 1 / 3])
+    assert sol.stats["accepted"] < 20
+    ramps = np.linspace(1.1, 3.9, 30)
+    sol = kg.solve(model, (0, 1), params={b: ramps}, sensitivities=[c])
+    close(sol["x"], 0.5 + ramps / 2 * (1 - 1 / ramps) ** 2)
+    # Backward in time the same switch repels.
+    close(kg.solve(model, (1, 0), initial={x: 0.4}, sensitivities=[c])["x"], -1.6)
+
+
+@pytest.mark.parametrize("sign", [sp.sign(v), v / abs(v)], ids=["sign", "quotient"])
+def test_dry_friction_turns_and_then_sticks(sign):
+    turn = kg.Event(when=sp.Eq(v, 0), name="turn", log=4)
+    model = kg.Model({x: v, v: -x - a * sign}, initial={x: 2, v: -1e-9}, params={a: 0.3}, events=[turn])
+    sol = kg.solve(model, (0, 20), sensitivities=[a, x])
+    close(sol.events["turn"]["x"], [-1.4, 0.8, -0.2, np.nan])
+    close([sol["x"], sol["v"], sol.grad("x", a), sol.grad("x", x)], [-0.2, 0, 6, -1])
+
+
+def test_two_switches_that_act_on_each_other_slide_at_once():
+    """A block on a block, both pushed: the lower sticks to the floor and the upper to it, until the push is too great."""
+    between, floor = sp.sign(u - v), 3 * sp.sign(v)
+    model = kg.Model(
+        {u: a * t - between, v: b * t + between - floor}, initial={u: 0, v: 0}, params={a: None, b: None}
+    )
+    sol = kg.solve(model, (0, 4), params={a: [0.2, 0.5, 0.5], b: [0.2, 0, 0.5 + 0.5]})
+    # At rest; the upper alone from t = 2; both from t = 2, with the upper falling behind from t = 10.
+    close(sol["u"], [0, 1, 1.5])
+    close(sol["v"], [0, 0, 1.5])
+
+
+def test_a_kick_ends_a_slide_and_a_curved_switch_holds_one():
+    pull = sp.sign(x**2 + y**2 - 1)
+    kick = kg.Event(at=a, set={x: 2 * x, y: 2 * y})
+    model = kg.Model(
+        {x: -y - x * pull, y: x - y * pull}, initial={x: 0.5, y: 0}, params={a: None}, events=[kick]
+    )
+    sol = kg.solve(model, (0, 30), params={a: [99, 10, 29.5]})
+    close(np.hypot(sol["x"], sol["y"]), [1, 1, 2 * math.exp(-0.5)])
+    close(np.arctan2(sol["y"], sol["x"]), 30 - 10 * math.pi)
+
+
+def test_a_staircase_is_climbed_slid_along_and_differentiated():
+    model = kg.Model(
+        {x: a - sp.floor(x), y: sp.floor(u), u: b}, initial={x: 0, y: 0, u: 0}, params={a: 2.5, b: 1}
+    )
+    sol = kg.solve(model, (0, 3.5), params={b: [1, -1]}, sensitivities=[b])
+    close(sol["x"], 3)
+    close(sol["y"], [4.5, -8])
+    close(sol.grad("y", b), [6, 6])
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "rodas4"}, {"method": "rk4", "dt": 0.07}], ids=str)
+def test_derivatives_through_a_jump_and_at_a_tie(options):
+    rising, falling = (sp.Piecewise((1, side), (0, True)) for side in (u > 0, u < 0))
+    rhs = {
+        x: sp.Piecewise((1, x < a), (2, True)),
+        u: b - u,
+        y: u * rising + u * falling,
+        v: sp.Max(u, 0) - sp.Max(-u, 0),
+    }
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: 0.5, b: 0})
+    sol = kg.solve(model, (0, 2), sensitivities=[a, b], **options)
+    close([sol["x"], sol.grad("x", a)], [3.5, -1])
+    close([sol.grad("y", b), sol.grad("v", b)], 1 + math.exp(-2))
+
+
+def test_what_cannot_be_slid_along_ends_early_and_is_named():
+    relay = sp.Piecewise((-1, x > 0.5), (2, True))
+    model = kg.Model({x: relay, y: 1}, mass=[[2, 1], [0, 1]], initial={x: 0, y: 0})
+    with pytest.warns(kg.KerngenWarning, match=r"switch on x - 0.5 .*\(CHATTERING\)"):
+        sol = kg.solve(model, (0, 3))
+    assert sol.status == kg.Status.CHATTERING and sol.stats["accepted"] < 100
+    close(sol.t_end, 1)
+
+
+def test_switchings_that_pile_up_end_where_they_do():
+    model = kg.Model({x: v, v: -2 * sp.sign(x) - sp.sign(v)}, initial={x: 0.5, v: 0})
+    with pytest.warns(kg.KerngenWarning, match="CHATTERING"):
+        sol = kg.solve(model, (0, 10))
+    # Each swing takes 4/3 of its starting speed's size in time, and leaves a third of the height.
+    close(sol.t_end, 4 / 3 / (1 - 3**-0.5), 1e-3)
+
+
+def test_a_remainder_is_zero_each_time_round():
+    lap = kg.Event(when=sp.Eq(sp.Mod(x, 2 * sp.pi), 0), name="lap", log=1)
+    model = kg.Model(
+        {x: v, v: a - v, y: sp.Heaviside(0.01 - sp.Mod(x, 1)) * v},
+        initial={x: 0.5, v: 0, y: 0},
+        params={a: 10},
+        events=[lap],
+    )
+    sol = kg.solve(model, (0, 10), params={a: [10, -10]})
+    assert sol.events["lap"].count.tolist() == [14, 15]
+    close(sol.events["lap"]["x"][:, 0], [2 * math.pi, 0])
+    close(sol["y"], [0.9, -0.9])
+
+
+@pytest.mark.parametrize("method", [None, "rodas5p"])
+def test_an_event_that_only_the_error_fires_is_named(method):
+    events = [
+        kg.Event(when=v > a, set={v: 0}, name="ceiling"),
+        kg.Event(when=y < b, terminal=True, name="empty"),
+    ]
+    model = kg.Model(
+        {v: 1 - v, x: -x, y: x - 0.3 * y}, initial={v: 0, x: 1, y: 0}, params={a: 2, b: -1}, events=events
+    )
+    with pytest.warns(kg.KerngenWarning, match="1 of 2 trajectories may be wrong.*the event 'ceiling'"):
+        kg.solve(model, (0, 1000), params={a: [1, 0.9]}, method=method)
+    with pytest.warns(kg.KerngenWarning, match="the event 'empty'"):
+        kg.solve(model, (0, 5000), params={b: 0}, method=method)
+    # Thresholds that are truly reached, however slowly, stay quiet.
+    sol = kg.solve(model, (0, 100), params={a: [0.999, 2], b: [-1, 1e-6]}, method=method)
+    assert sol.events["ceiling"].count[0] == 14 and sol.status[1] == kg.Status.TERMINATED
+
+
+def test_a_jump_that_only_the_error_reaches_is_named_and_a_mere_guard_is_not():
+    rhs = {v: 1 - v, x: sp.Piecewise((a, v > 1), (0, True)), y: sp.Piecewise((1 - v, v < 1), (0, True))}
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: 0})
+    close(kg.solve(model, (0, 1000))["y"], 1)
+    with pytest.warns(kg.KerngenWarning, match="the switch on v - 1"):
+        kg.solve(model, (0, 1000), params={a: 1})
