@@ -68,7 +68,7 @@ class _Staged:
             [of((*shape, directions), call.dtype) for shape in shapes if active],
             of(batch.shape * self._own_times + self._saves, call.dtype),
             of(batch.shape, np.int32),
-            [of(batch.shape, bool if name == "stiff" else np.int32) for name in STATS],
+            [of(batch.shape, dtype) for dtype in STATS.values()],
         )
         method = "expand_dims" if self._batches else "sequential"
         results: _Results = _jax.pure_callback(

@@ -16,7 +16,7 @@ from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
 from kerngen.errors import InputError, SolveError, suggest
 from kerngen.inputs.options import Options, read_options
 from kerngen.model.inventory import inventory
-from kerngen.results.formats.describe import count_failures, describe
+from kerngen.results.formats.describe import count_doubtful, count_failures, describe
 from kerngen.results.formats.files import check_destination, save_contents
 from kerngen.results.formats.table import stream_csv
 from kerngen.results.plots.figure import check_picture_path, save_plot
@@ -140,6 +140,9 @@ def _run(
         save_contents(contents, out)
     if out is not None and loaded.noise and options.seed is None:
         report("Note", f"repeat this run with --seed {contents.facts['seed']}.")
+    is_table = out is not None and (out == _STANDARD_OUTPUT or out.suffix.lower() in (".csv", ".parquet"))
+    if is_table and options.on_failure != "ignore" and count_doubtful(contents):
+        report("Note", "a table does not mark the doubtful trajectories; .npz, .nc and .zarr files do.")
     if plot is not None:
         save_plot(contents, plot, phase)
     return count_failures(contents) > 0

@@ -5,6 +5,7 @@ from typing import Any
 
 # A role, followed by the user's names: ("value", "x"), ("event_value", "bounce", "x"), ("status",).
 Key = tuple[str, ...]
+DOUBTFUL: Key = ("stats", "doubtful")
 
 
 @dataclass(frozen=True)

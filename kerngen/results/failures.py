@@ -3,23 +3,34 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from kerngen.errors import SolveError, warn
 from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import COUNT_ROWS
-from kerngen.kernel.notes import Cause, Note
+from kerngen.kernel.notes import DOUBTS, Cause, Note
 from kerngen.status import Status
 
-_NOTE_ROW = COUNT_ROWS.index("note")
+NOTE_ROW = COUNT_ROWS.index("note")
 _MOST_CAUSES = 4  # That are spelt out for one status.
 
+# The kernel gives each cause of a failure with one status only.
+_STATUS_OF = {
+    **dict.fromkeys((Cause.BAD_INPUT, Cause.UNDEFINED, Cause.OVERFLOW, Cause.UNSTABLE), Status.NOT_FINITE),
+    **dict.fromkeys((Cause.BLOW_UP, Cause.TOO_FAST), Status.STEP_TOO_SMALL),
+    **dict.fromkeys((Cause.STIFFNESS, Cause.STALLED), Status.MAX_STEPS),
+    Cause.CHATTER: Status.CHATTERING,
+}
 # Where the kernel found no cause.
 _ADVICE = {
-    Status.MAX_STEPS: "used up max_steps; raise it, or loosen the tolerances",
+    Status.MAX_STEPS: "used up max_steps; raise it, or loosen the tolerances and any max_dt",
     Status.STEP_TOO_SMALL: "needed a vanishing step; the equations are singular at t_end",
-    Status.NOT_FINITE: "met NaN or infinity; check the inputs, and the domains of roots, logarithms and tables",
+    Status.NOT_FINITE: (
+        "met NaN or infinity; check the inputs, and the domains of roots, logarithms and tables in the "
+        "equations and events"
+    ),
     Status.TOO_MANY_EVENTS: "had events pile up at t_end; add a terminal event, or one that brings it to rest",
     Status.INCONSISTENT: "had constraints that could not be solved; give better guesses for the algebraic states",
     Status.BAD_SCHEDULE: "had an event time that is NaN, a period that is not positive, or a count that is not whole",
@@ -56,60 +67,78 @@ _CAUSES = {
 
 @dataclass
 class Failures:
-    """A tally over any number of chunks."""
+    """A tally of failures and doubts over any number of chunks, whichever kernels solved them."""
 
     by_status: Counter[int] = field(default_factory=Counter)
-    # By status and the number of the kernel's note. A trajectory that succeeded with a note is in doubt.
-    noted: Counter[tuple[int, int]] = field(default_factory=Counter)
+    by_note: Counter[Note] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, counts: Array) -> "Failures":
-        status, notes = counts[0], counts[_NOTE_ROW]
-        if not status.size or (int(status.max()) <= Status.TERMINATED and not notes.any()):
+    def of(cls, counts: Array, notes: Sequence[Note]) -> "Failures":
+        """From a kernel's counts, and the `notes` that it numbers."""
+        status, noted = counts[0], counts[NOTE_ROW]
+        if not status.size or (int(status.max()) <= Status.TERMINATED and not noted.any()):
             return cls()
-        where = np.flatnonzero(notes)
-        pairs, numbers = np.unique([status[where], notes[where]], axis=1, return_counts=True)
-        found = cls.tallied(np.bincount(status[status > Status.TERMINATED]))
-        found.noted.update(dict(zip(map(tuple, pairs.T.tolist()), numbers.tolist(), strict=True)))
+        by_note = np.bincount(noted[noted > 0] - 1)
+        return cls.tallied(np.bincount(status[status > Status.TERMINATED]), by_note, notes)
+
+    @classmethod
+    def tallied(cls, by_status: Array, by_note: Array, notes: Sequence[Note]) -> "Failures":
+        found = cls(Counter({status: n for status, n in enumerate(by_status.tolist()) if n}))
+        for index in by_note.nonzero()[0]:
+            found.by_note[notes[index]] += int(by_note[index])
         return found
 
     @classmethod
-    def tallied(cls, by_status: Array) -> "Failures":
-        return cls(Counter({status: n for status, n in enumerate(by_status.tolist()) if n}))
+    def from_json(cls, stored: dict[str, Any]) -> "Failures":
+        notes = {Note(Cause[cause], subject): n for cause, subject, n in stored.get("by_note", ())}
+        return cls(Counter(dict(stored["by_status"])), Counter(notes))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "by_status": sorted(self.by_status.items()),
+            "by_note": sorted((note.cause.name, note.subject, n) for note, n in self.by_note.items()),
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self.by_status or self.by_note)
 
     def __add__(self, other: "Failures") -> "Failures":
-        if not (other.by_status or other.noted):  # Mostly so, and adding Counters is slow.
+        if not other:  # Mostly so, and adding Counters is slow.
             return self
-        return Failures(self.by_status + other.by_status, self.noted + other.noted)
+        return Failures(self.by_status + other.by_status, self.by_note + other.by_note)
 
-    def report(self, total: int, on_failure: str | None, notes: Sequence[Note], reduced: bool) -> None:
-        if on_failure == "ignore" or not (self.by_status or self.noted):
+    @property
+    def doubts(self) -> dict[Note, int]:
+        """The notes of trajectories that succeeded."""
+        return {note: n for note, n in self.by_note.items() if note.cause in DOUBTS}
+
+    def report(self, total: int, on_failure: str | None, reduced: bool) -> None:
+        """A doubt never raises, since the result may well be right."""
+        if on_failure == "ignore" or not self:
             return
-        doubts = Counter[int]()
-        for (status, note), n in self.noted.items():
-            doubts[note] += n * (status <= Status.TERMINATED)
-        if doubts.total():
-            lines = [
-                f"{n:,} {_explained(notes[note - 1])}." for note, n in (+doubts).most_common(_MOST_CAUSES)
-            ]
-            warn(" ".join([f"{doubts.total():,} of {total:,} trajectories may be wrong.", *lines]))
-        if not self.by_status:
-            return
-        where = "the moments leave them out" if reduced else "their status says which"
-        lines = [f"{self.by_status.total():,} of {total:,} trajectories failed; {where}."]
-        for code, rest in sorted(self.by_status.items()):
-            status = Status(code)
-            causes = Counter({note: n for (of, note), n in self.noted.items() if of == code})
-            for note, n in causes.most_common(_MOST_CAUSES):
-                lines.append(f"{n:,} {_explained(notes[note - 1])} ({status.name}).")
-                rest -= n
-            if rest:
-                advice = "failed likewise, or otherwise" if len(causes) > _MOST_CAUSES else _ADVICE[status]
-                lines.append(f"{rest:,} {advice} ({status.name}).")
-        if on_failure == "raise":
-            raise SolveError(" ".join(lines))
-        warn(" ".join(lines))
+        if self.by_status:
+            where = "the moments leave them out" if reduced else "their status says which"
+            lines = [f"{self.by_status.total():,} of {total:,} trajectories failed; {where}."]
+            for code, count in sorted(self.by_status.items()):
+                status = Status(code)
+                causes = {note: n for note, n in self.by_note.items() if _STATUS_OF.get(note.cause) == status}
+                parts = _explained(causes)
+                if rest := count - sum(causes.values()):
+                    parts.append(f"{rest:,} {_ADVICE[status]}")
+                lines += [f"{part} ({status.name})." for part in parts]
+            if on_failure == "raise":
+                raise SolveError(" ".join(lines))
+            warn(" ".join(lines))
+        if doubts := self.doubts:
+            where = "the moments include them" if reduced else "stats['doubtful'] says which"
+            heading = f"{sum(doubts.values()):,} of {total:,} trajectories may be wrong; {where}"
+            warn(". ".join([heading, *_explained(doubts)]) + ".")
 
 
-def _explained(note: Note) -> str:
-    return _CAUSES[note.cause].format(note.subject)
+def _explained(notes: dict[Note, int]) -> list[str]:
+    """The commonest first, and ties in an order that does not depend on that of the chunks."""
+    ranked = sorted(notes.items(), key=lambda item: (-item[1], item[0].cause.value, item[0].subject))
+    parts = [f"{n:,} {_CAUSES[note.cause].format(note.subject)}" for note, n in ranked[:_MOST_CAUSES]]
+    if rest := sum(n for _, n in ranked[_MOST_CAUSES:]):
+        parts.append(f"{rest:,} had rarer causes")
+    return parts

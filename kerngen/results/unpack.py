@@ -9,9 +9,9 @@ import numpy as np
 
 from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import Layout
-from kerngen.results.contents import Contents, Key
+from kerngen.results.contents import DOUBTFUL, Contents, Key
 from kerngen.results.deferred import Deferred, DeferredCounts
-from kerngen.results.failures import Failures
+from kerngen.results.failures import NOTE_ROW, Failures
 from kerngen.results.outputs import Outputs
 from kerngen.runtime import anywhere
 from kerngen.status import Status
@@ -43,9 +43,8 @@ def unpack(
 
     saved_rows = values[layout.rows("saved", saves)]
     if layout.compact and failures.by_status:
-        failed = anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
         saved_rows = anywhere.converted(saved_rows, layout.dtype)
-        anywhere.put_columns(saved_rows[: len(layout.states)], failed, np.nan)
+        anywhere.put_columns(saved_rows[: len(layout.states)], _failed(outputs), np.nan)
     t_end, final = block("t_end"), block("final")
     summary = block("summary") if layout.summaries else np.empty(0)
     saved = shaped(saved_rows, *layout.shape("saved", saves))
@@ -59,6 +58,7 @@ def unpack(
         arrays["final", name] = final[..., k]
     arrays["stats", "accepted"], arrays["stats", "rejected"] = counted(1), counted(2)
     arrays["stats", "stiff"] = counted(3, np.bool_)
+    arrays[DOUBTFUL] = _doubtful(shape, outputs, failures)
     for row, log in enumerate(layout.logs, start=layout.row("fired") if layout.logs else 0):
         entries = block(log.block)
         if log.last:
@@ -77,6 +77,24 @@ def unpack(
             for k, by in enumerate(layout.directions):
                 arrays[role, name, by] = _derivative(gradient, k)
     return Contents(shape, arrays, views=views)
+
+
+def _doubtful(shape: tuple[int, ...], outputs: Outputs, failures: Failures) -> Any:
+    """Whether each trajectory succeeded with a note. Without any such, the host reads no counts."""
+    if not outputs.gpu:
+        if not failures.doubts:
+            return np.zeros(shape, np.bool_)
+        return ((outputs.count(NOTE_ROW) > 0) & (outputs.count(0) <= Status.TERMINATED)).reshape(shape)
+    notes = outputs.counts[NOTE_ROW : NOTE_ROW + 1]
+    if failures.by_status:
+        notes = anywhere.converted(notes, np.bool_)
+        anywhere.put_columns(notes, _failed(outputs), False)
+    notes = notes[0].reshape(shape)
+    return DeferredCounts(shape, np.bool_, lambda: notes, notes)
+
+
+def _failed(outputs: Outputs) -> Any:
+    return anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
 
 
 def _derivative(gradient: Any, direction: int) -> Any:

@@ -21,7 +21,7 @@ from kerngen.run.ensemble import solve_ensemble
 from kerngen.status import Status
 
 SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
-STATS = ("accepted", "rejected", "stiff")
+STATS = {"accepted": np.int32, "rejected": np.int32, "stiff": np.bool_, "doubtful": np.bool_}
 _REFUSED = {
     "sensitivities": "the framework says which derivatives it needs",
     "out": "the results are the framework's arrays",

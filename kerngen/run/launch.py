@@ -24,7 +24,6 @@ from kerngen.status import STIFF, Status
 Heartbeat = Callable[[int], None]
 Allocate = Callable[[int], Any]
 _UNFINISHED, _NEXT = PROGRESS.index("unfinished"), PROGRESS.index("next")
-_PROGRESS_ITEMS = len(PROGRESS) + len(Status)
 _BRIEF_OPERATIONS, _FEWEST_STEPS = 400_000, 16
 _LARGE_COLUMN = 2**15
 _ITEM_OPERATIONS, _FEW_ITEMS = 64, 64  # To look at one time of an event; and how many hardly count.
@@ -68,7 +67,8 @@ class Launch:
         self, take: Allocate, tables: Array | None, outputs: Outputs, start: int, beat: Heartbeat
     ) -> Ending:
         kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
-        progress, columns = np.zeros(_PROGRESS_ITEMS, np.int32), (start, start + count)
+        notes, columns = kernel.code.layout.notes, (start, start + count)
+        progress = np.zeros(len(PROGRESS) + len(notes) + len(Status), np.int32)
         in_place = outputs.as_buffers(launcher, start)
         buffers = in_place or {
             name: take(len(rows) * count * rows.dtype.itemsize)
@@ -82,15 +82,18 @@ class Launch:
         buffers["settings"] = self._settings(outputs.values.shape[1] if in_place else count)
         self._launch_until_ended(buffers, progress, beat)
 
-        tally = dict(zip(PROGRESS, progress.tolist(), strict=False)) if kernel.tallies else None
+        tally = (
+            dict(zip(PROGRESS, progress[: len(PROGRESS)].tolist(), strict=True)) if kernel.tallies else None
+        )
         if not in_place:
             # The counts of a trajectory that left as stiff do not fit either, as its status is negative.
             outputs.fetch(launcher, buffers, columns, packed=tally is not None and not tally["unpacked"])
-        if tally is not None and not tally["noted"]:
-            return Ending(Failures.tallied(progress[len(PROGRESS) :]), tally["left_as_stiff"])
+        if tally is not None:
+            by_note, by_status = progress[len(PROGRESS) : -len(Status)], progress[-len(Status) :]
+            return Ending(Failures.tallied(by_status, by_note, notes), tally["left_as_stiff"])
         counts = np.asarray(outputs.counts[: len(COUNT_ROWS), slice(*columns)])
         left = np.count_nonzero(counts[0] == STIFF) if self._controls.switch_if_stiff else 0
-        return Ending(Failures.of(counts), int(left))
+        return Ending(Failures.of(counts, notes), int(left))
 
     def _send_inputs(self, take: Allocate, tables: Array | None, progress: Array) -> dict[str, Any]:
         """Small columns travel together. Each large one, and each on the device, goes straight to its place."""

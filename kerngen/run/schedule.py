@@ -44,6 +44,7 @@ def solve_to_store(workers: Workers, store: Store) -> Failures:
         nonlocal failures
         box = store.box(piece.start)
         shape = tuple(side.stop - side.start for side in box)
+        store.write_tally(piece.start, piece.failures)
         store.write(box, unpack(layout, shape, saves, Outputs(*piece.result), piece.failures).arrays)
         failures += piece.failures
 

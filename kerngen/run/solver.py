@@ -84,7 +84,7 @@ def solve(
         target, device: Where to run; see `devices`. Default: the best GPU that has `dtype`, else "cpu".
             `device` is an index, a list of them, or "all".
         threads: For "cpu". Default: every core that the process may use; on an executor's workers, one.
-        on_failure: "warn", "raise" or "ignore".
+        on_failure: "warn", "raise" or "ignore". A doubtful result is a warning, unless this is "ignore".
         progress: Whether to show a bar. Default: on a terminal or in a notebook, after two seconds.
         chunk: Trajectories in one piece of work.
         executor: A Dask client or a ``concurrent.futures.Executor`` that runs the pieces.

@@ -6,7 +6,6 @@ import math
 import os
 import shutil
 import zipfile
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,8 +17,7 @@ from kerngen.drafts import DRAFT_PREFIX, drafting
 from kerngen.errors import InputError, SolveError, reason
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Batch
-from kerngen.kernel.layout import COUNT_ROWS
-from kerngen.results.contents import Contents, Key
+from kerngen.results.contents import DOUBTFUL, Contents, Key
 from kerngen.results.failures import Failures
 from kerngen.results.formats import schema
 from kerngen.results.formats.atomic import replacing, writing
@@ -32,12 +30,15 @@ from kerngen.results.moments import Moments, Position
 from kerngen.run.identity import identity
 from kerngen.run.kernels import code_for
 from kerngen.run.task import Task
+from kerngen.status import Status
 from kerngen.version import __version__
 
 # JSON: the release, the equations for people to read, the seed, the run's identity, the shape of a piece,
-# and at the end the failures.
+# and at the end the failures and doubts.
 RUN_ATTRIBUTE = "kerngen_run"
 _CHECKPOINT = "kerngen_moments.npz"
+# Until the run ends, a folder with the tally of each piece that has failures or doubts: no array holds causes.
+_TALLIES = "kerngen_tallies"
 
 
 def piece_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
@@ -109,7 +110,7 @@ class Store:
     @property
     def failures(self) -> Failures:
         """Those of the complete run."""
-        return _failures_from(self._run["failures"])
+        return Failures.from_json(self._run["failures"])
 
     def open(self, task: Task, batch: Batch, contents: Contents, size: int) -> None:
         """Begin the store with pieces of about `size`, or check that the earlier attempt was the same run."""
@@ -192,15 +193,33 @@ class Store:
             if array.size
         }
         with self._writing():
-            if not self._is_whole(box, files):
+            failures = self._tally(start, box) if self._is_whole(box, files) else None
+            if failures is None:
                 # Zarr may read the old piece in order to write the new.
                 for file in files.values():
                     file.unlink(missing_ok=True)
-                return None
-            status, stiff = (np.ravel(self._arrays[key][box]) for key in (("status",), ("stats", "stiff")))
-        counts = np.zeros((len(COUNT_ROWS), status.size), np.int32)
-        counts[0], counts[COUNT_ROWS.index("stiff")] = status, stiff
-        return Failures.of(counts)
+        return failures
+
+    def _tally(self, start: int, box: tuple[slice, ...]) -> Failures | None:
+        """None if the piece needs one, and it is lost or damaged."""
+        failed = np.asarray(self._arrays["status",][box]) > Status.TERMINATED
+        if not (failed.any() or np.any(self._arrays[DOUBTFUL][box])):
+            return Failures()
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+            found = dict(json.loads(self._tally_path(start).read_bytes()))
+            if schema.with_checksum("tally", str(found.get("tally"))) == found:
+                return Failures.from_json(json.loads(found["tally"]))
+        return None
+
+    def _tally_path(self, start: int) -> Path:
+        return self.path / _TALLIES / f"{start}.json"
+
+    def write_tally(self, start: int, failures: Failures) -> None:
+        """Before the piece's arrays, so that a piece that is whole has it."""
+        if failures:
+            with self._writing():
+                (path := self._tally_path(start)).parent.mkdir(exist_ok=True)
+                path.write_text(json.dumps(schema.with_checksum("tally", json.dumps(failures.as_json()))))
 
     def _is_whole(self, box: tuple[slice, ...], files: dict[Key, Path]) -> bool:
         """Reading it compares its checksums."""
@@ -221,7 +240,7 @@ class Store:
 
     def save_moments(self, moments: Moments) -> None:
         position = moments.position
-        facts = {"done": position.done, "n": position.n, "failures": _failures_as_json(position.failures)}
+        facts = {"done": position.done, "n": position.n, "failures": position.failures.as_json()}
         arrays = {
             "n": moments.n,
             "mean": moments.mean,
@@ -240,7 +259,7 @@ class Store:
                 facts = json.loads(read_entry(saved, "facts").item())
                 n, mean, var = (read_entry(saved, name) for name in ("n", "mean", "var"))
                 sums = read_entry(saved, "sums") if facts["n"] else None
-            position = Position(facts["done"], _failures_from(facts["failures"]), facts["n"], sums)
+            position = Position(facts["done"], Failures.from_json(facts["failures"]), facts["n"], sums)
         except (
             Exception
         ):  # There are many kinds of error for a broken archive, and one remedy: to start again.
@@ -255,9 +274,10 @@ class Store:
                 shutil.rmtree(draft, ignore_errors=True)
             for draft in list(self.path.rglob("*.partial")):
                 draft.unlink(missing_ok=True)
-            self._run["failures"] = _failures_as_json(failures)
+            self._run["failures"] = failures.as_json()
             finish_store(self.path, **self._recorded())
             (self.path / _CHECKPOINT).unlink(missing_ok=True)
+            shutil.rmtree(self.path / _TALLIES, ignore_errors=True)
 
     def _require_same(self) -> None:
         """The lock holds back other runs, but not a user's own rm or mv."""
@@ -274,11 +294,3 @@ class Store:
                 f"Cannot write to {self.path}: {reason(error)}. What is stored so far is kept; repeat the run to "
                 "resume it."
             ) from error
-
-
-def _failures_as_json(failures: Failures) -> dict[str, Any]:
-    return {"by_status": sorted(failures.by_status.items()), "stiff": 0}
-
-
-def _failures_from(stored: dict[str, Any]) -> Failures:
-    return Failures(Counter(dict(stored["by_status"])))

@@ -21,7 +21,7 @@ from kerngen.run.launch import Heartbeat, Launch
 from kerngen.runtime import anywhere
 from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.launcher import Device
-from kerngen.status import STIFF
+from kerngen.status import STIFF, Status
 
 STIFF_METHOD = "rodas5p"
 MOST_TRAJECTORIES = 2**23
@@ -108,7 +108,8 @@ class Task:
     ) -> Failures:
         """Fill the columns of `outputs` from `start` on, on the host or on the device.
 
-        Trajectories that leave as stiff are solved again from their start.
+        Trajectories that leave as stiff, or that get stuck, are solved again from their start. One that got
+        stuck counts as stiff only if the stiff method then succeeds.
         """
         launch = Launch(kernel_for(self.model, self.spec, device), chunk, self.controls, self.threads)
         ending = launch.run(self.tables, outputs, start, heartbeat)
@@ -116,14 +117,17 @@ class Task:
             return ending.failures
         stop, row = start + chunk.count, COUNT_ROWS.index("stiff")
         stiff, failures = anywhere.indices_between(outputs.counts[0, start:stop], STIFF, STIFF), Failures()
+        detected = anywhere.indices_between(outputs.counts[row, start:stop], 1, 1)
         task = self.for_stiff(device)
         size = task.fitting(device, chunk.saves, chunk.varying_numbers, len(stiff))
         for first in range(0, len(stiff), size):
             some = stiff[first : first + size]
             again = Outputs.empty(self.layout, len(some), chunk.saves, outputs.gpu)
             failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
+            solved = anywhere.indices_between(again.count(0), Status.SUCCESS, Status.TERMINATED)
+            anywhere.put_columns(again.unpacked_counts()[row : row + 1], solved, 1)
             outputs.put((start, stop), some, again)
-        anywhere.put_columns(outputs.counts[row : row + 1, start:stop], stiff, 1)
+        anywhere.put_columns(outputs.counts[row : row + 1, start:stop], detected, 1)
         return ending.failures + failures
 
     def for_stiff(self, device: Device) -> "Task":

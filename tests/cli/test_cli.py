@@ -29,6 +29,7 @@ common = dict(initial={x: 1}, params={rho: 1, sigma: 0})
 growth = kg.Model({x: sigma - rho * x**2}, **common, observables={"twice": 2 * x}, name="growth")
 noisy = kg.Model({x: -rho * x}, **common, noise={x: 1})
 dosed = kg.Model({x: 0}, initial={x: 0}, params={td: None}, events=[kg.Event(at=td[k], set={x: x + 1})])
+rising = kg.Model({x: 1 - x}, initial={x: 0}, params={k: 2}, events=[kg.Event(when=x > k, set={x: 0}, name="fire")])
 """
 GROWTH = "run models.py:growth --t-span 0 1"
 RUN = importlib.import_module("kerngen.cli.run")  # As an attribute, that name is the command.
@@ -50,6 +51,16 @@ def kerngen(arguments, status=0):
 def printed(arguments, status=0):
     text = kerngen(f"{arguments} -o -", status).stdout
     return pd.read_csv(io.StringIO(text))
+
+
+def test_doubts_are_shown_and_change_neither_the_table_nor_the_exit_status():
+    command = "run models.py:rising --t-span 0 100 --param k=0.5,1,2"
+    result = kerngen(command)
+    assert "Warning: 1 of 3 trajectories may be wrong" in result.stderr and "'fire'" in result.stderr
+    assert "doubtful    1; " in result.stdout
+    result = kerngen(f"{command} --on-failure raise -o -")
+    assert result.stdout.startswith("k,t,x,status\n") and "does not mark the doubtful" in result.stderr
+    assert kerngen(f"{command} --on-failure ignore -o out.csv").stderr == "loading\n"
 
 
 def test_version_and_help():

@@ -158,7 +158,7 @@ def test_a_large_model_with_a_table_driven_factorisation():
 
 
 def test_a_named_explicit_method_is_told_that_the_model_is_stiff():
-    with pytest.warns(kg.KerngenWarning, match="looks stiff for tsit5: use method='rodas5p'"):
+    with pytest.warns(kg.KerngenWarning, match="the model is stiff; use method='rodas5p'"):
         kg.solve(problems.model("rober"), (0, 1e5), method="tsit5", max_steps=5000)
     problem = problems.problem("vdpol")
     sol = kg.solve(problems.model("vdpol"), problem["t_span"], rtol=1e-8)

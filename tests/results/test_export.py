@@ -102,6 +102,7 @@ def test_files_of_format_version_1_open(tmp_path, suffix):
     shutil.unpack_archive(STORED / "version1.zarr.zip", tmp_path / "version1.zarr")
     sol = kg.open((tmp_path if suffix == ".zarr" else STORED) / f"version1{suffix}")
     assert sol.ok.all() and sol.t.tolist() == [0, 1, 2]
+    assert_array_equal(sol.stats["doubtful"], np.zeros(sol.shape, bool), strict=True)
     assert_allclose(sol["x"], np.exp(-np.outer(RATES, [0, 1, 0.5])), rtol=1e-7)
     assert_allclose(sol["area"], (2 - np.exp(-1.5 * RATES) - np.exp(-0.5 * RATES)) / RATES, rtol=1e-7)
     assert_allclose(sol.grad("x", "a")[:, 1], -np.exp(-RATES), rtol=1e-7)

@@ -90,13 +90,13 @@ def test_counts_keep_their_types_and_values_whether_or_not_they_fit_the_packing(
         assert found.status.tolist() == [0, 0, 0, 0, 0, kg.Status.NOT_FINITE, 0, 0]
         assert found.stats["stiff"].tolist() == [False] * 7 + [True]
         assert found.stats["accepted"][3] >= 40_000 > 2 ** PACKING["accepted"][1]
-        assert [array.dtype for array in (found.status, *found.stats.values())] == ["i4", "i4", "i4", "?"]
+        assert [array.dtype for array in (found.status, *found.stats.values())] == ["i4"] * 3 + ["?"] * 2
         assert_same_bits(found, kg.solve(RELAXING, (0, ends), target="cpu", **options))
 
 
 def test_the_warning_counts_each_kind_of_failure_and_sees_stiffness(target):
     options = {"params": {a: [1, np.nan, 1e7, np.nan, 1e7, 1e7]}, "max_steps": 500, "chunk": 4, **SINGLE}
-    words = r"5 of 6 trajectories failed.* 3 used up max_steps.* 2 met NaN.*looks stiff for tsit5"
+    words = r"5 of 6 trajectories failed.* 3 used up max_steps because the model is stiff.* 2 had NaN"
     with pytest.warns(kg.KerngenWarning, match=words):
         kg.solve(RELAXING, (0, 1), target=target, method="tsit5", **options)
 

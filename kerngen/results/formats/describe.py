@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kerngen.results.contents import Contents, Key, title
+from kerngen.results.contents import DOUBTFUL, Contents, Key, title
 from kerngen.status import Status
 
 _MAX_LINES = 12
@@ -16,6 +16,10 @@ def count_failures(contents: Contents) -> int:
     if ("status",) in contents.arrays:
         return int(np.count_nonzero(np.asarray(contents.arrays["status",]) > Status.TERMINATED))
     return int(contents.facts["samples"] * math.prod(contents.shape) - np.sum(contents.arrays["n",]))
+
+
+def count_doubtful(contents: Contents) -> int:
+    return int(np.count_nonzero(np.asarray(contents.arrays.get(DOUBTFUL, 0))))
 
 
 def heading(contents: Contents) -> str:
@@ -34,6 +38,8 @@ def describe(contents: Contents) -> str:
     rows = [("status", _outcome(contents))] if math.prod(contents.shape) <= _MAX_SCANNED else []
     if rows and (stiff := np.count_nonzero(np.asarray(contents.arrays.get(("stats", "stiff"), 0)))):
         rows.append(("stiff", f"{stiff:,}; unless a method was named, rodas5p solved those"))
+    if rows and (doubtful := count_doubtful(contents)):
+        rows.append(("doubtful", f"{doubtful:,}; those succeeded, but may be wrong"))
     if contents.timed:
         rows.append(("t", f"{_extent(contents, ('t',))}, saved at {contents.arrays['t',].shape[-1]:,} times"))
     roles = (

@@ -1,5 +1,6 @@
 """The variables, dimensions and attributes of a stored solution, and the way back from them."""
 
+import functools
 import hashlib
 import json
 import re
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
-from kerngen.results.contents import ROLES, Contents, Key, title
+from kerngen.results.contents import DOUBTFUL, ROLES, Contents, Key, title
+from kerngen.results.deferred import Deferred
 from kerngen.status import Status
 from kerngen.version import __version__
 
@@ -67,7 +69,9 @@ class Names:
 def variables(contents: Contents, portable: bool = True, caseless: bool = False) -> list[Variable]:
     """Each array's name and dimensions. `caseless` is for Zarr, whose names become folders."""
     names = Names(portable, caseless)
-    named = {key: names.claim(title(key)) for key in contents.having(*ROLES) if key[0] != "label"}
+    # These come last, so that they rename nothing.
+    late = dict.fromkeys([*contents.having("label"), *[DOUBTFUL] * (DOUBTFUL in contents.arrays)])
+    named = {key: names.claim(title(key)) for key in contents.having(*ROLES) if key not in late}
     batch = []
     members = len(contents.shape) - contents.sampled
     for axis in range(len(contents.shape)):
@@ -83,8 +87,7 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
     for key in contents.arrays:
         if (pattern := ROLES[key[0]].last_axis) and (pattern, key[1]) not in last_axes:
             last_axes[pattern, key[1]] = names.claim(pattern.format(key[1]))
-    # Labels come last, so that they rename nothing.
-    named |= {key: names.claim(title(key)) for key in contents.having("label")}
+    named |= {key: names.claim(title(key)) for key in late}
     found = []
     for key in contents.arrays:
         role, axes, shape = ROLES[key[0]], contents.batch_axes(key), contents.arrays[key].shape
@@ -153,6 +156,10 @@ def restore(found: Mapping[str, Any], fetch: Callable[[str], Any]) -> Contents:
         if array.shape != shape:
             raise InputError(f"it is damaged: {entry['name']!r} has shape {array.shape}, not {shape}.")
         contents.arrays[key] = array
+    if ("status",) in contents.arrays and DOUBTFUL not in contents.arrays:
+        # The first release knew no doubts.
+        none = functools.partial(np.zeros, contents.shape, np.bool_)
+        contents.arrays[DOUBTFUL] = Deferred(contents.shape, np.dtype(np.bool_), none)
     return contents
 
 
