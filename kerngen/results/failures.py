@@ -9,6 +9,7 @@ import numpy as np
 
 from kerngen.errors import SolveError, warn
 from kerngen.inputs.arrays import Array
+from kerngen.inputs.options import Options
 from kerngen.kernel.layout import COUNT_ROWS
 from kerngen.kernel.notes import DOUBTS, Cause, Note
 from kerngen.status import Status
@@ -25,7 +26,7 @@ _STATUS_OF = {
 }
 # Where the kernel found no cause.
 _ADVICE = {
-    Status.MAX_STEPS: "used up max_steps; raise it, or loosen the tolerances and any max_dt",
+    Status.MAX_STEPS: "used up max_steps; raise it, or loosen the tolerances{or_max_dt}",
     Status.STEP_TOO_SMALL: "needed a vanishing step; the equations are singular at t_end",
     Status.NOT_FINITE: (
         "met NaN or infinity; check the inputs, and the domains of roots, logarithms and tables in the "
@@ -60,7 +61,7 @@ _CAUSES = {
     ),
     Cause.LOST_POPULATION: (
         "had {} grow again from too far below atol for the precision to hold; solve for the logarithm, "
-        "add a small source, or use float64 if this was float32"
+        "or add a small source{or_float64}"
     ),
 }
 
@@ -84,7 +85,7 @@ class Failures:
     @classmethod
     def tallied(cls, by_status: Array, by_note: Array, notes: Sequence[Note]) -> "Failures":
         found = cls(Counter({status: n for status, n in enumerate(by_status.tolist()) if n}))
-        for index in by_note.nonzero()[0]:
+        for index in by_note.nonzero()[0].tolist():
             found.by_note[notes[index]] += int(by_note[index])
         return found
 
@@ -112,33 +113,41 @@ class Failures:
         """The notes of trajectories that succeeded."""
         return {note: n for note, n in self.by_note.items() if note.cause in DOUBTS}
 
-    def report(self, total: int, on_failure: str | None, reduced: bool) -> None:
+    def report(self, total: int, options: Options) -> None:
         """A doubt never raises, since the result may well be right."""
-        if on_failure == "ignore" or not self:
+        if options.on_failure == "ignore" or not self:
             return
+        reduced = options.reduce is not None
+        # Remedies that only some solves have.
+        remedies = {
+            "or_max_dt": " or max_dt" * (options.max_dt is not None),
+            "or_float64": ", or use float64" * (options.dtype == "float32"),
+        }
         if self.by_status:
             where = "the moments leave them out" if reduced else "their status says which"
             lines = [f"{self.by_status.total():,} of {total:,} trajectories failed; {where}."]
             for code, count in sorted(self.by_status.items()):
                 status = Status(code)
                 causes = {note: n for note, n in self.by_note.items() if _STATUS_OF.get(note.cause) == status}
-                parts = _explained(causes)
+                parts = _explained(causes, remedies)
                 if rest := count - sum(causes.values()):
-                    parts.append(f"{rest:,} {_ADVICE[status]}")
+                    parts.append(f"{rest:,} {_ADVICE[status].format(**remedies)}")
                 lines += [f"{part} ({status.name})." for part in parts]
-            if on_failure == "raise":
+            if options.on_failure == "raise":
                 raise SolveError(" ".join(lines))
             warn(" ".join(lines))
         if doubts := self.doubts:
             where = "the moments include them" if reduced else "stats['doubtful'] says which"
             heading = f"{sum(doubts.values()):,} of {total:,} trajectories may be wrong; {where}"
-            warn(". ".join([heading, *_explained(doubts)]) + ".")
+            warn(". ".join([heading, *_explained(doubts, remedies)]) + ".")
 
 
-def _explained(notes: dict[Note, int]) -> list[str]:
+def _explained(notes: dict[Note, int], remedies: dict[str, str]) -> list[str]:
     """The commonest first, and ties in an order that does not depend on that of the chunks."""
     ranked = sorted(notes.items(), key=lambda item: (-item[1], item[0].cause.value, item[0].subject))
-    parts = [f"{n:,} {_CAUSES[note.cause].format(note.subject)}" for note, n in ranked[:_MOST_CAUSES]]
+    parts = [
+        f"{n:,} {_CAUSES[note.cause].format(note.subject, **remedies)}" for note, n in ranked[:_MOST_CAUSES]
+    ]
     if rest := sum(n for _, n in ranked[_MOST_CAUSES:]):
         parts.append(f"{rest:,} had rarer causes")
     return parts

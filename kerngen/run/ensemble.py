@@ -73,7 +73,7 @@ def _solve(
         else:
             gpu = launcher_for(devices[0]) if resident else None
             contents, failures = _in_memory(workers, options.chunk, gpu)
-    failures.report(batch.size, options.on_failure, task.moments)
+    failures.report(batch.size, options)
     return Solution(contents)
 
 

@@ -125,7 +125,7 @@ def test_a_message_names_the_cause_and_nothing_that_cannot_help(cause):
     for model, span, options, said, unsaid in CASES[cause]:
         _, (message,) = heard(kg.solve, model, span, target="cpu", **options)
         assert said in message and unsaid not in message, options
-        assert "dt" in options or " dt" not in message
+        assert "dt" in options or "dt" not in message
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_message_names_the_cause_and_nothing_that_cannot_help(cause):
 def test_a_model_that_only_needs_more_steps_is_not_called_stiff(options):
     sol, (message,) = heard(kg.solve, FAULTY, (0, 1e6), target="cpu", **options)
     assert "used up max_steps; raise it" in message and "stiff" not in message
-    assert not sol.stats["stiff"]
+    assert ("max_dt" in message) == ("max_dt" in options) and not sol.stats["stiff"]
 
 
 def test_ordinary_decays_and_events_stay_quiet():
@@ -154,6 +154,7 @@ def test_only_those_that_succeeded_are_doubtful(target):
     assert failed.startswith("3 of 7 ") and "2 had 'v' blow up" in failed and "1 had NaN" in failed
     assert doubted.startswith("2 of 7 trajectories may be wrong; stats['doubtful'] says which.")
     assert "1 had the event 'fire'" in doubted and "1 had 'p' grow again" in doubted
+    assert ("float64" in doubted) == (widest(target) == "float32")
     assert "doubtful    2; " in repr(sol)
 
 
