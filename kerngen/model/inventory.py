@@ -10,6 +10,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from kerngen.model.expressions import name_of
+from kerngen.model.lifetime import ModelCache, detached
 from kerngen.model.model import Model
 from kerngen.model.parse import parse
 from kerngen.model.size import check_size
@@ -87,6 +88,6 @@ class Inventory:
         return expression, scope.tables
 
 
-@functools.lru_cache(maxsize=64)
+@ModelCache
 def inventory(model: Model) -> Inventory:
-    return Inventory(model)
+    return Inventory(detached(model))

@@ -1,6 +1,5 @@
-"""The solvers that this process has compiled lately."""
+"""The solvers that this process has compiled lately, each until its Model goes."""
 
-import functools
 import os
 import threading
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 from kerngen.emit.source import Lanes
 from kerngen.kernel.code import SolverCode
 from kerngen.kernel.spec import Spec
+from kerngen.model.lifetime import ModelCache, detached
 from kerngen.model.model import Model
 from kerngen.run.pace import Pace
 from kerngen.runtime.launcher import Device, Launcher
@@ -49,12 +49,12 @@ class Kernel:
         return self._paces[key]
 
 
-@functools.lru_cache(maxsize=64)
+@ModelCache
 def _code(model: Model, spec: Spec) -> SolverCode:
-    return SolverCode(model, spec)
+    return SolverCode(detached(model), spec)
 
 
-@functools.lru_cache(maxsize=64)
+@ModelCache
 def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
     code, launcher = _code(model, spec), launcher_for(device)
     lanes = launcher.lanes(spec.dtype, code.live_values, code.private_values, code.tight)

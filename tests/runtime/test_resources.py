@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,10 +44,29 @@ def compiled(body, private_bytes=0):
 
 
 def test_equal_models_share_one_library():
-    kg.solve(copy.copy(DECAY), (0, 1), target="cpu")
+    first, *others = (copy.copy(DECAY) for _ in range(4))
+    kg.solve(first, (0, 1), target="cpu")
     before = loaded_kernels()
-    for _ in range(3):
-        assert kg.solve(copy.copy(DECAY), (0, 1), target="cpu")["x"] == pytest.approx(2 / np.e, rel=1e-5)
+    for model in others:
+        assert kg.solve(model, (0, 1), target="cpu")["x"] == pytest.approx(2 / np.e, rel=1e-5)
+    assert loaded_kernels() <= before
+
+
+def test_a_library_goes_with_the_last_model_or_solver_and_comes_back_from_the_disk(monkeypatch):
+    def new_model():
+        return kg.Model({"x": "-x"}, initial={"x": 1}, name="short_lived")
+
+    options, before = {"method": "rk4", "dt": 0.01, "target": "cpu"}, loaded_kernels()
+    model = new_model()
+    solution, solver = kg.solve(model, (0, 1), **options), kg.Solver(new_model(), **options)
+    own, gone = loaded_kernels() - before, weakref.ref(model)
+    del model
+    assert len(own) == 1 and own <= loaded_kernels() and gone() is None
+    assert solver.solve((0, 1))["x"] == solution["x"] == pytest.approx(1 / np.e)
+    del solver
+    assert loaded_kernels() <= before
+    monkeypatch.setattr(compiler, "_compile", lambda *_: pytest.fail("It was compiled again."))
+    assert kg.solve(new_model(), (0, 1), **options)["x"] == solution["x"]
     assert loaded_kernels() <= before
 
 

@@ -1,0 +1,34 @@
+"""Keeps what is worked out from a Model, for no longer than that Model lives."""
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+from kerngen.model.model import Model
+
+T = TypeVar("T")
+
+
+def detached(model: Model) -> Model:
+    """The same model as another object, which can be held without keeping the first alive."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model))
+    return twin
+
+
+class ModelCache(Generic[T]):
+    """Decorates a function of a Model and hashable arguments. Its results may hold only a `detached` model.
+
+    It keeps the 64 latest, so that a program which holds many models cannot run out of mappings.
+    """
+
+    def __init__(self, function: Callable[..., T]) -> None:
+        @functools.lru_cache(maxsize=64)
+        def holder(model: Callable[[], Model], *arguments: Hashable) -> weakref.WeakKeyDictionary[Model, T]:
+            return weakref.WeakKeyDictionary({model(): function(model(), *arguments)})
+
+        self._holder, self.cache_clear, self.cache_info = holder, holder.cache_clear, holder.cache_info
+
+    def __call__(self, model: Model, *arguments: Hashable) -> T:
+        return self._holder(weakref.ref(model), *arguments)[model]
