@@ -96,7 +96,8 @@ class Defaults:
         self.least, self.greatest = self._printer.number(least), self._printer.number(greatest)
         self.least_rtol = self._printer.number(least_rtol(dtype, code.has.implicit))
         self._controls = make_controls(model, spec, options)
-        self.own_atol = self._controls.atol if len(set(self._controls.atol)) > 1 else ()
+        # What an atol of -1 stands for: one number if all the states share it.
+        self.own_atol = self._controls.atol[: None if len(set(self._controls.atol)) > 1 else 1]
         self.options = self._members(batch, spec.fixed)
 
     def _members(self, batch: Batch, fixed: bool) -> list[Option]:
@@ -106,9 +107,11 @@ class Defaults:
         def real(name: str, value: float, meaning: str) -> Option:
             return Option("real", name, self._printer.number(value), meaning)
 
-        atol = real("atol", controls.atol[0], "absolute tolerance")
-        if self.own_atol:
-            atol = real("atol", -1, "absolute tolerance; -1 gives each state the one that it was built with")
+        atol = real(
+            "atol",
+            -1 if len(self.own_atol) > 1 else self.own_atol[0],
+            "absolute tolerance; -1 gives each state the one that it was built with",
+        )
         max_dt = controls.max_dt if math.isfinite(controls.max_dt) else 0
         origin = "when the simulation began: advancing needs it, to repeat no event and no noise"
         members = [

@@ -33,8 +33,8 @@ RETURNS = (
     ("ERROR_DEVICE", -7, "there is no usable device, or its driver or compiler failed"),
 )
 _SUFFIXES = """
-    real options cell cells batch list device vertex solve advance kernel open close message status_name
-    default_params pack_tables set_table init_cell advance_cell
+    real options cell cells batch list device vertex memory_vertex solve advance kernel open close message
+    status_name default_params pack_tables set_table init_cell advance_cell
     """.split()
 
 
@@ -73,13 +73,15 @@ class Sources:
         self._source_name = f"{name}.{dialect.extension}"
         self._host_name = f"{name}_host.{separate}" if separate else self._source_name
         self._sets_params = any(trigger.sets_parameters for trigger in plan.events.triggers)
-        # Tangents at an instant depend on how its time moves, which a call that ends there cannot pass on.
-        self._carries_gradients = bool(code.layout.directions) and not code.has.instants
+        # Tangents at an event or a stop depend on how its time moves, which a call that ends there cannot pass on.
+        timed = code.has.events or code.has.time_switches
+        self._carries_gradients = bool(code.layout.directions) and not timed
         # What events must remember from one call to the next: the firings of those that count them, and grids.
         counted = [k for k, trigger in enumerate(plan.events.triggers) if trigger.last_firing > 1]
         self._memory = len(counted) + plan.events.repeats
-        # The lists of constants of a model without tables are built in, where a pointer to a buffer can reach them.
-        self._built_in = code.layout.tables and not plan.model.tables.tables and not dialect.device
+        # The lists of constants of a model without tables are built in, so that no caller has to pass them.
+        self._built_in = code.layout.tables and not plan.model.tables.tables
+        self._own_constant_space = self._built_in and bool(dialect.device)
         self._context: dict[str, Any] = {
             "n": name,
             "N": name.upper(),
@@ -100,7 +102,8 @@ class Sources:
             "memory_size": self._memory,
             "agenda": plan.events.agenda,
             "agenda_limits": (LEAF_ITEMS, MOST_NUMBERS),
-            "cell_tables": code.layout.tables and not self._built_in,
+            "given_tables": code.layout.tables and not self._built_in,
+            "own_constant_space": self._own_constant_space,
             "tangent_states": plan.sensitivities.states,
             "required_lengths": plan.lists.required_lengths,
             "sets_params": self._sets_params,
@@ -138,16 +141,16 @@ class Sources:
                 CellBuffer("gradients", f"[{upper}_DIRECTIONS]{states}[count]", written=True, optional=True),
             ),
             (
-                bool(self._memory),
-                CellBuffer("memory", f"[{upper}_MEMORY][count], 0 at first", written=True, required=True),
-            ),
-            (
                 layout.tables and not self._built_in,
                 CellBuffer("tables", f"[{upper}_PACKED_SIZE]", required=True),
             ),
             (
                 bool(layout.params),
                 CellBuffer("params", f"[{upper}_PARAMS][param_columns]", sets, needs_params),
+            ),
+            (
+                bool(self._memory),
+                CellBuffer("memory", f"[{upper}_MEMORY][count], 0 at first", written=True, optional=True),
             ),
         ]
         return [member for wanted, member in members if wanted] + [
@@ -156,7 +159,13 @@ class Sources:
 
     def _linker(self) -> Linker:
         layout = self._code.layout
-        needed = {"cells": True, "lists": layout.arrays, "logs": any(log.length for log in layout.logs)}
+        needed = {
+            "cells": True,
+            "job": layout.arrays or self._own_constant_space,
+            "lists": layout.arrays,
+            "logs": any(log.length for log in layout.logs),
+            "seams": True,
+        }
         templates = [f"host/{name}" for name, wanted in needed.items() if wanted]
         templates += [self._target.template("cells")] if self._target.host else []
         linker = self._code.linker(self._dialect, Lanes(), templates, **self._context)

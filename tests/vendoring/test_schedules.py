@@ -53,23 +53,21 @@ def test_counts_periods_and_long_formulas_across_calls(target, tmp_path):
     events = [kg.Event(at=100, set={a: 36}), kg.Event(at=0, every=a, set={x: x + t}, terminal=8)]
     stairs = sp.Piecewise(*((j, t < j + 1) for j in range(40)), (0, True))
     model = kg.Model({x: 0, v: stairs}, initial={x: 0, v: 0}, params={a: 24}, events=events, name="m")
-    # Where a kernel cannot point to its own constants, they are passed like tables.
-    tables = "m_real tables[M_PACKED_SIZE]; m_pack_tables(tables); cells.tables = SEND(tables);"
-    body = f"""
-    m_real y[2] = {{0}}, t_end[1] = {{0}}, params[] = {{24}}, memory[M_MEMORY] = {{0}};
-    int status[1] = {{0}};
-    m_cells cells = {{
+    body = """
+    m_real y[2] = {0}, t_end[1] = {0}, params[] = {24}, memory[M_MEMORY] = {0};
+    int status[1] = {0};
+    m_cells cells = {
         .count = 1, .y = SEND(y), .status = SEND(status), .t_end = SEND(t_end),
-        .params = SEND(params), .param_columns = 1}};
-    {tables if target == "opencl" else ""}
+        .params = SEND(params), .param_columns = 1, .memory = SEND(memory)};
     m_options options = M_DEFAULT_OPTIONS;
     options.origin = 0;
-    CHECK(ADVANCE(&cells, 0, 10, &options) == M_ERROR_ARGUMENT);
-    cells.memory = SEND(memory);
     for (int n = 0; n < 30; n++) CHECK(ADVANCE(&cells, 10 * n, 10 * (n + 1), &options) == M_OK);
     FETCH(y, cells.y); FETCH(status, cells.status); FETCH(t_end, cells.t_end);
-    SHOW(y); SHOW(status); SHOW(t_end);
+    m_real whole[2];
+    CHECK(SOLVE(&((m_batch){.count = 1, .t1 = 300, .y = whole}), NULL) == M_OK);
+    SHOW(y); SHOW(whole); SHOW(status); SHOW(t_end);
     """
     c = run_main(tmp_path, model, target, body)
-    assert_allclose(c["y"], [24 + 48 + 72 + 96 + 120 + 156 + 192, sum(range(40))], rtol=1e-12)
+    expected = [24 + 48 + 72 + 96 + 120 + 156 + 192, sum(range(40))]
+    assert_allclose([c["y"], c["whole"]], [expected] * 2, rtol=1e-12)
     assert c["status"] == kg.Status.TERMINATED and c["t_end"] == 192
