@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kerngen.emit.source import Source
 from kerngen.errors import TargetError
+from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, Launcher, threads_within
 
 _BUFFER_SLOTS = 31
@@ -49,7 +50,7 @@ def _describe(error: Any) -> str:
     return str(error.localizedDescription()) if error is not None else "no reason was given"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Kernel:
     pipeline: Any
     resident_threads: int
@@ -110,7 +111,9 @@ class MetalLauncher(Launcher):
             pipeline, error = self._device.newComputePipelineStateWithFunction_error_(function, None)
             if pipeline is None:
                 raise TargetError(f"newComputePipelineState failed: {_describe(error)}. {_SIZE_REMEDY}")
-        return _Kernel(pipeline, threads_within(_RESIDENT_THREADS, source))
+        kernel = _Kernel(pipeline, threads_within(_RESIDENT_THREADS, source))
+        forks.keep_in_children(kernel)
+        return kernel
 
     def resident_threads(self, kernel: _Kernel) -> int:
         return kernel.resident_threads

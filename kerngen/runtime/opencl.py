@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from kerngen.cache import cached
 from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
+from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, threads_within
 from kerngen.runtime.libraries import load_first
 from kerngen.runtime.staging import StagedLauncher, Stream
@@ -110,7 +111,7 @@ def intel_driver_fault() -> str:
     return "OpenCL has no driver for it. Install Intel's graphics driver; on Linux, the package intel-opencl-icd."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Kernel:
     handle: Any
     group_size: int
@@ -196,7 +197,9 @@ class OpenCLLauncher(StagedLauncher):
         while self._on_cpu and size > 1 and size * source.private_bytes > _CPU_GROUP_BYTES:
             size //= 2
         threads = self.workers() * (size if self._on_cpu else _UNIT_THREADS)
-        return _Kernel(handle, size, threads_within(threads, source), threading.Lock())
+        kernel = _Kernel(handle, size, threads_within(threads, source), threading.Lock())
+        forks.keep_in_children(kernel)
+        return kernel
 
     def resident_threads(self, kernel: _Kernel) -> int:
         return kernel.resident_threads

@@ -136,6 +136,26 @@ with executors._unpickling:
     assert run(code, "opencl") == ["spawn", "ran"]
 
 
+def test_a_child_that_drops_a_model_keeps_its_parents_kernel():
+    code = """
+import weakref
+from kerngen.inputs.options import read_options
+from kerngen.run.kernels import kernel_for
+solve(TARGET)
+spec, device = read_options({"dtype": "float32"}).spec(model), targets.choose(TARGET, None, "float32")[0]
+kernel = weakref.ref(kernel_for(model, spec, device).handle)
+
+def drop():
+    del globals()["model"]
+    gc.collect()
+    print("kept" if kernel() else "released")
+
+in_child(drop)
+drop()
+"""
+    assert run(code, "opencl") == ["kept", "ran", "released"]
+
+
 def test_a_child_never_releases_its_parents_context():
     code = """
 import weakref
