@@ -3,15 +3,20 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar, overload
 
 # The graph folds constants by the table, so the table and its rules cannot import the graph's Node.
 Node = Any
+_Node = TypeVar("_Node")  # So that other modules get their own type back.
 
 HALF = Fraction(1, 2)
 _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
 
 
+@overload
+def smooth(op: str, a: float, b: _Node) -> _Node: ...
+@overload
+def smooth(op: str, a: _Node, b: object) -> _Node: ...
 def smooth(op: str, a: Node, b: Node) -> Node:
     """A comparison, min or max that is no switch of the model, so that its operands' last bits do not matter."""
     return (b if isinstance(a, int | float) else a).graph.make(op, a, b, detail="smooth")

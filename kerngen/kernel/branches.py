@@ -27,7 +27,8 @@ from kerngen.graph.nodes import (
     substitute,
 )
 from kerngen.graph.rules import alternating, magnitude, smooth
-from kerngen.graph.shapes import KINKS, Shapes, Trend, factors
+from kerngen.graph.shapes import KINKS, Shapes, Trend
+from kerngen.graph.signs import with_signs
 from kerngen.graph.tables import Axis, clip
 from kerngen.kernel.switch_times import Reading, TimeSwitch, branch_of, read_switch
 
@@ -58,7 +59,6 @@ class Branches:
         self._stairs = math.inf if exact else _MOST_STAIRS
         self._shapes, self._partial = Shapes(), Partiality()
         self._kinks: set[Node] = set()  # The kinks to locate.
-        self._signs: set[Node] = set()  # Those that divide, and so may jump.
         self._wraps: set[Node] = set()  # The floors in remainders.
         self._sided: set[Node] = set()  # The surfaces of inequalities.
         self.slots: dict[TimeSwitch | Node | Flag, int] = {}
@@ -179,8 +179,6 @@ class Branches:
             return None
         under, over = {"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op]
         if _unsigned(difference) in self.slots:
-            if node in self._signs:
-                self._note_jump(_unsigned(difference), node.args[0])
             # At rest on the kink, derivatives are the mean of both sides'.
             over = self.slot(_unsigned(difference)).eq(0).select((under + over) * 0.5, over)
         return below.select(under, over)
@@ -233,22 +231,18 @@ class Branches:
             for n in nodes
             if n.op in KINKS
         }
-        # x/|x| is the sign of x.
-        below = (
-            factor for n in (nodes if kinks else ()) if n.op == "div" for factor, _ in factors(n.args[1])
-        )
-        self._signs |= {factor for factor in below if factor.op == "abs"}
         wanted = set(kinks.values())
         if len(wanted) > _MOST_PLAIN_KINKS:
             turning = {surface for surface in wanted if self._shapes[surface].trend == Trend.TURNING}
             wanted = turning if len(turning) <= _MOST_PLAIN_KINKS else set()
             paired = self._shapes.paired(roots, kinks, twice=False)
             wanted |= paired if len(paired) <= 4 * _MOST_PLAIN_KINKS else set()
-        self._kinks |= self._signs | {kink for kink, surface in kinks.items() if surface in wanted}
+        self._kinks |= {kink for kink, surface in kinks.items() if surface in wanted}
 
     def fix(self, roots: Sequence[Node], states: bool | None = None) -> list[Node]:
         """`roots`, reading each switch from its slot."""
         states, known = self._search_states if states is None else states, len(self.root_functions)
+        roots = with_signs(roots) if states else roots
         self._survey(roots)
         fixed = rewrite(roots, lambda node, args: self._rule(node, args, states))
         self.switching_roots |= len(self.root_functions) > known

@@ -101,7 +101,7 @@ class SolverCode:
             **{f"{name.upper()}_SLOT": slot for name, slot in layout.slots.items()},
             **{f"{block.name.upper()}_ROW": layout.row(block.name) for block in layout.blocks},
             **{f"{note.cause.name}_NOTE": n for n, note in reversed(list(enumerate(layout.notes, start=1)))},
-            **{f"PROGRESS_{name.upper()}": item for item, name in enumerate((*PROGRESS, "by_status"))},
+            **{f"PROGRESS_{name.upper()}": item for item, name in enumerate((*PROGRESS, "tallies"))},
         }
 
     def _leaf(self, node: Node) -> tuple[str, str] | None:

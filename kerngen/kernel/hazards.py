@@ -2,11 +2,13 @@
 
 import numbers
 
+from kerngen.graph.domains import is_root
 from kerngen.graph.folds import algebraic_states, find_folds
 from kerngen.graph.hazards import EXPONENTIALS, SIGMOIDS, Pulse, find_poles, find_pulses, find_strides
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
+from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.parts.equations import Dynamics
 from kerngen.model.expressions import name_of
@@ -22,12 +24,16 @@ class Hazards:
         self.divisors: list[int] = []  # The algebraic states that are denominators.
         # Whether a slope can be infinite, and whether an event can start something that dies away unseen.
         self.singular = self.transients = False
+        # Whether a switch can start a fractional power from 0, whose error a long step underestimates.
+        self.onsets = False
         if fixed or not model.states:
             return
         rhs, system = dynamics.locked, dynamics.system
         self.pulses, self.poles, self.strides = find_pulses(rhs, model.y), find_poles(rhs), find_strides(rhs)
         self.singular = not is_polynomial(rhs)
         self.transients = any(node.varies and node.op in EXPONENTIALS | SIGMOIDS for node in ordered(rhs))
+        bases = ordered(node.args[0] for node in ordered(rhs) if node.varies and is_root(node))
+        self.onsets = any(node.op == "input" and node.detail[0] == BRANCH for node in bases)
         if system.constraints:
             self.folds = find_folds(system, model.y)
             self.divisors = [i for i in algebraic_states(system) if model.y[i] in self.poles]

@@ -23,8 +23,8 @@ COUNT_ROWS = ("status", "accepted", "rejected", "stiff", "note")
 PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1), "note": (0, 0)}
 # Items of `progress`. The first is 0 unless a work-item holds an unfinished trajectory, and the second is the
 # next that none has taken. A GPU's kernel tallies the rest: the trajectories whose counts are too large to
-# pack, those with a note, those that left as stiff, and after these items the failures, by their status.
-PROGRESS = ("unfinished", "next", "unpacked", "noted", "left_as_stiff")
+# pack, those that left as stiff, and after these items a tally for each note, then one for each status.
+PROGRESS = ("unfinished", "next", "unpacked", "left_as_stiff")
 
 
 @dataclass(frozen=True)

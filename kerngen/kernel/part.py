@@ -39,7 +39,8 @@ class Features:
     strides: bool  # Tables of which a step may cover only a few cells.
     populations: bool  # States that can grow from far below atol.
     creeping: bool  # Steps may be too short to move the time.
-    afresh: bool  # The step is chosen anew after an event.
+    afresh: bool  # The step is chosen anew after an event,
+    onsets: bool  # or after every instant.
 
     @property
     def instants(self) -> bool:

@@ -107,6 +107,7 @@ class Plan:
             populations=bool(hazards.populations),
             creeping=not spec.fixed and (hazards.singular or bool(roots)),
             afresh=hazards.transients and bool(given.events),
+            onsets=hazards.onsets,
             stops=bool(branches.time_switches) or len(events.conditional) < len(given.events),
         )
         # In the order of the emitted code, each with whether it is needed.

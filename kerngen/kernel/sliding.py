@@ -15,6 +15,7 @@ from kerngen.kernel.switch_times import branch_of
 
 # Switches that act on one another double the equations each. Past this size the rest are left to chatter.
 _GROWTH, _ALLOWANCE = 4, 2000
+_FARTHEST_SHARE = 1e6
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ def add_sliding(
         if rates[0] is rates[1]:
             continue
         gap = rates[1] - rates[0]
-        # It goes on smoothly for a while past each exit, so that a step can find that.
-        share = smooth("eq", gap, 0).select(0.5, (rates[1] / gap).call("max", -1).call("min", 2))
+        # It goes on past each exit, for the step that finds that and for the later switches' mixtures.
+        share = smooth("eq", gap, 0).select(
+            0.5, (rates[1] / gap).call("max", -_FARTHEST_SHARE).call("min", _FARTHEST_SHARE)
+        )
         mixed = [b if a is b else b + share * (a - b) for a, b in zip(above, below, strict=True)]
         if len(ordered([*outputs, *mixed])) > limit:
             break
@@ -81,7 +84,7 @@ def average_ties(rhs: Sequence[Node], branches: Branches) -> list[Node]:
             above, below = (substitute(rows, {branch: branch.graph.node(side)}) for side in (1, -1))
             averaged = [
                 row
-                if a is b
+                if a is row and b is row
                 else (branch.eq(0) & smooth("eq", a, row) & smooth("eq", b, row)).select((a + b) * 0.5, row)
                 for row, a, b in zip(rows, above, below, strict=True)
             ]

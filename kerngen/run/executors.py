@@ -16,6 +16,7 @@ from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Batch, Chunk
 from kerngen.inputs.controls import Controls
 from kerngen.kernel.spec import Spec
+from kerngen.model.lifetime import ModelCache
 from kerngen.model.model import Model
 from kerngen.run.placement import dask_seats, own_device
 from kerngen.run.progress import ProgressBar
@@ -51,7 +52,7 @@ class _Order:
     seats: dict[str, int] = field(default_factory=dict)
 
 
-@functools.lru_cache(maxsize=64)
+@ModelCache
 def _pickled(model: Model) -> bytes:
     return pickle.dumps(model)
 

@@ -74,15 +74,15 @@ def test_dry_friction_turns_and_then_sticks(sign):
 
 
 def test_two_switches_that_act_on_each_other_slide_at_once():
-    """A block on a block, both pushed: the lower sticks to the floor and the upper to it, until the push is too great."""
+    """A block on a block on a floor, both pushed ever harder."""
     between, floor = sp.sign(u - v), 3 * sp.sign(v)
     model = kg.Model(
         {u: a * t - between, v: b * t + between - floor}, initial={u: 0, v: 0}, params={a: None, b: None}
     )
-    sol = kg.solve(model, (0, 4), params={a: [0.2, 0.5, 0.5], b: [0.2, 0, 0.5 + 0.5]})
-    # At rest; the upper alone from t = 2; both from t = 2, with the upper falling behind from t = 10.
-    close(sol["u"], [0, 1, 1.5])
-    close(sol["v"], [0, 0, 1.5])
+    sol = kg.solve(model, (0, 4), params={a: [0.2, 0.5, 0.5, 0], b: [0.2, 0, 1, 3]})
+    # At rest; the upper alone from t = 2; both from t = 2; both from t = 1, with the upper left behind at t = 5/3.
+    close(sol["u"], [0, 1, 1.5, 8 / 3])
+    close(sol["v"], [0, 0, 1.5, 65 / 6])
 
 
 def test_a_kick_ends_a_slide_and_a_curved_switch_holds_one():
@@ -161,10 +161,11 @@ def test_an_event_that_only_the_error_fires_is_named(method):
     model = kg.Model(
         {v: 1 - v, x: -x, y: x - 0.3 * y}, initial={v: 0, x: 1, y: 0}, params={a: 2, b: -1}, events=events
     )
-    with pytest.warns(kg.KerngenWarning, match="1 of 2 trajectories may be wrong.*the event 'ceiling'"):
-        kg.solve(model, (0, 1000), params={a: [1, 0.9]}, method=method)
-    with pytest.warns(kg.KerngenWarning, match="the event 'empty'"):
-        kg.solve(model, (0, 5000), params={b: 0}, method=method)
+    starts = {v: np.linspace(-1, 0.9, 30), x: np.linspace(1, 3, 30)}
+    for params, name in [({a: 1}, "ceiling"), ({b: 0}, "empty")]:
+        with pytest.warns(kg.KerngenWarning, match=f"may be wrong.*the event '{name}'"):
+            sol = kg.solve(model, (0, 5000), params=params, initial=starts, method=method)
+        np.testing.assert_array_equal(sol.stats["doubtful"], sol.events[name].count > 0)
     # Thresholds that are truly reached, however slowly, stay quiet.
     sol = kg.solve(model, (0, 100), params={a: [0.999, 2], b: [-1, 1e-6]}, method=method)
     assert sol.events["ceiling"].count[0] == 14 and sol.status[1] == kg.Status.TERMINATED
