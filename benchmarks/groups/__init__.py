@@ -37,6 +37,7 @@ GROUPS = {
     "models": Group("Many models in one process", "lifetimes"),
     "growth": Group("Ten times the input", "growth"),
     "traps": Group("Random models with known answers", "traps"),
+    "watching": Group("The cost of watching for pulses and poles", "watching"),
     "gpu": Group("GPU machine code (compiled, not run)", "gpu", 2),
     "gpu_host": Group("The host's share of a GPU call (over a double of the driver)", "gpu_host"),
     "gpu_warps": Group("Busy threads of a warp (counted on a double)", "gpu_host"),

@@ -64,10 +64,12 @@ typedef struct {
     real slope[3]; /* y' at the last good state */
     real h; /* the length of the next step */
     real last_log_error; /* log2 of the last accepted step's squared error */
+    real atol[3]; /* each state's absolute tolerance */
     real t; /* the time */
     real t1; /* the end of the span */
     real direction; /* 1 forward in time, -1 backward */
     integer stiffness; /* rises while stability limits the step */
+    integer review; /* the count of attempts at which those are fitted again */
     integer index; /* the trajectory's column in the buffers */
     integer status; /* RUNNING, or why it ended */
     integer accepted; /* steps kept */
@@ -100,6 +102,7 @@ typedef run_t paused_t;
 #define NOT_A_NUMBER (from_bits(0x7FF8000000000000ull))
 #define UNBOUNDED (from_bits(0x7FF0000000000000ull)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
+#define NO_LANES (ONE < ZERO) /* false, as a mask */
 #define seldom(condition) (condition)
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define pick(where, a, b) ((where) ? (a) : (b))
@@ -127,8 +130,16 @@ typedef run_t paused_t;
 #define ACCEPTED_ROW 1
 #define REJECTED_ROW 2
 #define STIFF_ROW 3
+#define NOTE_ROW 4
 #define FINAL_ROW 1
 #define SAVED_ROW 4
+#define STALLED_NOTE 16
+#define TOO_FAST_NOTE 13
+#define BLOW_UP_NOTE 10
+#define OVERFLOW_NOTE 7
+#define UNDEFINED_NOTE 4
+#define STIFFNESS_NOTE 3
+#define BAD_INPUT_NOTE 1
 #define PROGRESS_UNFINISHED 0
 
 static inline real from_bits(raw_t bits) {
@@ -175,10 +186,12 @@ static inline void clear(run_t *run) {
     EACH(i, 3) run->slope[i] = ZERO;
     run->h = ZERO;
     run->last_log_error = ZERO;
+    EACH(i, 3) run->atol[i] = ZERO;
     run->t = ZERO;
     run->t1 = ZERO;
     run->direction = ZERO;
     run->stiffness = spread_integer(0);
+    run->review = spread_integer(0);
     run->index = spread_integer(0);
     run->status = spread_integer(0);
     run->accepted = spread_integer(0);
@@ -208,6 +221,11 @@ static inline real read_input(const job_t *job, int slot, int first) {
 
 static inline int slot_length(const job_t *job, int slot) {
     return job->slots[slot].length;
+}
+
+/* Times this close to t differ from it only by rounding. */
+static inline real instant_width(real t) {
+    return fma(8.881784197001252e-16, fabs(t), SMALLEST);
 }
 
 static inline raw_t to_bits(real x) {
@@ -269,6 +287,23 @@ static inline void rhs(const run_t *run, const job_t *job, real t, const real *y
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
+/* Each state's typical size if that is tiny, and otherwise 1. */
+static inline void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+    (void)run; (void)job; (void)t;
+    const real y_x = y[0];
+    const real y_y = y[1];
+    const real y_z = y[2];
+    const real v0 = fabs(y_x);
+    const real v1 = fabs(y_y);
+    const real v2 = pick(v0 < v1, v1, v0);
+    const real v3 = fabs(y_z);
+    const real v4 = pick(v2 < v3, v3, v2);
+    const real v5 = pick(0.0 < v4 && v4 < 0.001, v4, 1.0);
+    out[0] = v5;
+    out[1] = v5;
+    out[2] = v5;
+}
+
 /* What is saved of the state y. */
 static inline void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {
     (void)run; (void)job; (void)t;
@@ -287,6 +322,9 @@ static inline void observe(const run_t *run, const job_t *job, real t, const rea
 #define AT_STABILITY_LIMIT 2.457 /* of h times the largest eigenvalue */
 #define NEAR_STABILITY_LIMIT 0.5265 /* likewise */
 #define SLOW_DRIFT 0.0001 /* the squared relative change of the slope over such a step */
+#define ATOL_PER_RTOL 0.001 /* as in the defaults */
+#define LEAST_ATOL (2.2250738585072014e-308) /* the least normal number */
+#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
 
 static inline void find_slope(const run_t *run, const job_t *job, real *slope) {
     rhs(run, job, run->t, run->y, slope);
@@ -311,12 +349,11 @@ static inline real rough_reciprocal(real x) {
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline real squared_norm(const job_t *job, const real *x, const real *before, const real *after) {
+static inline real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {
     real sum = ZERO;
     EACH(i, WIDTH) {
         const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real tolerance = fma(spread(job->settings.rtol), size, spread(job->atol[i]));
-        const real ratio = x[i] * rough_reciprocal(tolerance);
+        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.3333333333333333;
@@ -379,15 +416,21 @@ static inline void attempt(const run_t *run, const job_t *job, step_t *step) {
         sum = fma(-0.015151515151515152, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(job, y, run->y, step->y);
+    step->error = squared_norm(run, job, y, run->y, step->y);
+}
+
+static inline real state_tolerance(const run_t *run, const job_t *job, int i, real y) {
+    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
 static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
     real rise = ZERO, gap = ZERO;
     EACH(i, STATES) {
-        rise = rise + fabs(step->k[6][i] - step->k[5][i]);
-        gap = gap + fabs(step->gap[i]);
+        /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
+        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
+        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
+        gap = fma(fabs(step->gap[i]), per_tolerance, gap);
     }
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
@@ -398,8 +441,8 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
     if (any_lane(restless)) {
         real change[WIDTH];
         EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));
+        const real drift = squared_norm(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
     }
     const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
@@ -407,6 +450,26 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
 
 static inline mask is_stiff(const run_t *run) {
     return run->stiffness >= STIFF_SCORE;
+}
+
+/*
+ * A tiny state's atol counts in units of its scale, down to what rtol calls for, and never exceeds the given one.
+ * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
+ * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
+ */
+static void fit_tolerances(run_t *run, const job_t *job, mask where) {
+    real scale[STATES];
+    mask lowered = NO_LANES;
+    state_scales(run, job, run->t, run->y, scale);
+    EACH(i, STATES) {
+        const real given = spread(job->atol[i]);
+        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
+        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
+        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+        lowered = lowered || run->atol[i] < given;
+    }
+    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
+    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
@@ -483,36 +546,43 @@ static inline mask accept_step(run_t *run, const job_t *job, const step_t *step)
 
 static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
     const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
     halt(run, stuck && !is_finite(step->error), NOT_FINITE);
     halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
+    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
+    if (any_lane(due)) fit_tolerances(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline real guess_step(const run_t *run, const job_t *job) {
+    const real size = squared_norm(run, job, run->y, run->y, run->y);
+    real speed = squared_norm(run, job, run->slope, run->y, run->y);
+    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+    real y[WIDTH], change[WIDTH];
+    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+    rhs(run, job, fma(trial, run->direction, run->t), y, change);
+    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
+    speed = pick(bend > speed, bend, speed);
+    return smaller(rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+}
+
+/* For a step that no error estimate chose. */
+static inline real within_limits(const run_t *run, const job_t *job, real h) {
+    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+}
+
 static inline void choose_first_step(run_t *run, const job_t *job) {
     const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN));
-        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
+    run->h = within_limits(run, job, run->h);
     run->last_log_error = FIRST_LOG_ERROR;
 }
 
@@ -537,6 +607,7 @@ static inline void write_final_state(const run_t *run, const job_t *job, mask pr
 static inline void start(run_t *run, const job_t *job) {
     halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
     run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    fit_tolerances(run, job, ALL_LANES);
     restart(run, job, ALL_LANES);
     halt(run, run->t == run->t1, SUCCESS);
     choose_first_step(run, job);
@@ -546,7 +617,7 @@ static inline void take_step(run_t *run, const job_t *job) {
     step_t step;
     propose_step(run, &step);
     attempt(run, job, &step);
-    const mask ok = accept_step(run, job, &step);
+    mask ok = accept_step(run, job, &step);
     blend(run->y, step.y, ok);
     blend(run->slope, last_slope(&step), ok);
     advance_time(run, &step, ok);
@@ -566,6 +637,61 @@ static inline int advance(run_t *run, const job_t *job, int budget) {
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
 
+#define HUGE_STATE (1e+100) /* from which a step, or a power in an equation, can overflow */
+#define SETTLED_ATTEMPTS 100 /* after which a short step is no longer the cautious first guess */
+#define BEYOND_ANY_LIMIT 2147483648.0 /* steps, more than max_steps can be */
+
+/* The note of a trajectory that failed in its steps, or 0. */
+static inline integer diagnose(run_t *run, const job_t *job) {
+    const integer none = spread_integer(0);
+    const real t = run->t;
+    real y[STATES], slope[WIDTH], speed = ZERO, value = ZERO, change = ZERO;
+    integer fastest = none, undefined = none, huge = none;
+    mask drives_itself = NO_LANES, accelerates = NO_LANES;
+    EACH(i, STATES) y[i] = run->y[i];
+    /* At the state; a few tolerances further on; and there at a later time. */
+    for (int ahead = 0; ahead < 3; ahead++) {
+        find_slope(run, job, slope);
+        EACH(i, STATES) {
+            const real own = fabs(slope[i]) / state_tolerance(run, job, i, y[i]);
+            const mask faster = ahead ? NO_LANES : own > speed;
+            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > ONE : NO_LANES);
+            speed = pick(faster, own, speed);
+            value = pick(faster, y[i], value);
+            change = pick(faster, slope[i], change);
+            fastest = pick(faster, spread_integer(i), fastest);
+            undefined = pick(undefined == 0 && !is_finite(slope[i]), spread_integer(UNDEFINED_NOTE + i), undefined);
+            huge = pick(fabs(y[i]) > HUGE_STATE, spread_integer(OVERFLOW_NOTE + i), huge);
+        }
+        const real lead = pick(speed > ZERO, 4.0 / speed, ZERO) * run->direction;
+        const real later = fma(16.0 * run->direction, instant_width(t), t);
+        if (ahead == 1) drives_itself = accelerates;
+        if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);
+        if (ahead == 1) run->t = later;
+    }
+    EACH(i, STATES) run->y[i] = y[i];
+    run->t = t;
+    const mask grows = value * change * run->direction > ZERO;
+    integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));
+    note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);
+    const mask forced = run->accepted + run->rejected >= SETTLED_ATTEMPTS && run->h < job->settings.max_dt;
+    const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;
+    note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);
+    note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);
+    /* The stiff method may do better, but it could step clean over a blow-up. */
+    const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));
+    if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);
+    const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);
+    return pick(is_finite(t) && is_finite(run->t1) && has_sound_state(run), note, unsound);
+}
+
+static inline integer final_note(run_t *run, const job_t *job) {
+    const mask failed = run->status == MAX_STEPS || run->status == STEP_TOO_SMALL || run->status == NOT_FINITE;
+    integer note = spread_integer(0);
+    if (seldom(any_lane(failed))) note = pick(failed, diagnose(run, job), note);
+    return pick(run->status >= SUCCESS, note, spread_integer(0));
+}
+
 static void load(run_t *run, const job_t *job, int first) {
     clear(run);
     run->index = first;
@@ -580,6 +706,7 @@ static void load(run_t *run, const job_t *job, int first) {
 /* Write the results of a trajectory that has ended. */
 static void finish(run_t *run, const job_t *job) {
     const mask present = ALL_LANES;
+    const integer note = final_note(run, job);
     const mask ok = run->status == SUCCESS || run->status == TERMINATED;
     write_final_state(run, job, present);
     save(run, job, run->t, run->y, ok, present);
@@ -588,6 +715,7 @@ static void finish(run_t *run, const job_t *job) {
     put_count(run, job, ACCEPTED_ROW, run->accepted, present);
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
+    put_count(run, job, NOTE_ROW, note, present);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -611,8 +739,9 @@ static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, re
     job->settings.dt = options->first_dt;
     job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
+    const lorenz_real own_atol[] = {1e-09};
     for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
+        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         job->atol[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
@@ -641,7 +770,7 @@ void lorenz_init_cell(lorenz_cell *cell) {
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
-    if (!(options->atol >= 0 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
+    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
     if (options->max_steps < 1) return BAD_SCHEDULE;
     run_t run;
@@ -733,6 +862,7 @@ static void lorenz_advance_kernel(lorenz_private_call call,
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
+#undef NO_LANES
 #undef seldom
 #undef EACH
 #undef pick
@@ -760,8 +890,16 @@ static void lorenz_advance_kernel(lorenz_private_call call,
 #undef ACCEPTED_ROW
 #undef REJECTED_ROW
 #undef STIFF_ROW
+#undef NOTE_ROW
 #undef FINAL_ROW
 #undef SAVED_ROW
+#undef STALLED_NOTE
+#undef TOO_FAST_NOTE
+#undef BLOW_UP_NOTE
+#undef OVERFLOW_NOTE
+#undef UNDEFINED_NOTE
+#undef STIFFNESS_NOTE
+#undef BAD_INPUT_NOTE
 #undef PROGRESS_UNFINISHED
 #undef UNROLL
 #undef last_slope
@@ -769,6 +907,9 @@ static void lorenz_advance_kernel(lorenz_private_call call,
 #undef AT_STABILITY_LIMIT
 #undef NEAR_STABILITY_LIMIT
 #undef SLOW_DRIFT
+#undef ATOL_PER_RTOL
+#undef LEAST_ATOL
+#undef REVIEW_ATTEMPTS
 #undef ERROR_GAIN
 #undef MEMORY_GAIN
 #undef LOG_SAFETY
@@ -786,6 +927,9 @@ static void lorenz_advance_kernel(lorenz_private_call call,
 #undef TIME_PRECISION
 #undef SHORTEST_RESTART
 #undef NEXT_STOP
+#undef HUGE_STATE
+#undef SETTLED_ATTEMPTS
+#undef BEYOND_ANY_LIMIT
 
 #if !defined(LORENZ_DEVICE_ONLY)
 
@@ -861,6 +1005,7 @@ const char *lorenz_status_name(int status) {
     case LORENZ_STATUS_TOO_MANY_EVENTS: return "TOO_MANY_EVENTS";
     case LORENZ_STATUS_INCONSISTENT: return "INCONSISTENT";
     case LORENZ_STATUS_BAD_SCHEDULE: return "BAD_SCHEDULE";
+    case LORENZ_STATUS_CHATTERING: return "CHATTERING";
     default: return "UNKNOWN";
     }
 }
@@ -876,7 +1021,7 @@ void lorenz_default_params(lorenz_real *params, int columns) {
 
 static int host_sound_options(const lorenz_options *options) {
     if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return 0;
-    if (!(options->atol >= 0 && options->atol <= 1.7976931348623157e+308)) return 0;
+    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return 0;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return 0;
     if (options->max_steps < 1) return 0;
     return 1;
@@ -957,8 +1102,9 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (inputs.size > INT_MAX || value_rows > INT_MAX / 2) return LORENZ_ERROR_MEMORY;
     inputs.numbers = (lorenz_real *)malloc(inputs.size * sizeof(lorenz_real));
     if (!inputs.numbers) return LORENZ_ERROR_MEMORY;
+    const lorenz_real own_atol[] = {1e-09};
     for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = batch->atol ? batch->atol[i] : options->atol;
+        const lorenz_real atol = batch->atol ? batch->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         inputs.numbers[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
     }
     host_pack(&inputs, batch);
@@ -966,9 +1112,9 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     free(inputs.numbers);
     if (!code) code = host_upload(place, buffers + HOST_SLOTS, inputs.slots, sizeof inputs.slots);
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
-    if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 4 * count * sizeof(int));
-    if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 152 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
+    if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 5 * count * sizeof(int));
+    if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 184 * count);
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 4 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -982,7 +1128,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     settings.saves = 1;
     settings.budget = 1 << 30;
     for (;; settings.resume = 1) {
-        int progress[5] = {0};
+        int progress[4] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);
@@ -994,7 +1140,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
 static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch *batch, int *counts) {
     const size_t count = (size_t)batch->count, row = count * sizeof(lorenz_real);
     const size_t saved = LORENZ_SAVED;
-    int code = host_read(place, counts, buffers[HOST_COUNTS], 0, 4 * count * sizeof(int));
+    int code = host_read(place, counts, buffers[HOST_COUNTS], 0, 5 * count * sizeof(int));
     if (!code && batch->t_end) code = host_read(place, batch->t_end, buffers[HOST_VALUES], 0 * row, 1 * row);
     if (!code && batch->y) code = host_read(place, batch->y, buffers[HOST_VALUES], 1 * row, LORENZ_STATES * row);
     if (!code && batch->saved) code = host_read(place, batch->saved, buffers[HOST_VALUES], 4 * row, saved * row);
@@ -1002,6 +1148,9 @@ static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch
     if (batch->status) memcpy(batch->status, counts + 0 * count, count * sizeof(int));
     if (batch->accepted) memcpy(batch->accepted, counts + 1 * count, count * sizeof(int));
     if (batch->rejected) memcpy(batch->rejected, counts + 2 * count, count * sizeof(int));
+    for (size_t i = 0; batch->doubtful && i < count; i++) {
+        batch->doubtful[i] = counts[i] <= LORENZ_STATUS_TERMINATED && counts[4 * count + i];
+    }
     for (size_t i = 0; i < count; i++) {
         if (counts[i] != LORENZ_STATUS_SUCCESS && counts[i] != LORENZ_STATUS_TERMINATED) return LORENZ_SOME_FAILED;
     }
@@ -1018,7 +1167,7 @@ int lorenz_solve(const lorenz_batch *given, const lorenz_options *options) {
     if (code) return code;
     const host_place place = NULL;
     host_buffer buffers[HOST_BUFFERS] = {NULL};
-    int *counts = (int *)malloc(4 * (size_t)batch.count * sizeof(int));
+    int *counts = (int *)malloc(5 * (size_t)batch.count * sizeof(int));
     code = counts ? host_send(place, buffers, &batch, options) : LORENZ_ERROR_MEMORY;
     if (!code) code = host_run(place, buffers, &batch, options);
     if (!code) code = host_fetch(place, buffers, &batch, counts);

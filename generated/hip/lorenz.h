@@ -51,13 +51,14 @@ enum {
     LORENZ_STATUS_NOT_FINITE = 4,
     LORENZ_STATUS_TOO_MANY_EVENTS = 5,
     LORENZ_STATUS_INCONSISTENT = 6,
-    LORENZ_STATUS_BAD_SCHEDULE = 7
+    LORENZ_STATUS_BAD_SCHEDULE = 7,
+    LORENZ_STATUS_CHATTERING = 8
 };
 
 /* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */
 typedef struct {
     lorenz_real rtol; /* relative tolerance */
-    lorenz_real atol; /* absolute tolerance */
+    lorenz_real atol; /* absolute tolerance; -1 gives each state the one that it was built with */
     lorenz_real first_dt; /* the first step, or 0 to have it chosen */
     lorenz_real max_dt; /* the longest step, or 0 for no limit */
     int max_steps; /* attempts for one trajectory in a call */
@@ -104,6 +105,7 @@ typedef struct {
     lorenz_real *t_end; /* [count]: where each trajectory stopped */
     lorenz_real *y; /* [LORENZ_STATES][count]: its last good state */
     lorenz_real *saved; /* [LORENZ_SAVED][count]; NaN where the trajectory failed */
+    int *doubtful; /* [count]: 1 where a trajectory succeeded, but may be wrong */
 } lorenz_batch;
 
 /* Solves a batch, and waits for it. `options` may be NULL. */

@@ -55,13 +55,14 @@ enum {
     LORENZ_STATUS_NOT_FINITE = 4,
     LORENZ_STATUS_TOO_MANY_EVENTS = 5,
     LORENZ_STATUS_INCONSISTENT = 6,
-    LORENZ_STATUS_BAD_SCHEDULE = 7
+    LORENZ_STATUS_BAD_SCHEDULE = 7,
+    LORENZ_STATUS_CHATTERING = 8
 };
 
 /* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */
 typedef struct {
     lorenz_real rtol; /* relative tolerance */
-    lorenz_real atol; /* absolute tolerance */
+    lorenz_real atol; /* absolute tolerance; -1 gives each state the one that it was built with */
     lorenz_real first_dt; /* the first step, or 0 to have it chosen */
     lorenz_real max_dt; /* the longest step, or 0 for no limit */
     int max_steps; /* attempts for one trajectory in a call */
@@ -131,10 +132,12 @@ typedef struct {
     real t_low; /* what t is too coarse to hold */
     real h; /* the length of the next step */
     real last_log_error; /* log2 of the last accepted step's squared error */
+    real atol[3]; /* each state's absolute tolerance */
     real t; /* the time */
     real t1; /* the end of the span */
     real direction; /* 1 forward in time, -1 backward */
     integer stiffness; /* rises while stability limits the step */
+    integer review; /* the count of attempts at which those are fitted again */
     integer index; /* the trajectory's column in the buffers */
     integer status; /* RUNNING, or why it ended */
     integer accepted; /* steps kept */
@@ -164,6 +167,7 @@ typedef unsigned raw_t;
 #define NOT_A_NUMBER (from_bits(0x7FC00000u))
 #define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
+#define NO_LANES (ONE < ZERO) /* false, as a mask */
 #define seldom(condition) (condition)
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define fabs fabsf
@@ -219,10 +223,12 @@ static inline void clear(run_t *run) {
     run->t_low = ZERO;
     run->h = ZERO;
     run->last_log_error = ZERO;
+    EACH(i, 3) run->atol[i] = ZERO;
     run->t = ZERO;
     run->t1 = ZERO;
     run->direction = ZERO;
     run->stiffness = spread_integer(0);
+    run->review = spread_integer(0);
     run->index = spread_integer(0);
     run->status = spread_integer(0);
     run->accepted = spread_integer(0);
@@ -273,6 +279,23 @@ static inline void rhs(const run_t *run, const job_t *job, real t, const real *y
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
+/* Each state's typical size if that is tiny, and otherwise 1. */
+static inline void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+    (void)run; (void)job; (void)t;
+    const real y_x = y[0];
+    const real y_y = y[1];
+    const real y_z = y[2];
+    const real v0 = fabs(y_x);
+    const real v1 = fabs(y_y);
+    const real v2 = pick(v0 < v1, v1, v0);
+    const real v3 = fabs(y_z);
+    const real v4 = pick(v2 < v3, v3, v2);
+    const real v5 = pick(0.0f < v4 && v4 < 0.01f, v4, 1.0f);
+    out[0] = v5;
+    out[1] = v5;
+    out[2] = v5;
+}
+
 /* ---- The method ---------------------------------------------------------------- */
 
 #define last_slope(step) ((step)->k[6]) /* y' at its end */
@@ -280,6 +303,9 @@ static inline void rhs(const run_t *run, const job_t *job, real t, const real *y
 #define AT_STABILITY_LIMIT 2.457f /* of h times the largest eigenvalue */
 #define NEAR_STABILITY_LIMIT 0.5265f /* likewise */
 #define SLOW_DRIFT 0.0001f /* the squared relative change of the slope over such a step */
+#define ATOL_PER_RTOL 0.01f /* as in the defaults */
+#define LEAST_ATOL (1.1754944e-38f) /* the least normal number */
+#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
 
 static inline void find_slope(const run_t *run, const job_t *job, real *slope) {
     rhs(run, job, run->t, run->y, slope);
@@ -303,12 +329,11 @@ static inline real rough_reciprocal(real x) {
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline real squared_norm(const job_t *job, const real *x, const real *before, const real *after) {
+static inline real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {
     real sum = ZERO;
     EACH(i, WIDTH) {
         const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real tolerance = fma(spread(job->settings.rtol), size, spread(job->atol[i]));
-        const real ratio = x[i] * rough_reciprocal(tolerance);
+        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.33333334f;
@@ -371,15 +396,21 @@ static inline void attempt(const run_t *run, const job_t *job, step_t *step) {
         sum = fma(-0.015151516f, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(job, y, run->y, step->y);
+    step->error = squared_norm(run, job, y, run->y, step->y);
+}
+
+static inline real state_tolerance(const run_t *run, const job_t *job, int i, real y) {
+    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
 static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
     real rise = ZERO, gap = ZERO;
     EACH(i, STATES) {
-        rise = rise + fabs(step->k[6][i] - step->k[5][i]);
-        gap = gap + fabs(step->gap[i]);
+        /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
+        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
+        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
+        gap = fma(fabs(step->gap[i]), per_tolerance, gap);
     }
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
@@ -390,8 +421,8 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
     if (any_lane(restless)) {
         real change[WIDTH];
         EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));
+        const real drift = squared_norm(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
     }
     const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
@@ -399,6 +430,26 @@ static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *
 
 static inline mask is_stiff(const run_t *run) {
     return run->stiffness >= STIFF_SCORE;
+}
+
+/*
+ * A tiny state's atol counts in units of its scale, down to what rtol calls for, and never exceeds the given one.
+ * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
+ * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
+ */
+static void fit_tolerances(run_t *run, const job_t *job, mask where) {
+    real scale[STATES];
+    mask lowered = NO_LANES;
+    state_scales(run, job, run->t, run->y, scale);
+    EACH(i, STATES) {
+        const real given = spread(job->atol[i]);
+        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
+        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
+        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+        lowered = lowered || run->atol[i] < given;
+    }
+    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
+    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
@@ -478,36 +529,43 @@ static inline mask accept_step(run_t *run, const job_t *job, const step_t *step)
 
 static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
     const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
     halt(run, stuck && !is_finite(step->error), NOT_FINITE);
     halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
+    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
+    if (any_lane(due)) fit_tolerances(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline real guess_step(const run_t *run, const job_t *job) {
+    const real size = squared_norm(run, job, run->y, run->y, run->y);
+    real speed = squared_norm(run, job, run->slope, run->y, run->y);
+    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+    real y[WIDTH], change[WIDTH];
+    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+    rhs(run, job, fma(trial, run->direction, run->t), y, change);
+    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
+    speed = pick(bend > speed, bend, speed);
+    return smaller(rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+}
+
+/* For a step that no error estimate chose. */
+static inline real within_limits(const run_t *run, const job_t *job, real h) {
+    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+}
+
 static inline void choose_first_step(run_t *run, const job_t *job) {
     const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN));
-        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
+    run->h = within_limits(run, job, run->h);
     run->last_log_error = FIRST_LOG_ERROR;
 }
 
@@ -517,6 +575,7 @@ static inline void choose_first_step(run_t *run, const job_t *job) {
 static inline void start(run_t *run, const job_t *job) {
     halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
     run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    fit_tolerances(run, job, ALL_LANES);
     restart(run, job, ALL_LANES);
     halt(run, run->t == run->t1, SUCCESS);
     choose_first_step(run, job);
@@ -526,7 +585,7 @@ static inline void take_step(run_t *run, const job_t *job) {
     step_t step;
     propose_step(run, &step);
     attempt(run, job, &step);
-    const mask ok = accept_step(run, job, &step);
+    mask ok = accept_step(run, job, &step);
     blend(run->y, step.y, ok);
     blend(run->slope, last_slope(&step), ok);
     advance_time(run, &step, ok);
@@ -541,8 +600,9 @@ static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, re
     job->settings.dt = options->first_dt;
     job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
+    const lorenz_real own_atol[] = {1e-06f};
     for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
+        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         job->atol[i] = atol > 1.1754944e-38f ? atol : 1.1754944e-38f;
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
@@ -575,7 +635,7 @@ static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
 static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     using namespace lorenz_detail;
     if (!(options->rtol >= 0 && options->rtol <= 3.4028235e+38f)) return BAD_SCHEDULE;
-    if (!(options->atol >= 0 && options->atol <= 3.4028235e+38f)) return BAD_SCHEDULE;
+    if (!(options->atol >= -1 && options->atol <= 3.4028235e+38f)) return BAD_SCHEDULE;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
     if (options->max_steps < 1) return BAD_SCHEDULE;
     run_t run;
@@ -678,6 +738,7 @@ class lorenz_vertex : public poplar::Vertex {
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
+#undef NO_LANES
 #undef seldom
 #undef EACH
 #undef fabs
@@ -703,6 +764,9 @@ class lorenz_vertex : public poplar::Vertex {
 #undef AT_STABILITY_LIMIT
 #undef NEAR_STABILITY_LIMIT
 #undef SLOW_DRIFT
+#undef ATOL_PER_RTOL
+#undef LEAST_ATOL
+#undef REVIEW_ATTEMPTS
 #undef ERROR_GAIN
 #undef MEMORY_GAIN
 #undef LOG_SAFETY

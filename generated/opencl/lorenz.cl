@@ -52,13 +52,14 @@ enum {
     LORENZ_STATUS_NOT_FINITE = 4,
     LORENZ_STATUS_TOO_MANY_EVENTS = 5,
     LORENZ_STATUS_INCONSISTENT = 6,
-    LORENZ_STATUS_BAD_SCHEDULE = 7
+    LORENZ_STATUS_BAD_SCHEDULE = 7,
+    LORENZ_STATUS_CHATTERING = 8
 };
 
 /* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */
 typedef struct {
     lorenz_real rtol; /* relative tolerance */
-    lorenz_real atol; /* absolute tolerance */
+    lorenz_real atol; /* absolute tolerance; -1 gives each state the one that it was built with */
     lorenz_real first_dt; /* the first step, or 0 to have it chosen */
     lorenz_real max_dt; /* the longest step, or 0 for no limit */
     int max_steps; /* attempts for one trajectory in a call */
@@ -125,10 +126,12 @@ typedef struct {
     real slope[3]; /* y' at the last good state */
     real h; /* the length of the next step */
     real last_log_error; /* log2 of the last accepted step's squared error */
+    real atol[3]; /* each state's absolute tolerance */
     real t; /* the time */
     real t1; /* the end of the span */
     real direction; /* 1 forward in time, -1 backward */
     integer stiffness; /* rises while stability limits the step */
+    integer review; /* the count of attempts at which those are fitted again */
     integer index; /* the trajectory's column in the buffers */
     integer status; /* RUNNING, or why it ended */
     integer accepted; /* steps kept */
@@ -162,6 +165,7 @@ typedef run_t paused_t;
 #define NOT_A_NUMBER (from_bits(0x7FF8000000000000ul))
 #define UNBOUNDED (from_bits(0x7FF0000000000000ul)) /* infinity */
 #define ALL_LANES (ZERO < ONE) /* true, as a mask */
+#define NO_LANES (ONE < ZERO) /* false, as a mask */
 #define seldom(condition) (condition)
 #define UNROLL _Pragma("unroll")
 #define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
@@ -191,8 +195,16 @@ typedef run_t paused_t;
 #define ACCEPTED_ROW 1
 #define REJECTED_ROW 2
 #define STIFF_ROW 3
+#define NOTE_ROW 4
 #define FINAL_ROW 1
 #define SAVED_ROW 4
+#define STALLED_NOTE 16
+#define TOO_FAST_NOTE 13
+#define BLOW_UP_NOTE 10
+#define OVERFLOW_NOTE 7
+#define UNDEFINED_NOTE 4
+#define STIFFNESS_NOTE 3
+#define BAD_INPUT_NOTE 1
 #define PROGRESS_UNFINISHED 0
 
 static inline __attribute__((always_inline)) mask is_number(real x) {
@@ -227,10 +239,12 @@ static inline __attribute__((always_inline)) void clear(run_t *run) {
     EACH(i, 3) run->slope[i] = ZERO;
     run->h = ZERO;
     run->last_log_error = ZERO;
+    EACH(i, 3) run->atol[i] = ZERO;
     run->t = ZERO;
     run->t1 = ZERO;
     run->direction = ZERO;
     run->stiffness = spread_integer(0);
+    run->review = spread_integer(0);
     run->index = spread_integer(0);
     run->status = spread_integer(0);
     run->accepted = spread_integer(0);
@@ -261,6 +275,11 @@ static inline __attribute__((always_inline)) real read_input(const job_t *job, i
 
 static inline __attribute__((always_inline)) int slot_length(const job_t *job, int slot) {
     return job->slots[slot].length;
+}
+
+/* Times this close to t differ from it only by rounding. */
+static inline __attribute__((always_inline)) real instant_width(real t) {
+    return fma(8.881784197001252e-16, fabs(t), SMALLEST);
 }
 
 static inline __attribute__((always_inline)) void put_value(const run_t *run, const job_t *job, integer row, real value, mask where) {
@@ -316,6 +335,23 @@ static inline __attribute__((always_inline)) void rhs(const run_t *run, const jo
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
+/* Each state's typical size if that is tiny, and otherwise 1. */
+static inline __attribute__((always_inline)) void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+    (void)run; (void)job; (void)t;
+    const real y_x = y[0];
+    const real y_y = y[1];
+    const real y_z = y[2];
+    const real v0 = fabs(y_x);
+    const real v1 = fabs(y_y);
+    const real v2 = pick(v0 < v1, v1, v0);
+    const real v3 = fabs(y_z);
+    const real v4 = pick(v2 < v3, v3, v2);
+    const real v5 = pick(0.0 < v4 && v4 < 0.001, v4, 1.0);
+    out[0] = v5;
+    out[1] = v5;
+    out[2] = v5;
+}
+
 /* What is saved of the state y. */
 static inline __attribute__((always_inline)) void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {
     (void)run; (void)job; (void)t;
@@ -334,6 +370,9 @@ static inline __attribute__((always_inline)) void observe(const run_t *run, cons
 #define AT_STABILITY_LIMIT 2.457 /* of h times the largest eigenvalue */
 #define NEAR_STABILITY_LIMIT 0.5265 /* likewise */
 #define SLOW_DRIFT 0.0001 /* the squared relative change of the slope over such a step */
+#define ATOL_PER_RTOL 0.001 /* as in the defaults */
+#define LEAST_ATOL (2.2250738585072014e-308) /* the least normal number */
+#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
 
 static inline __attribute__((always_inline)) void find_slope(const run_t *run, const job_t *job, real *slope) {
     rhs(run, job, run->t, run->y, slope);
@@ -358,12 +397,11 @@ static inline __attribute__((always_inline)) real rough_reciprocal(real x) {
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline __attribute__((always_inline)) real squared_norm(const job_t *job, const real *x, const real *before, const real *after) {
+static inline __attribute__((always_inline)) real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {
     real sum = ZERO;
     EACH(i, WIDTH) {
         const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real tolerance = fma(spread(job->settings.rtol), size, spread(job->atol[i]));
-        const real ratio = x[i] * rough_reciprocal(tolerance);
+        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.3333333333333333;
@@ -426,15 +464,21 @@ static inline __attribute__((always_inline)) void attempt(const run_t *run, cons
         sum = fma(-0.015151515151515152, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(job, y, run->y, step->y);
+    step->error = squared_norm(run, job, y, run->y, step->y);
+}
+
+static inline __attribute__((always_inline)) real state_tolerance(const run_t *run, const job_t *job, int i, real y) {
+    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
 static inline __attribute__((always_inline)) void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
     real rise = ZERO, gap = ZERO;
     EACH(i, STATES) {
-        rise = rise + fabs(step->k[6][i] - step->k[5][i]);
-        gap = gap + fabs(step->gap[i]);
+        /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
+        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
+        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
+        gap = fma(fabs(step->gap[i]), per_tolerance, gap);
     }
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
@@ -445,8 +489,8 @@ static inline __attribute__((always_inline)) void detect_stiffness(run_t *run, c
     if (any_lane(restless)) {
         real change[WIDTH];
         EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));
+        const real drift = squared_norm(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
     }
     const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
     run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
@@ -454,6 +498,26 @@ static inline __attribute__((always_inline)) void detect_stiffness(run_t *run, c
 
 static inline __attribute__((always_inline)) mask is_stiff(const run_t *run) {
     return run->stiffness >= STIFF_SCORE;
+}
+
+/*
+ * A tiny state's atol counts in units of its scale, down to what rtol calls for, and never exceeds the given one.
+ * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
+ * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
+ */
+static inline __attribute__((always_inline)) void fit_tolerances(run_t *run, const job_t *job, mask where) {
+    real scale[STATES];
+    mask lowered = NO_LANES;
+    state_scales(run, job, run->t, run->y, scale);
+    EACH(i, STATES) {
+        const real given = spread(job->atol[i]);
+        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
+        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
+        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+        lowered = lowered || run->atol[i] < given;
+    }
+    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
+    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
@@ -530,36 +594,43 @@ static inline __attribute__((always_inline)) mask accept_step(run_t *run, const 
 
 static inline __attribute__((always_inline)) void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;
+    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
     const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || spent || long_way))) return;
+    if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
     halt(run, stuck && !is_finite(step->error), NOT_FINITE);
     halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, spent, MAX_STEPS);
+    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
+    if (any_lane(due)) fit_tolerances(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
+static inline __attribute__((always_inline)) real guess_step(const run_t *run, const job_t *job) {
+    const real size = squared_norm(run, job, run->y, run->y, run->y);
+    real speed = squared_norm(run, job, run->slope, run->y, run->y);
+    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
+    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
+    real y[WIDTH], change[WIDTH];
+    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+    rhs(run, job, fma(trial, run->direction, run->t), y, change);
+    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
+    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
+    speed = pick(bend > speed, bend, speed);
+    return smaller(rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+}
+
+/* For a step that no error estimate chose. */
+static inline __attribute__((always_inline)) real within_limits(const run_t *run, const job_t *job, real h) {
+    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+}
+
 static inline __attribute__((always_inline)) void choose_first_step(run_t *run, const job_t *job) {
     const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) {
-        const real size = squared_norm(job, run->y, run->y, run->y);
-        real speed = squared_norm(job, run->slope, run->y, run->y);
-        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-        real y[WIDTH], change[WIDTH];
-        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-        rhs(run, job, fma(trial, run->direction, run->t), y, change);
-        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);
-        speed = pick(bend > speed, bend, speed);
-        const real h = rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN));
-        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);
-    }
-    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
+    run->h = within_limits(run, job, run->h);
     run->last_log_error = FIRST_LOG_ERROR;
 }
 
@@ -584,6 +655,7 @@ static inline __attribute__((always_inline)) void write_final_state(const run_t 
 static inline __attribute__((always_inline)) void start(run_t *run, const job_t *job) {
     halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
     run->direction = pick(run->t1 < run->t, -ONE, ONE);
+    fit_tolerances(run, job, ALL_LANES);
     restart(run, job, ALL_LANES);
     halt(run, run->t == run->t1, SUCCESS);
     choose_first_step(run, job);
@@ -593,7 +665,7 @@ static inline __attribute__((always_inline)) void take_step(run_t *run, const jo
     step_t step;
     propose_step(run, &step);
     attempt(run, job, &step);
-    const mask ok = accept_step(run, job, &step);
+    mask ok = accept_step(run, job, &step);
     blend(run->y, step.y, ok);
     blend(run->slope, last_slope(&step), ok);
     advance_time(run, &step, ok);
@@ -613,6 +685,61 @@ static inline __attribute__((always_inline)) int advance(run_t *run, const job_t
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
 
+#define HUGE_STATE (1e+100) /* from which a step, or a power in an equation, can overflow */
+#define SETTLED_ATTEMPTS 100 /* after which a short step is no longer the cautious first guess */
+#define BEYOND_ANY_LIMIT 2147483648.0 /* steps, more than max_steps can be */
+
+/* The note of a trajectory that failed in its steps, or 0. */
+static inline __attribute__((always_inline)) integer diagnose(run_t *run, const job_t *job) {
+    const integer none = spread_integer(0);
+    const real t = run->t;
+    real y[STATES], slope[WIDTH], speed = ZERO, value = ZERO, change = ZERO;
+    integer fastest = none, undefined = none, huge = none;
+    mask drives_itself = NO_LANES, accelerates = NO_LANES;
+    EACH(i, STATES) y[i] = run->y[i];
+    /* At the state; a few tolerances further on; and there at a later time. */
+    for (int ahead = 0; ahead < 3; ahead++) {
+        find_slope(run, job, slope);
+        EACH(i, STATES) {
+            const real own = fabs(slope[i]) / state_tolerance(run, job, i, y[i]);
+            const mask faster = ahead ? NO_LANES : own > speed;
+            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > ONE : NO_LANES);
+            speed = pick(faster, own, speed);
+            value = pick(faster, y[i], value);
+            change = pick(faster, slope[i], change);
+            fastest = pick(faster, spread_integer(i), fastest);
+            undefined = pick(undefined == 0 && !is_finite(slope[i]), spread_integer(UNDEFINED_NOTE + i), undefined);
+            huge = pick(fabs(y[i]) > HUGE_STATE, spread_integer(OVERFLOW_NOTE + i), huge);
+        }
+        const real lead = pick(speed > ZERO, 4.0 / speed, ZERO) * run->direction;
+        const real later = fma(16.0 * run->direction, instant_width(t), t);
+        if (ahead == 1) drives_itself = accelerates;
+        if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);
+        if (ahead == 1) run->t = later;
+    }
+    EACH(i, STATES) run->y[i] = y[i];
+    run->t = t;
+    const mask grows = value * change * run->direction > ZERO;
+    integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));
+    note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);
+    const mask forced = run->accepted + run->rejected >= SETTLED_ATTEMPTS && run->h < job->settings.max_dt;
+    const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;
+    note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);
+    note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);
+    /* The stiff method may do better, but it could step clean over a blow-up. */
+    const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));
+    if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);
+    const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);
+    return pick(is_finite(t) && is_finite(run->t1) && has_sound_state(run), note, unsound);
+}
+
+static inline __attribute__((always_inline)) integer final_note(run_t *run, const job_t *job) {
+    const mask failed = run->status == MAX_STEPS || run->status == STEP_TOO_SMALL || run->status == NOT_FINITE;
+    integer note = spread_integer(0);
+    if (seldom(any_lane(failed))) note = pick(failed, diagnose(run, job), note);
+    return pick(run->status >= SUCCESS, note, spread_integer(0));
+}
+
 static inline __attribute__((always_inline)) void load(run_t *run, const job_t *job, int first) {
     clear(run);
     run->index = first;
@@ -627,6 +754,7 @@ static inline __attribute__((always_inline)) void load(run_t *run, const job_t *
 /* Write the results of a trajectory that has ended. */
 static inline __attribute__((always_inline)) void finish(run_t *run, const job_t *job) {
     const mask present = ALL_LANES;
+    const integer note = final_note(run, job);
     const mask ok = run->status == SUCCESS || run->status == TERMINATED;
     write_final_state(run, job, present);
     save(run, job, run->t, run->y, ok, present);
@@ -635,6 +763,7 @@ static inline __attribute__((always_inline)) void finish(run_t *run, const job_t
     put_count(run, job, ACCEPTED_ROW, run->accepted, present);
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
+    put_count(run, job, NOTE_ROW, note, present);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -658,8 +787,9 @@ static inline __attribute__((always_inline)) void open_cell(run_t *run, job_t *j
     job->settings.dt = options->first_dt;
     job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
+    const lorenz_real own_atol[] = {1e-09};
     for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;
+        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         job->atol[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
@@ -688,7 +818,7 @@ static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
-    if (!(options->atol >= 0 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
+    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
     if (options->max_steps < 1) return BAD_SCHEDULE;
     run_t run;
@@ -784,6 +914,7 @@ __kernel void lorenz_advance_kernel(lorenz_private_call call,
 #undef NOT_A_NUMBER
 #undef UNBOUNDED
 #undef ALL_LANES
+#undef NO_LANES
 #undef seldom
 #undef UNROLL
 #undef EACH
@@ -813,14 +944,25 @@ __kernel void lorenz_advance_kernel(lorenz_private_call call,
 #undef ACCEPTED_ROW
 #undef REJECTED_ROW
 #undef STIFF_ROW
+#undef NOTE_ROW
 #undef FINAL_ROW
 #undef SAVED_ROW
+#undef STALLED_NOTE
+#undef TOO_FAST_NOTE
+#undef BLOW_UP_NOTE
+#undef OVERFLOW_NOTE
+#undef UNDEFINED_NOTE
+#undef STIFFNESS_NOTE
+#undef BAD_INPUT_NOTE
 #undef PROGRESS_UNFINISHED
 #undef last_slope
 #undef STIFF_SCORE
 #undef AT_STABILITY_LIMIT
 #undef NEAR_STABILITY_LIMIT
 #undef SLOW_DRIFT
+#undef ATOL_PER_RTOL
+#undef LEAST_ATOL
+#undef REVIEW_ATTEMPTS
 #undef ERROR_GAIN
 #undef MEMORY_GAIN
 #undef LOG_SAFETY
@@ -838,3 +980,6 @@ __kernel void lorenz_advance_kernel(lorenz_private_call call,
 #undef TIME_PRECISION
 #undef SHORTEST_RESTART
 #undef NEXT_STOP
+#undef HUGE_STATE
+#undef SETTLED_ATTEMPTS
+#undef BEYOND_ANY_LIMIT

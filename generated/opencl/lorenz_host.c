@@ -89,13 +89,14 @@ static const char *host_source[] = {
     "    LORENZ_STATUS_NOT_FINITE = 4,\n",
     "    LORENZ_STATUS_TOO_MANY_EVENTS = 5,\n",
     "    LORENZ_STATUS_INCONSISTENT = 6,\n",
-    "    LORENZ_STATUS_BAD_SCHEDULE = 7\n",
+    "    LORENZ_STATUS_BAD_SCHEDULE = 7,\n",
+    "    LORENZ_STATUS_CHATTERING = 8\n",
     "};\n",
     "\n",
     "/* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */\n",
     "typedef struct {\n",
     "    lorenz_real rtol; /* relative tolerance */\n",
-    "    lorenz_real atol; /* absolute tolerance */\n",
+    "    lorenz_real atol; /* absolute tolerance; -1 gives each state the one that it was built with */\n",
     "    lorenz_real first_dt; /* the first step, or 0 to have it chosen */\n",
     "    lorenz_real max_dt; /* the longest step, or 0 for no limit */\n",
     "    int max_steps; /* attempts for one trajectory in a call */\n",
@@ -162,10 +163,12 @@ static const char *host_source[] = {
     "    real slope[3]; /* y' at the last good state */\n",
     "    real h; /* the length of the next step */\n",
     "    real last_log_error; /* log2 of the last accepted step's squared error */\n",
+    "    real atol[3]; /* each state's absolute tolerance */\n",
     "    real t; /* the time */\n",
     "    real t1; /* the end of the span */\n",
     "    real direction; /* 1 forward in time, -1 backward */\n",
     "    integer stiffness; /* rises while stability limits the step */\n",
+    "    integer review; /* the count of attempts at which those are fitted again */\n",
     "    integer index; /* the trajectory's column in the buffers */\n",
     "    integer status; /* RUNNING, or why it ended */\n",
     "    integer accepted; /* steps kept */\n",
@@ -199,6 +202,7 @@ static const char *host_source[] = {
     "#define NOT_A_NUMBER (from_bits(0x7FF8000000000000ul))\n",
     "#define UNBOUNDED (from_bits(0x7FF0000000000000ul)) /* infinity */\n",
     "#define ALL_LANES (ZERO < ONE) /* true, as a mask */\n",
+    "#define NO_LANES (ONE < ZERO) /* false, as a mask */\n",
     "#define seldom(condition) (condition)\n",
     "#define UNROLL _Pragma(\"unroll\")\n",
     "#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)\n",
@@ -228,8 +232,16 @@ static const char *host_source[] = {
     "#define ACCEPTED_ROW 1\n",
     "#define REJECTED_ROW 2\n",
     "#define STIFF_ROW 3\n",
+    "#define NOTE_ROW 4\n",
     "#define FINAL_ROW 1\n",
     "#define SAVED_ROW 4\n",
+    "#define STALLED_NOTE 16\n",
+    "#define TOO_FAST_NOTE 13\n",
+    "#define BLOW_UP_NOTE 10\n",
+    "#define OVERFLOW_NOTE 7\n",
+    "#define UNDEFINED_NOTE 4\n",
+    "#define STIFFNESS_NOTE 3\n",
+    "#define BAD_INPUT_NOTE 1\n",
     "#define PROGRESS_UNFINISHED 0\n",
     "\n",
     "static inline __attribute__((always_inline)) mask is_number(real x) {\n",
@@ -264,10 +276,12 @@ static const char *host_source[] = {
     "    EACH(i, 3) run->slope[i] = ZERO;\n",
     "    run->h = ZERO;\n",
     "    run->last_log_error = ZERO;\n",
+    "    EACH(i, 3) run->atol[i] = ZERO;\n",
     "    run->t = ZERO;\n",
     "    run->t1 = ZERO;\n",
     "    run->direction = ZERO;\n",
     "    run->stiffness = spread_integer(0);\n",
+    "    run->review = spread_integer(0);\n",
     "    run->index = spread_integer(0);\n",
     "    run->status = spread_integer(0);\n",
     "    run->accepted = spread_integer(0);\n",
@@ -298,6 +312,11 @@ static const char *host_source[] = {
     "\n",
     "static inline __attribute__((always_inline)) int slot_length(const job_t *job, int slot) {\n",
     "    return job->slots[slot].length;\n",
+    "}\n",
+    "\n",
+    "/* Times this close to t differ from it only by rounding. */\n",
+    "static inline __attribute__((always_inline)) real instant_width(real t) {\n",
+    "    return fma(8.881784197001252e-16, fabs(t), SMALLEST);\n",
     "}\n",
     "\n",
     "static inline __attribute__((always_inline)) void put_value(const run_t *run, const job_t *job, integer row, real value, mask where) {\n",
@@ -353,6 +372,23 @@ static const char *host_source[] = {
     "    out[2] = fma(y_x, y_y, -(p_beta * y_z));\n",
     "}\n",
     "\n",
+    "/* Each state's typical size if that is tiny, and otherwise 1. */\n",
+    "static inline __attribute__((always_inline)) void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {\n",
+    "    (void)run; (void)job; (void)t;\n",
+    "    const real y_x = y[0];\n",
+    "    const real y_y = y[1];\n",
+    "    const real y_z = y[2];\n",
+    "    const real v0 = fabs(y_x);\n",
+    "    const real v1 = fabs(y_y);\n",
+    "    const real v2 = pick(v0 < v1, v1, v0);\n",
+    "    const real v3 = fabs(y_z);\n",
+    "    const real v4 = pick(v2 < v3, v3, v2);\n",
+    "    const real v5 = pick(0.0 < v4 && v4 < 0.001, v4, 1.0);\n",
+    "    out[0] = v5;\n",
+    "    out[1] = v5;\n",
+    "    out[2] = v5;\n",
+    "}\n",
+    "\n",
     "/* What is saved of the state y. */\n",
     "static inline __attribute__((always_inline)) void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {\n",
     "    (void)run; (void)job; (void)t;\n",
@@ -371,6 +407,9 @@ static const char *host_source[] = {
     "#define AT_STABILITY_LIMIT 2.457 /* of h times the largest eigenvalue */\n",
     "#define NEAR_STABILITY_LIMIT 0.5265 /* likewise */\n",
     "#define SLOW_DRIFT 0.0001 /* the squared relative change of the slope over such a step */\n",
+    "#define ATOL_PER_RTOL 0.001 /* as in the defaults */\n",
+    "#define LEAST_ATOL (2.2250738585072014e-308) /* the least normal number */\n",
+    "#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */\n",
     "\n",
     "static inline __attribute__((always_inline)) void find_slope(const run_t *run, const job_t *job, real *slope) {\n",
     "    rhs(run, job, run->t, run->y, slope);\n",
@@ -395,12 +434,11 @@ static const char *host_source[] = {
     "}\n",
     "\n",
     "/* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */\n",
-    "static inline __attribute__((always_inline)) real squared_norm(const job_t *job, const real *x, const real *before, const real *after) {\n",
+    "static inline __attribute__((always_inline)) real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {\n",
     "    real sum = ZERO;\n",
     "    EACH(i, WIDTH) {\n",
     "        const real size = larger(fabs(before[i]), fabs(after[i]));\n",
-    "        const real tolerance = fma(spread(job->settings.rtol), size, spread(job->atol[i]));\n",
-    "        const real ratio = x[i] * rough_reciprocal(tolerance);\n",
+    "        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));\n",
     "        sum = fma(ratio, ratio, sum);\n",
     "    }\n",
     "    return sum * 0.3333333333333333;\n",
@@ -463,15 +501,21 @@ static const char *host_source[] = {
     "        sum = fma(-0.015151515151515152, step->k[6][i], sum);\n",
     "        y[i] = step->h * sum;\n",
     "    }\n",
-    "    step->error = squared_norm(job, y, run->y, step->y);\n",
+    "    step->error = squared_norm(run, job, y, run->y, step->y);\n",
+    "}\n",
+    "\n",
+    "static inline __attribute__((always_inline)) real state_tolerance(const run_t *run, const job_t *job, int i, real y) {\n",
+    "    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);\n",
     "}\n",
     "\n",
     "/* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */\n",
     "static inline __attribute__((always_inline)) void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {\n",
     "    real rise = ZERO, gap = ZERO;\n",
     "    EACH(i, STATES) {\n",
-    "        rise = rise + fabs(step->k[6][i] - step->k[5][i]);\n",
-    "        gap = gap + fabs(step->gap[i]);\n",
+    "        /* In tolerances, or a large state's rounding would drown a small one's stiffness. */\n",
+    "        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));\n",
+    "        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);\n",
+    "        gap = fma(fabs(step->gap[i]), per_tolerance, gap);\n",
     "    }\n",
     "    rise = rise * fabs(step->h);\n",
     "    /* Stages that round to the same state say nothing either way. */\n",
@@ -482,8 +526,8 @@ static const char *host_source[] = {
     "    if (any_lane(restless)) {\n",
     "        real change[WIDTH];\n",
     "        EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];\n",
-    "        const real drift = squared_norm(job, change, step->y, step->y);\n",
-    "        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(job, step->k[0], step->y, step->y));\n",
+    "        const real drift = squared_norm(run, job, change, step->y, step->y);\n",
+    "        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));\n",
     "    }\n",
     "    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));\n",
     "    run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);\n",
@@ -491,6 +535,26 @@ static const char *host_source[] = {
     "\n",
     "static inline __attribute__((always_inline)) mask is_stiff(const run_t *run) {\n",
     "    return run->stiffness >= STIFF_SCORE;\n",
+    "}\n",
+    "\n",
+    "/*\n",
+    " * A tiny state's atol counts in units of its scale, down to what rtol calls for, and never exceeds the given one.\n",
+    " * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.\n",
+    " * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.\n",
+    " */\n",
+    "static inline __attribute__((always_inline)) void fit_tolerances(run_t *run, const job_t *job, mask where) {\n",
+    "    real scale[STATES];\n",
+    "    mask lowered = NO_LANES;\n",
+    "    state_scales(run, job, run->t, run->y, scale);\n",
+    "    EACH(i, STATES) {\n",
+    "        const real given = spread(job->atol[i]);\n",
+    "        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));\n",
+    "        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;\n",
+    "        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);\n",
+    "        lowered = lowered || run->atol[i] < given;\n",
+    "    }\n",
+    "    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);\n",
+    "    run->review = pick(where, pick(lowered && next < last, next, last), run->review);\n",
     "}\n",
     "\n",
     "/* ---- Step control -------------------------------------------------------------- */\n",
@@ -567,36 +631,43 @@ static const char *host_source[] = {
     "\n",
     "static inline __attribute__((always_inline)) void check_limits(run_t *run, const job_t *job, const step_t *step) {\n",
     "    const integer attempts = run->accepted + run->rejected;\n",
-    "    const mask stuck = run->h < shortest_step(run), spent = attempts >= job->settings.max_steps;\n",
+    "    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;\n",
     "    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */\n",
     "    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);\n",
     "    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);\n",
-    "    if (!seldom(any_lane(stuck || spent || long_way))) return;\n",
+    "    if (!seldom(any_lane(stuck || due || long_way))) return;\n",
     "    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);\n",
     "    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);\n",
     "    halt(run, stuck && !is_finite(step->error), NOT_FINITE);\n",
     "    halt(run, stuck, STEP_TOO_SMALL);\n",
-    "    halt(run, spent, MAX_STEPS);\n",
+    "    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);\n",
+    "    if (any_lane(due)) fit_tolerances(run, job, due);\n",
     "}\n",
     "\n",
     "/* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */\n",
+    "static inline __attribute__((always_inline)) real guess_step(const run_t *run, const job_t *job) {\n",
+    "    const real size = squared_norm(run, job, run->y, run->y, run->y);\n",
+    "    real speed = squared_norm(run, job, run->slope, run->y, run->y);\n",
+    "    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);\n",
+    "    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));\n",
+    "    real y[WIDTH], change[WIDTH];\n",
+    "    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);\n",
+    "    rhs(run, job, fma(trial, run->direction, run->t), y, change);\n",
+    "    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];\n",
+    "    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);\n",
+    "    speed = pick(bend > speed, bend, speed);\n",
+    "    return smaller(rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);\n",
+    "}\n",
+    "\n",
+    "/* For a step that no error estimate chose. */\n",
+    "static inline __attribute__((always_inline)) real within_limits(const run_t *run, const job_t *job, real h) {\n",
+    "    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));\n",
+    "}\n",
+    "\n",
     "static inline __attribute__((always_inline)) void choose_first_step(run_t *run, const job_t *job) {\n",
     "    const mask automatic = !(run->h > ZERO);\n",
-    "    if (any_lane(automatic)) {\n",
-    "        const real size = squared_norm(job, run->y, run->y, run->y);\n",
-    "        real speed = squared_norm(job, run->slope, run->y, run->y);\n",
-    "        real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);\n",
-    "        trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));\n",
-    "        real y[WIDTH], change[WIDTH];\n",
-    "        EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);\n",
-    "        rhs(run, job, fma(trial, run->direction, run->t), y, change);\n",
-    "        EACH(i, WIDTH) change[i] = change[i] - run->slope[i];\n",
-    "        const real bend = squared_norm(job, change, run->y, run->y) / (trial * trial);\n",
-    "        speed = pick(bend > speed, bend, speed);\n",
-    "        const real h = rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN));\n",
-    "        run->h = pick(automatic, smaller(h, MOST_TRIALS * trial), run->h);\n",
-    "    }\n",
-    "    run->h = smaller(larger(run->h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));\n",
+    "    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);\n",
+    "    run->h = within_limits(run, job, run->h);\n",
     "    run->last_log_error = FIRST_LOG_ERROR;\n",
     "}\n",
     "\n",
@@ -621,6 +692,7 @@ static const char *host_source[] = {
     "static inline __attribute__((always_inline)) void start(run_t *run, const job_t *job) {\n",
     "    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);\n",
     "    run->direction = pick(run->t1 < run->t, -ONE, ONE);\n",
+    "    fit_tolerances(run, job, ALL_LANES);\n",
     "    restart(run, job, ALL_LANES);\n",
     "    halt(run, run->t == run->t1, SUCCESS);\n",
     "    choose_first_step(run, job);\n",
@@ -630,7 +702,7 @@ static const char *host_source[] = {
     "    step_t step;\n",
     "    propose_step(run, &step);\n",
     "    attempt(run, job, &step);\n",
-    "    const mask ok = accept_step(run, job, &step);\n",
+    "    mask ok = accept_step(run, job, &step);\n",
     "    blend(run->y, step.y, ok);\n",
     "    blend(run->slope, last_slope(&step), ok);\n",
     "    advance_time(run, &step, ok);\n",
@@ -650,6 +722,61 @@ static const char *host_source[] = {
     "\n",
     "/* ---- Trajectories and their buffers -------------------------------------------- */\n",
     "\n",
+    "#define HUGE_STATE (1e+100) /* from which a step, or a power in an equation, can overflow */\n",
+    "#define SETTLED_ATTEMPTS 100 /* after which a short step is no longer the cautious first guess */\n",
+    "#define BEYOND_ANY_LIMIT 2147483648.0 /* steps, more than max_steps can be */\n",
+    "\n",
+    "/* The note of a trajectory that failed in its steps, or 0. */\n",
+    "static inline __attribute__((always_inline)) integer diagnose(run_t *run, const job_t *job) {\n",
+    "    const integer none = spread_integer(0);\n",
+    "    const real t = run->t;\n",
+    "    real y[STATES], slope[WIDTH], speed = ZERO, value = ZERO, change = ZERO;\n",
+    "    integer fastest = none, undefined = none, huge = none;\n",
+    "    mask drives_itself = NO_LANES, accelerates = NO_LANES;\n",
+    "    EACH(i, STATES) y[i] = run->y[i];\n",
+    "    /* At the state; a few tolerances further on; and there at a later time. */\n",
+    "    for (int ahead = 0; ahead < 3; ahead++) {\n",
+    "        find_slope(run, job, slope);\n",
+    "        EACH(i, STATES) {\n",
+    "            const real own = fabs(slope[i]) / state_tolerance(run, job, i, y[i]);\n",
+    "            const mask faster = ahead ? NO_LANES : own > speed;\n",
+    "            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > ONE : NO_LANES);\n",
+    "            speed = pick(faster, own, speed);\n",
+    "            value = pick(faster, y[i], value);\n",
+    "            change = pick(faster, slope[i], change);\n",
+    "            fastest = pick(faster, spread_integer(i), fastest);\n",
+    "            undefined = pick(undefined == 0 && !is_finite(slope[i]), spread_integer(UNDEFINED_NOTE + i), undefined);\n",
+    "            huge = pick(fabs(y[i]) > HUGE_STATE, spread_integer(OVERFLOW_NOTE + i), huge);\n",
+    "        }\n",
+    "        const real lead = pick(speed > ZERO, 4.0 / speed, ZERO) * run->direction;\n",
+    "        const real later = fma(16.0 * run->direction, instant_width(t), t);\n",
+    "        if (ahead == 1) drives_itself = accelerates;\n",
+    "        if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);\n",
+    "        if (ahead == 1) run->t = later;\n",
+    "    }\n",
+    "    EACH(i, STATES) run->y[i] = y[i];\n",
+    "    run->t = t;\n",
+    "    const mask grows = value * change * run->direction > ZERO;\n",
+    "    integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));\n",
+    "    note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);\n",
+    "    const mask forced = run->accepted + run->rejected >= SETTLED_ATTEMPTS && run->h < job->settings.max_dt;\n",
+    "    const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;\n",
+    "    note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);\n",
+    "    note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);\n",
+    "    /* The stiff method may do better, but it could step clean over a blow-up. */\n",
+    "    const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));\n",
+    "    if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);\n",
+    "    const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);\n",
+    "    return pick(is_finite(t) && is_finite(run->t1) && has_sound_state(run), note, unsound);\n",
+    "}\n",
+    "\n",
+    "static inline __attribute__((always_inline)) integer final_note(run_t *run, const job_t *job) {\n",
+    "    const mask failed = run->status == MAX_STEPS || run->status == STEP_TOO_SMALL || run->status == NOT_FINITE;\n",
+    "    integer note = spread_integer(0);\n",
+    "    if (seldom(any_lane(failed))) note = pick(failed, diagnose(run, job), note);\n",
+    "    return pick(run->status >= SUCCESS, note, spread_integer(0));\n",
+    "}\n",
+    "\n",
     "static inline __attribute__((always_inline)) void load(run_t *run, const job_t *job, int first) {\n",
     "    clear(run);\n",
     "    run->index = first;\n",
@@ -664,6 +791,7 @@ static const char *host_source[] = {
     "/* Write the results of a trajectory that has ended. */\n",
     "static inline __attribute__((always_inline)) void finish(run_t *run, const job_t *job) {\n",
     "    const mask present = ALL_LANES;\n",
+    "    const integer note = final_note(run, job);\n",
     "    const mask ok = run->status == SUCCESS || run->status == TERMINATED;\n",
     "    write_final_state(run, job, present);\n",
     "    save(run, job, run->t, run->y, ok, present);\n",
@@ -672,6 +800,7 @@ static const char *host_source[] = {
     "    put_count(run, job, ACCEPTED_ROW, run->accepted, present);\n",
     "    put_count(run, job, REJECTED_ROW, run->rejected, present);\n",
     "    put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);\n",
+    "    put_count(run, job, NOTE_ROW, note, present);\n",
     "}\n",
     "\n",
     "/* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */\n",
@@ -695,8 +824,9 @@ static const char *host_source[] = {
     "    job->settings.dt = options->first_dt;\n",
     "    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;\n",
     "    job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;\n",
+    "    const lorenz_real own_atol[] = {1e-09};\n",
     "    for (int i = 0; i < 3; i++) {\n",
-    "        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol;\n",
+    "        const lorenz_real atol = cell->atol ? cell->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;\n",
     "        job->atol[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;\n",
     "    }\n",
     "    job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;\n",
@@ -725,7 +855,7 @@ static const char *host_source[] = {
     "/* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */\n",
     "static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {\n",
     "    if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;\n",
-    "    if (!(options->atol >= 0 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;\n",
+    "    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;\n",
     "    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;\n",
     "    if (options->max_steps < 1) return BAD_SCHEDULE;\n",
     "    run_t run;\n",
@@ -821,6 +951,7 @@ static const char *host_source[] = {
     "#undef NOT_A_NUMBER\n",
     "#undef UNBOUNDED\n",
     "#undef ALL_LANES\n",
+    "#undef NO_LANES\n",
     "#undef seldom\n",
     "#undef UNROLL\n",
     "#undef EACH\n",
@@ -850,14 +981,25 @@ static const char *host_source[] = {
     "#undef ACCEPTED_ROW\n",
     "#undef REJECTED_ROW\n",
     "#undef STIFF_ROW\n",
+    "#undef NOTE_ROW\n",
     "#undef FINAL_ROW\n",
     "#undef SAVED_ROW\n",
+    "#undef STALLED_NOTE\n",
+    "#undef TOO_FAST_NOTE\n",
+    "#undef BLOW_UP_NOTE\n",
+    "#undef OVERFLOW_NOTE\n",
+    "#undef UNDEFINED_NOTE\n",
+    "#undef STIFFNESS_NOTE\n",
+    "#undef BAD_INPUT_NOTE\n",
     "#undef PROGRESS_UNFINISHED\n",
     "#undef last_slope\n",
     "#undef STIFF_SCORE\n",
     "#undef AT_STABILITY_LIMIT\n",
     "#undef NEAR_STABILITY_LIMIT\n",
     "#undef SLOW_DRIFT\n",
+    "#undef ATOL_PER_RTOL\n",
+    "#undef LEAST_ATOL\n",
+    "#undef REVIEW_ATTEMPTS\n",
     "#undef ERROR_GAIN\n",
     "#undef MEMORY_GAIN\n",
     "#undef LOG_SAFETY\n",
@@ -875,6 +1017,9 @@ static const char *host_source[] = {
     "#undef TIME_PRECISION\n",
     "#undef SHORTEST_RESTART\n",
     "#undef NEXT_STOP\n",
+    "#undef HUGE_STATE\n",
+    "#undef SETTLED_ATTEMPTS\n",
+    "#undef BEYOND_ANY_LIMIT\n",
 };
 enum { HOST_LINES = sizeof host_source / sizeof *host_source };
 
@@ -1021,6 +1166,7 @@ const char *lorenz_status_name(int status) {
     case LORENZ_STATUS_TOO_MANY_EVENTS: return "TOO_MANY_EVENTS";
     case LORENZ_STATUS_INCONSISTENT: return "INCONSISTENT";
     case LORENZ_STATUS_BAD_SCHEDULE: return "BAD_SCHEDULE";
+    case LORENZ_STATUS_CHATTERING: return "CHATTERING";
     default: return "UNKNOWN";
     }
 }
@@ -1036,7 +1182,7 @@ void lorenz_default_params(lorenz_real *params, int columns) {
 
 static int host_sound_options(const lorenz_options *options) {
     if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return 0;
-    if (!(options->atol >= 0 && options->atol <= 1.7976931348623157e+308)) return 0;
+    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return 0;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return 0;
     if (options->max_steps < 1) return 0;
     return 1;
@@ -1117,8 +1263,9 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (inputs.size > INT_MAX || value_rows > INT_MAX / 2) return LORENZ_ERROR_MEMORY;
     inputs.numbers = (lorenz_real *)malloc(inputs.size * sizeof(lorenz_real));
     if (!inputs.numbers) return LORENZ_ERROR_MEMORY;
+    const lorenz_real own_atol[] = {1e-09};
     for (int i = 0; i < 3; i++) {
-        const lorenz_real atol = batch->atol ? batch->atol[i] : options->atol;
+        const lorenz_real atol = batch->atol ? batch->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         inputs.numbers[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
     }
     host_pack(&inputs, batch);
@@ -1126,9 +1273,9 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     free(inputs.numbers);
     if (!code) code = host_upload(place, buffers + HOST_SLOTS, inputs.slots, sizeof inputs.slots);
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
-    if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 4 * count * sizeof(int));
-    if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 152 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
+    if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 5 * count * sizeof(int));
+    if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 184 * count);
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 4 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -1143,7 +1290,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     /* Launches stay short, since a display's watchdog ends long ones. */
     settings.budget = 16 + 114942528 / (batch->count > 1000 ? batch->count : 1000);
     for (;; settings.resume = 1) {
-        int progress[5] = {0};
+        int progress[4] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);
@@ -1155,7 +1302,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
 static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch *batch, int *counts) {
     const size_t count = (size_t)batch->count, row = count * sizeof(lorenz_real);
     const size_t saved = LORENZ_SAVED;
-    int code = host_read(place, counts, buffers[HOST_COUNTS], 0, 4 * count * sizeof(int));
+    int code = host_read(place, counts, buffers[HOST_COUNTS], 0, 5 * count * sizeof(int));
     if (!code && batch->t_end) code = host_read(place, batch->t_end, buffers[HOST_VALUES], 0 * row, 1 * row);
     if (!code && batch->y) code = host_read(place, batch->y, buffers[HOST_VALUES], 1 * row, LORENZ_STATES * row);
     if (!code && batch->saved) code = host_read(place, batch->saved, buffers[HOST_VALUES], 4 * row, saved * row);
@@ -1163,6 +1310,9 @@ static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch
     if (batch->status) memcpy(batch->status, counts + 0 * count, count * sizeof(int));
     if (batch->accepted) memcpy(batch->accepted, counts + 1 * count, count * sizeof(int));
     if (batch->rejected) memcpy(batch->rejected, counts + 2 * count, count * sizeof(int));
+    for (size_t i = 0; batch->doubtful && i < count; i++) {
+        batch->doubtful[i] = counts[i] <= LORENZ_STATUS_TERMINATED && counts[4 * count + i];
+    }
     for (size_t i = 0; i < count; i++) {
         if (counts[i] != LORENZ_STATUS_SUCCESS && counts[i] != LORENZ_STATUS_TERMINATED) return LORENZ_SOME_FAILED;
     }
@@ -1179,7 +1329,7 @@ int lorenz_solve(lorenz_device *device, const lorenz_batch *given, const lorenz_
     if (code) return code;
     const host_place place = device;
     host_buffer buffers[HOST_BUFFERS] = {NULL};
-    int *counts = (int *)malloc(4 * (size_t)batch.count * sizeof(int));
+    int *counts = (int *)malloc(5 * (size_t)batch.count * sizeof(int));
     code = counts ? host_send(place, buffers, &batch, options) : LORENZ_ERROR_MEMORY;
     if (!code) code = host_run(place, buffers, &batch, options);
     if (!code) code = host_fetch(place, buffers, &batch, counts);

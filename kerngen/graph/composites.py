@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from kerngen.graph.nodes import Node
-from kerngen.graph.rules import magnitude, smooth
+from kerngen.graph.nodes import Node, magnitude, smooth
 
 _HALF = Fraction(1, 2)
 # Below this, 1/x may overflow in float32, and 1 + x**2 is 1 in float64.

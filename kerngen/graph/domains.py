@@ -9,8 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kerngen.graph.derive import tangents
-from kerngen.graph.nodes import Graph, Node, ordered, rewrite
-from kerngen.graph.rules import smooth
+from kerngen.graph.nodes import Graph, Node, ordered, rewrite, smooth
 from kerngen.graph.shapes import Shapes, factors
 
 _PARTIAL = frozenset(

@@ -7,8 +7,7 @@ import random
 from fractions import Fraction
 
 from kerngen.graph.limits import HUGE, grows_fast
-from kerngen.graph.nodes import Node, evaluate, linear_form, ordered, substitute
-from kerngen.graph.rules import magnitude, smooth
+from kerngen.graph.nodes import Node, evaluate, linear_form, magnitude, ordered, smooth, substitute
 
 _LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
 _POWERS = frozenset({"exp", "pow", "power"})

@@ -226,6 +226,16 @@ _SIMPLIFYING: dict[str, Callable[..., Node]] = {
 }
 
 
+def smooth(op: str, *operands: Operand) -> Node:
+    """A comparison, abs, min or max that is no switch of the model: it is not located, and its last bit is free."""
+    graph = next(operand.graph for operand in operands if isinstance(operand, Node))
+    return graph.make(op, *operands, detail="smooth")
+
+
+def magnitude(x: Node) -> Node:
+    return smooth("abs", x.args[0] if x.op == "neg" else x)
+
+
 def _order(node: Node) -> tuple[bool, bool, int]:
     return node.op == "const", not node.varies, node.rank
 

@@ -3,28 +3,18 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, TypeVar, overload
+from typing import Any
 
 # The graph folds constants by the table, so the table and its rules cannot import the graph's Node.
 Node = Any
-_Node = TypeVar("_Node")  # So that other modules get their own type back.
 
 HALF = Fraction(1, 2)
 _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
 
 
-@overload
-def smooth(op: str, a: float, b: _Node) -> _Node: ...
-@overload
-def smooth(op: str, a: _Node, b: object) -> _Node: ...
-def smooth(op: str, a: Node, b: Node) -> Node:
-    """A comparison, min or max that is no switch of the model, so that its operands' last bits do not matter."""
+def _smooth(op: str, a: Node, b: Node) -> Node:
+    """As `smooth` in nodes.py."""
     return (b if isinstance(a, int | float) else a).graph.make(op, a, b, detail="smooth")
-
-
-def magnitude(x: Node) -> Node:
-    """abs(x), where that is no kink of the model."""
-    return x.graph.make("abs", x.args[0] if x.op == "neg" else x, detail="smooth")
 
 
 # Derivatives
@@ -67,8 +57,8 @@ def pow_tangent(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
 
 def extreme_tangent(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
     """At a tie, the mean of both: ties.py says why."""
-    first = smooth("lt", a, b) if f.op == "min" else smooth("lt", b, a)
-    return da if da is db else first.select(da, smooth("eq", a, b).select((da + db) * 0.5, db))
+    first = _smooth("lt", a, b) if f.op == "min" else _smooth("lt", b, a)
+    return da if da is db else first.select(da, _smooth("eq", a, b).select((da + db) * 0.5, db))
 
 
 # Lowerings
@@ -88,26 +78,26 @@ def expand_power(base: Node, exponent: Fraction) -> Node:
 def lower_logistic(f: Node, x: Node) -> Node:
     # This exponential cannot overflow, and is shared with the logistic function of -x.
     small = (-abs(x)).call("exp")
-    return smooth("lt", x, 0).select(small, 1) / (1 + small)
+    return _smooth("lt", x, 0).select(small, 1) / (1 + small)
 
 
 def lower_bernoulli(f: Node, x: Node) -> Node:
-    return smooth("eq", x, 0).select(1, x / x.call("expm1"))
+    return _smooth("eq", x, 0).select(1, x / x.call("expm1"))
 
 
 def lower_weak(f: Node, factor: Node, tangent: Node) -> Node:
-    return smooth("eq", tangent, 0).select(0, factor * tangent)
+    return _smooth("eq", tangent, 0).select(0, factor * tangent)
 
 
 def lower_or_zero(f: Node, x: Node, where: Node) -> Node:
-    return (where & ~smooth("lt", abs(x), math.inf)).select(0, x)
+    return (where & ~_smooth("lt", abs(x), math.inf)).select(0, x)
 
 
 def lower_extreme(f: Node, a: Node, b: Node) -> Node:
     low, high = (a, b) if f.op == "min" else (b, a)
     if b.op == "const":
-        return smooth("lt", high, low).select(b, a)
-    return (smooth("lt", low, high) | ~smooth("eq", a, a)).select(a, b)
+        return _smooth("lt", high, low).select(b, a)
+    return (_smooth("lt", low, high) | ~_smooth("eq", a, a)).select(a, b)
 
 
 def alternating(n: Node) -> Node:

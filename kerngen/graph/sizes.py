@@ -5,8 +5,7 @@ import operator
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from kerngen.graph.nodes import STATE, Node, ordered
-from kerngen.graph.rules import smooth
+from kerngen.graph.nodes import STATE, Node, ordered, smooth
 
 # These are 0 where their first operand is.
 _THROUGH_ZERO = frozenset(

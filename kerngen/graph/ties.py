@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerngen.graph.limits import TangentOf, is_root
-from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node, ordered
+from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node, ordered, smooth
 from kerngen.graph.operations import OPERATIONS
-from kerngen.graph.rules import smooth
 
 Tangents = Mapping[Any, Node]
 # Values that differ by more than this fraction are the two sides of a jump.

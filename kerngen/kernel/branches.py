@@ -22,11 +22,13 @@ from kerngen.graph.nodes import (
     Graph,
     Node,
     linear_form,
+    magnitude,
     ordered,
     rewrite,
+    smooth,
     substitute,
 )
-from kerngen.graph.rules import alternating, magnitude, smooth
+from kerngen.graph.rules import alternating
 from kerngen.graph.shapes import KINKS, Shapes, Trend
 from kerngen.graph.signs import with_signs
 from kerngen.graph.tables import Axis, clip
@@ -64,6 +66,7 @@ class Branches:
         self.slots: dict[TimeSwitch | Node | Flag, int] = {}
         self._located: set[tuple[str, int]] = set()  # The inputs that change at roots.
         self.switching_roots = False
+        self.guards = False  # Whether a located branch does not go on smoothly past its boundary.
         # The slots across which the expressions may jump, each with its switch as it was written.
         self.jumps: dict[int, Node] = {}
 
@@ -92,10 +95,10 @@ class Branches:
 
     def _is_timed(self, argument: Node) -> bool:
         """Whether it follows only the time, the parameters and other time switches."""
-        if argument.depends | FIXED != TIME | FIXED:
-            return False
-        read = {node.detail for node in ordered([argument]) if node.op == "input"}
-        return self._located.isdisjoint(read)
+        return argument.depends | FIXED == TIME | FIXED and not self._is_located(argument)
+
+    def _is_located(self, root: Node) -> bool:
+        return any(node.op == "input" and node.detail in self._located for node in ordered([root]))
 
     def _time_switch(self, kind: str, argument: Node, axis: Axis | None = None) -> Node | None:
         form = linear_form(argument, self._graph.time) if self._is_timed(argument) else None
@@ -211,6 +214,7 @@ class Branches:
         locked = args[0].select(args[1], args[2])
         if not self._partial[locked]:
             return None
+        self.guards = self.guards or self._is_located(args[0])
         return smooth("lt", abs(locked), math.inf).select(locked, node.args[0].select(args[1], args[2]))
 
     def _guarded_root(self, node: Node, args: list[Node]) -> Node | None:
@@ -218,6 +222,7 @@ class Branches:
         written = node.args[0]
         if not is_root(node) or args[0] is written or self._shapes[args[0]].nonnegative:
             return None
+        self.guards = self.guards or self._is_located(args[0])
         guarded = self._graph.true if self._shapes[written].nonnegative else smooth("le", 0, written)
         base = (smooth("lt", args[0], 0) & guarded).select(0, args[0])
         return self._graph.remake(node, [base, *args[1:]])

@@ -32,7 +32,8 @@ class Features:
     time_switches: bool
     roots: bool  # Root functions, whose zeros are searched for.
     switching_roots: bool  # Some of those choose branches of the equations.
-    slides: bool  # And some of those can be slid along.
+    guards: bool  # Past such a switch, a branch may have no value.
+    slides: bool  # Some switches can be slid along.
     stops: bool  # Times that are known ahead, at which a step must end.
     pulses: bool  # Terms that could rise and fall between two stages.
     poles: bool  # Denominators and determinants that must keep their sign.

@@ -100,6 +100,7 @@ class Plan:
             time_switches=bool(branches.time_switches),
             roots=bool(roots),
             switching_roots=branches.switching_roots,
+            guards=branches.guards,
             slides=bool(dynamics.slides),
             pulses=bool(hazards.pulses),
             poles=bool(hazards.poles or hazards.folds),

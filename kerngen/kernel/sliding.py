@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerngen.graph.derive import along
-from kerngen.graph.nodes import STATE, Node, ordered, substitute
-from kerngen.graph.rules import smooth
+from kerngen.graph.nodes import STATE, Node, ordered, smooth, substitute
 from kerngen.kernel.branches import Branches, Flag
 from kerngen.kernel.switch_times import branch_of
 

@@ -139,8 +139,8 @@ def test_a_stiff_method_takes_jumps_in_time_and_second_derivatives_of_max():
 
 def test_a_jump_that_moves_with_a_parameter_is_not_missed_silently():
     model = kg.Model({u: 1 + sp.Heaviside(u - x)}, initial={u: 0}, params={x: 0.5})
-    with pytest.raises((kg.KerngenError, kg.KerngenWarning), match="jump"):
-        kg.solve(model, (0, 1), sensitivities=[x], target="cpu")
+    # u(1) = x + 2 (1 - x).
+    assert_allclose(kg.solve(model, (0, 1), sensitivities=[x], target="cpu").grad(u, x), -1, rtol=1e-9)
 
 
 def test_dirac_delta_is_refused():

@@ -167,9 +167,11 @@ def test_a_hill_term_at_zero_and_a_clamped_root(method):
 
 
 def test_what_would_be_wrong_is_refused():
-    jumping = kg.Model({x: sp.Piecewise((1, x < a), (2, True))}, initial={x: 0}, params={a: 0.5})
+    jumping = kg.Model(
+        {x: sp.Piecewise((1, x < a), (2, True))}, initial={x: 0}, params={a: 0.5}, noise={x: 1}
+    )
     with pytest.raises(kg.InputError, match=r"equation of 'x' jumps.*kg.Event"):
-        kg.solve(jumping, (0, 1), sensitivities=[a])
+        kg.solve(jumping, (0, 1), dt=0.1, sensitivities=[a])
     smooth = kg.Model({x: a}, initial={x: 0}, params={a: 0.5})
     with pytest.raises(kg.InputError, match="summary 'above' jumps"):
         kg.solve(smooth, (0, 1), sensitivities=[a], summaries={"above": kg.summary.integral(sp.floor(x))})

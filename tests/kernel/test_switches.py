@@ -162,10 +162,12 @@ def test_an_event_that_only_the_error_fires_is_named(method):
         {v: 1 - v, x: -x, y: x - 0.3 * y}, initial={v: 0, x: 1, y: 0}, params={a: 2, b: -1}, events=events
     )
     starts = {v: np.linspace(-1, 0.9, 30), x: np.linspace(1, 3, 30)}
-    for params, name in [({a: 1}, "ceiling"), ({b: 0}, "empty")]:
-        with pytest.warns(kg.KerngenWarning, match=f"may be wrong.*the event '{name}'"):
-            sol = kg.solve(model, (0, 5000), params=params, initial=starts, method=method)
-        np.testing.assert_array_equal(sol.stats["doubtful"], sol.events[name].count > 0)
+    with pytest.warns(kg.KerngenWarning, match="may be wrong.*the event '(ceiling|empty)'"):
+        sol = kg.solve(
+            model, (0, 5000), params={a: [[1], [2]], b: [[-1], [0]]}, initial=starts, method=method
+        )
+    fired = sol.events["ceiling"].count + sol.events["empty"].count
+    np.testing.assert_array_equal(sol.stats["doubtful"], fired > 0)
     # Thresholds that are truly reached, however slowly, stay quiet.
     sol = kg.solve(model, (0, 100), params={a: [0.999, 2], b: [-1, 1e-6]}, method=method)
     assert sol.events["ceiling"].count[0] == 14 and sol.status[1] == kg.Status.TERMINATED
