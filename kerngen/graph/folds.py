@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from kerngen.graph.derive import tangents
 from kerngen.graph.mass import Equations
 from kerngen.graph.nodes import Node
+from kerngen.model.structure import match
 
 _LARGEST_BLOCK = 24  # Its elimination is written out in full.
 
@@ -30,18 +31,8 @@ def find_folds(system: Equations, states: Sequence[Node]) -> list[Node]:
 
 def _blocks(rows: list[dict[int, Node]]) -> Iterator[dict[int, dict[int, Node]]]:
     """The diagonal blocks of the block triangular form, each with its rows by the column of their pivot."""
-    owner: dict[int, int] = {}
-
-    def match(row: int, tried: set[int]) -> bool:
-        for column in sorted(rows[row], key=owner.__contains__):
-            if column not in tried:
-                tried.add(column)
-                if column not in owner or match(owner[column], tried):
-                    owner[column] = row
-                    return True
-        return False
-
-    if not all(match(row, set()) for row in range(len(rows))):
+    owner = match({row: list(entries) for row, entries in enumerate(rows)})
+    if len(owner) < len(rows):
         return
     reached = {}
     for start in owner:

@@ -5,8 +5,7 @@ only at stops, so each step sees one smooth branch, up to and including its ends
 an outer one linear, as in Mod(t, 24) < 1.
 
 Other comparisons and floors, of the time or the states, become *root functions*. Their branch is their sign, and
-the kernel locates its changes on the dense output. So do kinks, across which error estimates can be a thousand
-times too small.
+the kernel locates its changes on the dense output. So do kinks, across which error estimates do not hold.
 """
 
 import math
@@ -39,7 +38,7 @@ BRANCH = "side"
 # A staircase with more steps than this is as good as a slope, and stopping at each would never end.
 _MOST_STAIRS = 10_000
 # Past these numbers each kink matters little: of a linear table's points, and of kinks that can hide no window.
-MOST_CORNERS, _MOST_PLAIN_KINKS = 256, 64
+_MOST_CORNERS, _MOST_PLAIN_KINKS = 256, 64
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ class Branches:
             return self._floor(a, node.args[0], math.inf if node in self._wraps else self._stairs)
         if node.op == "cell" and node.detail.method != "cubic":
             timed = self._time_switch("cell", a, node.detail)
-            few = node.detail.size <= (MOST_CORNERS if node.detail.method == "linear" else math.inf)
+            few = node.detail.size <= (_MOST_CORNERS if node.detail.method == "linear" else math.inf)
             return self._cell(node, a) if timed is None and few and self._may_search(a, states) else timed
         if node.op == "remainder" and not args[1].varies and not b.varies:
             return a - args[1] * b

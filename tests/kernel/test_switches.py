@@ -60,6 +60,9 @@ def test_a_relay_slides_until_one_side_lets_go():
     ramps = np.linspace(1.1, 3.9, 30)
     sol = kg.solve(model, (0, 1), params={b: ramps}, sensitivities=[c])
     close(sol["x"], 0.5 + ramps / 2 * (1 - 1 / ramps) ** 2)
+    # From a start on the switch, too, the level is all that matters.
+    sol = kg.solve(model, (0, 1), initial={x: 0.5}, sensitivities=[c])
+    close([sol.grad("x", c), sol.grad("y", c)], [1, 1 / 3])
     # Backward in time the same switch repels.
     close(kg.solve(model, (1, 0), initial={x: 0.4}, sensitivities=[c])["x"], -1.6)
 
