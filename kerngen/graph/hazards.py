@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from kerngen.graph.bounds import can_bound
 from kerngen.graph.fluxes import signed_terms
-from kerngen.graph.nodes import Node, ordered
+from kerngen.graph.nodes import Node, linear_form, ordered, rewrite
 from kerngen.graph.shapes import TIME_DRIVER, Shapes, Trend, factors, is_polynomial, state_driver
 
 # Functions that go from one level to another while their argument passes 0.
-SIGMOIDS = frozenset({"tanh", "logistic", "erf", "erfc", "atan"})
-EXPONENTIALS = frozenset({"exp", "expm1", "exp2", "pow"})
+_SIGMOIDS = frozenset({"tanh", "logistic", "erf", "erfc", "atan"})
+_EXPONENTIALS = frozenset({"exp", "expm1", "exp2", "pow"})
 # A step has seen a pulse if one of its ends is within this factor of the peak, or this far from a sigmoid's middle.
 _FACTOR, _DISTANCE = 4.0, 2.0
 _CELLS_IN_SIGHT, _MOST_STRIDES = {"linear": 2, "cubic": 8}, 1000
@@ -27,18 +27,32 @@ class Pulse:
     divisor: Node | None = None  # If it is the dip of a denominator.
 
 
-def find_pulses(equations: Sequence[Node], states: Sequence[Node]) -> list[Pulse]:
+def _clocks(equations: Sequence[Node]) -> int:
+    """The time, and the states that only count it, as drivers."""
+    return TIME_DRIVER + sum(state_driver(i) for i, slope in enumerate(equations) if not slope.varies)
+
+
+def has_transients(equations: Sequence[Node]) -> bool:
+    """Whether an event could start an exponential of time. One of a state shows in the first stage."""
+    shapes, clocks = Shapes(), _clocks(equations)
+    return any(
+        node.op in _EXPONENTIALS | _SIGMOIDS and shapes[node].drivers & clocks for node in ordered(equations)
+    )
+
+
+def find_pulses(equations: Sequence[Node]) -> list[Pulse]:
     shapes, nodes = Shapes(), [node for node in ordered(equations) if node.varies and node.args]
-    sigmoids = {node: node.args[0] for node in nodes if node.op in SIGMOIDS}
+    sigmoids = {node: node.args[0] for node in nodes if node.op in _SIGMOIDS}
     paired = shapes.paired(equations, sigmoids, twice=True)
-    clocks = TIME_DRIVER + sum(state_driver(i) for i in range(len(states)) if not equations[i].varies)
     found = [
         Pulse(-abs(argument), slack=_DISTANCE)
         for argument in sigmoids.values()
         if argument in paired or shapes[argument].trend == Trend.TURNING
     ]
     found += [pulse for node in nodes for pulse in _peaks(node, shapes)]
-    found += [Pulse(abs(node), _FACTOR) for node in _rises_and_falls(equations, nodes, shapes, clocks)]
+    found += [
+        Pulse(abs(node), _FACTOR) for node in _rises_and_falls(equations, nodes, shapes, _clocks(equations))
+    ]
     return [
         pulse for pulse in dict.fromkeys(found) if shapes[pulse.height].drivers and can_bound(pulse.height)
     ]
@@ -47,7 +61,7 @@ def find_pulses(equations: Sequence[Node], states: Sequence[Node]) -> list[Pulse
 def _peaks(node: Node, shapes: Shapes) -> Iterator[Pulse]:
     """Where an operation magnifies a turning point of its operand."""
     first, last = node.args[0], node.args[-1]
-    if node.op in EXPONENTIALS and shapes[last].trend == Trend.TURNING:
+    if node.op in _EXPONENTIALS and shapes[last].trend == Trend.TURNING:
         yield Pulse(last * first.call("log") if node.op == "pow" else last, slack=math.log(_FACTOR))
     sharp = node.op == "power" and node.detail > 4
     if node.op == "pow" and not last.varies:
@@ -61,9 +75,26 @@ def _peaks(node: Node, shapes: Shapes) -> Iterator[Pulse]:
     for divisor in divisors:
         if shapes[divisor].trend == Trend.TURNING and _has_width(divisor, shapes):
             yield Pulse(-abs(divisor), 1 / _FACTOR, divisor=divisor)
+        for x, width in _hill_terms(divisor):
+            yield Pulse(-(abs(x) + width), 1 / 2)
         # In 1/(1 + (k/x)**2), the quotient inside is the pulse, up to where it equals the rest.
         for term, rest in _inner_quotients(divisor):
             yield Pulse(abs(term).call("min", abs(rest)), _FACTOR)
+
+
+def _hill_terms(divisor: Node) -> Iterator[tuple[Node, Node]]:
+    """(x, k) if it is k**n + x**n or 1 + (k/x)**n, for an n that may be whole. These cost no power to watch."""
+    if divisor.op not in ("add", "sub"):
+        return
+    [plain] = rewrite([divisor], lambda n, args: args[0] if (n.op, n.detail) == ("min", "smooth") else None)
+    for node in ordered([plain], stop=lambda node: node.op == "pow"):
+        if node.op != "pow" or not node.args[0].varies or node.args[1].varies:
+            continue
+        (base, n), form = node.args, linear_form(plain, node)
+        if form and not (form[0].varies or form[1].varies or (n.op == "const" and n.detail % 1)):
+            half = abs(form[1] / form[0]).call("pow", 1 / n)
+            inverted = base.op == "div" and not base.args[0].varies
+            yield (base.args[1], abs(base.args[0]) / half) if inverted else (base, half)
 
 
 def _inner_quotients(divisor: Node) -> Iterator[tuple[Node, Node]]:
@@ -93,9 +124,9 @@ def _rises_and_falls(
         return bool(shapes[node].drivers) and not shapes[node].drivers & ~clocks
 
     def is_steep(node: Node) -> bool:
-        return any(n.op in EXPONENTIALS and shapes[n].trend == Trend.MONOTONE for n in ordered([node]))
+        return any(n.op in _EXPONENTIALS and shapes[n].trend == Trend.MONOTONE for n in ordered([node]))
 
-    if not any(node.op in EXPONENTIALS and is_timed(node) for node in nodes):
+    if not any(node.op in _EXPONENTIALS and is_timed(node) for node in nodes):
         return
     for kinds in (("mul", "div", "neg"), ("add", "sub", "neg")):
         outermost = [*equations, *(arg for node in nodes if node.op not in kinds for arg in node.args)]
@@ -127,6 +158,7 @@ def find_poles(equations: Sequence[Node]) -> list[Node]:
     for node in ordered(equations):
         if node.varies and node.op in ("div", "tan"):
             found += _divisors(node.args[1]) if node.op == "div" else [node.args[0].call("cos")]
+    found += [x + width for divisor in found for x, width in _hill_terms(divisor)]
     # k/x + 1 changes its sign at its zero and again at x = 0, so a step over both would show nothing.
     found += [
         divisor * math.prod(factor for factor, side in factors(term) if side < 0)

@@ -1,13 +1,23 @@
-"""x/|x| as the sign of x. The quotient has no value at 0, which is where a relay or a dry friction comes to rest."""
+"""Signs that are spelt in other ways."""
 
 from collections.abc import Sequence
 
+from kerngen.graph.growth import ratio_of
 from kerngen.graph.nodes import Node, rewrite
 from kerngen.graph.rules import sign
 from kerngen.graph.shapes import factors
 
 
+def proportion(a: Node, b: Node) -> Node | None:
+    """a/b, if that stays the same along a step."""
+    if a is b or a is -b:
+        return a.graph.node(1 if a is b else -1)
+    ratio = ratio_of(a, b)
+    return None if ratio is None or ratio.varies else ratio
+
+
 def with_signs(roots: Sequence[Node]) -> list[Node]:
+    """x/|x| as the sign of x. The quotient has no value at 0, which is where a relay or a friction comes to rest."""
     return rewrite(roots, _as_sign)
 
 

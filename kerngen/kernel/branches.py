@@ -29,7 +29,7 @@ from kerngen.graph.nodes import (
 )
 from kerngen.graph.rules import alternating
 from kerngen.graph.shapes import KINKS, Shapes, Trend
-from kerngen.graph.signs import with_signs
+from kerngen.graph.signs import proportion, with_signs
 from kerngen.graph.tables import Axis, clip
 from kerngen.kernel.switch_times import Reading, TimeSwitch, branch_of, read_switch
 
@@ -39,6 +39,7 @@ BRANCH = "side"
 _MOST_STAIRS = 10_000
 # Past these numbers each kink matters little: of a linear table's points, and of kinks that can hide no window.
 _MOST_CORNERS, _MOST_PLAIN_KINKS = 256, 64
+_MOST_SPELLINGS = 16  # Of the latest surfaces, that a new one is compared with.
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,12 @@ class Branches:
         self._shapes, self._partial = Shapes(), Partiality()
         self._kinks: set[Node] = set()  # The kinks to locate.
         self._wraps: set[Node] = set()  # The floors in remainders.
+        self._spellings: dict[Node, tuple[Node, Node]] = {}
         self._sided: set[Node] = set()  # The surfaces of inequalities.
         self.slots: dict[TimeSwitch | Node | Flag, int] = {}
         self._located: set[tuple[str, int]] = set()  # The inputs that change at roots.
+        # As drivers. A constraint may have no solution past a locked kink of one, as z |z| has none.
+        self.algebraic = 0
         self.switching_roots = False
         self.guards = False  # Whether a located branch does not go on smoothly past its boundary.
         # The slots across which the expressions may jump, each with its switch as it was written.
@@ -108,7 +112,24 @@ class Branches:
         branch = self._time_switch("sign", surface)
         if branch is None and waves and self._is_timed(surface):
             branch = self._wave(surface)
-        return self.slot(surface) if branch is None and search and surface.varies else branch
+        if branch is not None or not (search and surface.varies):
+            return branch
+        known, ratio = self._spelt_otherwise(surface)
+        return self.slot(known) * branch_of(ratio)
+
+    def _spelt_otherwise(self, surface: Node) -> tuple[Node, Node]:
+        """A root function that `surface` is a multiple of, and that multiple. x/k - 1 must slide with x - k."""
+        shape = self._shapes[surface]
+        if surface not in self._spellings and shape.trend == Trend.LINEAR:
+            alike = [other for other in self.root_functions if self._shapes[other].drivers == shape.drivers]
+            ratios = (
+                (other, proportion(surface, other))
+                for other in alike[-_MOST_SPELLINGS:]
+                if not _has_gain(other)
+            )
+            found = next(((other, ratio) for other, ratio in ratios if ratio is not None), None)
+            self._spellings |= {surface: found} if found and surface not in self.slots else {}
+        return self._spellings.setdefault(surface, (surface, self._graph.one))
 
     def _compare(self, op: str, difference: Node, search: bool) -> Node | None:
         """`difference op 0`, read from a slot if it can have one."""
@@ -142,8 +163,9 @@ class Branches:
         return bool(self._shapes[node].drivers) and (self._search_time if timed else states)
 
     def _note_jump(self, surface: Node, written: Node) -> None:
-        if surface in self.slots:
-            self.jumps.setdefault(self.slots[surface], written)
+        known = self._spellings.get(surface, (surface,))[0]
+        if known in self.slots:
+            self.jumps.setdefault(self.slots[known], written)
 
     def _rule(self, node: Node, args: list[Node], states: bool) -> Node | None:
         a, b = (args[0], args[-1]) if args else (node, node)
@@ -175,14 +197,17 @@ class Branches:
 
     def _kink(self, node: Node, a: Node, b: Node, states: bool) -> Node | None:
         difference = a if node.op == "abs" else a - b
-        search = node in self._kinks and self._may_search(difference, states)
+        free = not self._shapes[difference].drivers & self.algebraic
+        search = node in self._kinks and free and self._may_search(difference, states)
         below = self._compare("lt", difference, search)
         if below is None:
             return None
         under, over = {"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op]
-        if _unsigned(difference) in self.slots:
+        if _unsigned(difference) in self._spellings:
             # At rest on the kink, derivatives are the mean of both sides'.
-            over = self.slot(_unsigned(difference)).eq(0).select((under + over) * 0.5, over)
+            over = (
+                self.slot(self._spellings[_unsigned(difference)][0]).eq(0).select((under + over) * 0.5, over)
+            )
         return below.select(under, over)
 
     def _floor(self, x: Node, written: Node | None, stairs: float) -> Node:
@@ -286,6 +311,11 @@ class Branches:
 
 def _unsigned(node: Node) -> Node:
     return -node if node.op == "neg" else node
+
+
+def _has_gain(surface: Node) -> bool:
+    """Whether a parameter multiplies a state in it. That may be 0, and the surface then says nothing of the state."""
+    return any(n.op == "mul" and n.varies and n.args[1].op != "const" for n in ordered([surface]))
 
 
 def _without_wrap(comparison: Node) -> Sequence[Node]:

@@ -4,7 +4,7 @@ import numbers
 
 from kerngen.graph.domains import is_root
 from kerngen.graph.folds import algebraic_states, find_folds
-from kerngen.graph.hazards import EXPONENTIALS, SIGMOIDS, Pulse, find_poles, find_pulses, find_strides
+from kerngen.graph.hazards import Pulse, find_poles, find_pulses, find_strides, has_transients
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
@@ -29,9 +29,9 @@ class Hazards:
         if fixed or not model.states:
             return
         rhs, system = dynamics.locked, dynamics.system
-        self.pulses, self.poles, self.strides = find_pulses(rhs, model.y), find_poles(rhs), find_strides(rhs)
+        self.pulses, self.poles, self.strides = find_pulses(rhs), find_poles(rhs), find_strides(rhs)
         self.singular = not is_polynomial(rhs)
-        self.transients = any(node.varies and node.op in EXPONENTIALS | SIGMOIDS for node in ordered(rhs))
+        self.transients = has_transients(rhs)
         bases = ordered(node.args[0] for node in ordered(rhs) if node.varies and is_root(node))
         self.onsets = any(node.op == "input" and node.detail[0] == BRANCH for node in bases)
         if system.constraints:

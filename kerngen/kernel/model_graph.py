@@ -4,11 +4,11 @@ The inputs are the time t, the state y with its tangents, a routine's own argume
 Their names order the operands of sums, and so the roundings: they must never change.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from kerngen.emit.printer import describe
 from kerngen.graph.convert import Converter
-from kerngen.graph.domains import Edges
 from kerngen.graph.nodes import Graph, Node
 from kerngen.graph.tables import TableData
 from kerngen.model.inventory import inventory
@@ -30,22 +30,25 @@ class ModelGraph:
         self.variables |= zip(self.params, graph.inputs("p", len(self.params)), strict=True)
         self.tables = TableData(self.declared.tables, dtype)
         self.convert = Converter(graph, self.variables, dtype, self.arrays, self.tables)
-        self.edges: Edges | None = None  # Those that the equations may reach.
+        # What makes observables and summaries agree with the equations, on an edge or a slide.
+        self.amendments: list[Callable[[Node], Node]] = []
 
     def named(self, name: str) -> Node:
         """A state or an observable."""
         if name in self.model.observables:
-            return self._at_edges(self.convert(self.model.observables[name], f"The observable {name!r}"))
+            return self._amended(self.convert(self.model.observables[name], f"The observable {name!r}"))
         return self.variables[name]
 
     def option(self, expression: Any, where: str, constant: bool = False) -> Node:
         """An expression given to `solve`, which may be text and may name observables."""
         expression, tables = self.declared.formula(expression, where, constant)
         self.tables.include(tables)
-        return self._at_edges(self.convert(expression, where).as_number())
+        return self._amended(self.convert(expression, where).as_number())
 
-    def _at_edges(self, node: Node) -> Node:
-        return node if self.edges is None else self.edges.apply(node)
+    def _amended(self, node: Node) -> Node:
+        for amend in self.amendments:
+            node = amend(node)
+        return node
 
     def box(self, first: int = 0) -> dict[Node, tuple[Node, Node]]:
         """The ranges of the states and the time, from a routine's arguments `low` and `high`."""

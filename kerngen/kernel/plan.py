@@ -70,7 +70,9 @@ class Plan:
         self.family = family = family_of(spec.method)(method_named(spec.method), equations, spec.fixed)
 
         stepping = [equations, *family.needs(), family]
-        stepping += [Poles(hazards.poles, hazards.folds)] * bool(hazards.poles or hazards.folds)
+        stepping += [Poles(hazards.poles, hazards.folds, model.y[: len(given.rhs)])] * bool(
+            hazards.poles or hazards.folds
+        )
         stepping += [Pulses(model, hazards.pulses, family.degree)] * bool(hazards.pulses)
         stepping += [Strides(hazards.strides)] * bool(hazards.strides)
         self.routines = [routine for part in stepping for routine in part.routines()]

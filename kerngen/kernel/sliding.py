@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerngen.graph.derive import along
-from kerngen.graph.nodes import STATE, Node, ordered, smooth, substitute
-from kerngen.kernel.branches import Branches, Flag
+from kerngen.graph.nodes import COMPARISONS, STATE, Node, ordered, rewrite, smooth, substitute
+from kerngen.graph.signs import proportion
+from kerngen.kernel.branches import BRANCH, Branches, Flag
 from kerngen.kernel.switch_times import branch_of
 
 # Switches that act on one another double the equations each. Past this size the rest are left to chatter.
@@ -25,6 +26,32 @@ class Slide:
     flag: int  # The slot that is 1 while it is.
     pulls: tuple[Node, Node]
     exits: tuple[int, ...]  # The slots of those pulls that can change within a step.
+    surface: Node
+    share: Node  # Of the side above, in the mixture.
+
+    def mix(self, root: Node) -> Node:
+        """An expression as written, but during the slide the same mixture of its two sides: a relay's duty."""
+        graph = root.graph
+
+        def on_side(side: int) -> Node:
+            def rule(node: Node, args: list[Node]) -> Node | None:
+                if node is graph.input(BRANCH, self.slot):
+                    return graph.node(side)
+                if node.op not in COMPARISONS or node.detail or not node.varies:
+                    return None
+                ratio = proportion(node.args[0] - node.args[1], self.surface)
+                return None if ratio is None else graph.make(node.op, side * ratio, 0)
+
+            return rewrite([root], rule)[0].as_number()
+
+        above, below = on_side(1), on_side(-1)
+        if above is below:
+            return root
+        return (
+            graph.input(BRANCH, self.flag)
+            .eq(1)
+            .select(below + self.share * (above - below), root.as_number())
+        )
 
 
 def add_sliding(
@@ -33,7 +60,7 @@ def add_sliding(
     """`rhs` with the mixtures. Its first `differential` rows are the slopes of those states."""
     graph, outputs, size = states[0].graph, list(rhs), len(rhs)
     limit = _GROWTH * len(ordered(rhs)) + _ALLOWANCE if branches.jumps else 0
-    found: list[tuple[int, Node]] = []
+    found: list[tuple[int, Node, Node, Node]] = []
     for surface, slot in branches.root_functions.items():
         read = [node.detail[1] for node in ordered([surface]) if node.op == "input" and node.depends == STATE]
         branch = branches.slot(surface)
@@ -58,14 +85,14 @@ def add_sliding(
             break
         flag = branches.slot(Flag(slot, "sliding"))
         outputs = [flag.eq(1).select(*pair) for pair in zip(mixed, outputs, strict=True)] + rates
-        found.append((slot, flag))
+        found.append((slot, flag, surface, share))
     slides = []
-    for k, (slot, flag) in enumerate(found):
+    for k, (slot, flag, surface, share) in enumerate(found):
         # Wrapped, so that no event shares their slots: they are watched only on their switch.
         above, below = ([rate] for rate in outputs[size + 2 * k : size + 2 * k + 2])
         pulls = [branches.slot(r.call("plus_zero")) if r.varies else branch_of(r) for r in above + below]
         exits = tuple(pull.detail[1] for pull in pulls if pull.op == "input")
-        slides.append(Slide(slot, flag.detail[1], (pulls[0], pulls[1]), exits))
+        slides.append(Slide(slot, flag.detail[1], (pulls[0], pulls[1]), exits, surface, share))
     return outputs[:size], slides
 
 

@@ -64,6 +64,15 @@ def test_a_population_that_falls_out_of_range_is_named_only_if_it_returns(dtype,
     assert kg.solve(WAVES, (0, 1 / births), params={m: 0}, dtype=dtype)["I"] == pytest.approx(0, abs=1e-20)
 
 
+def test_a_population_that_dies_out_fast_is_stiff_or_is_let_go():
+    model = kg.Model(
+        {x: (1 - a) * x, z: (1 - m * y) * z, y: 0}, initial={x: 1, y: 1, z: 1}, params={a: 1e4, m: 1}
+    )
+    sol = kg.solve(model, (0, 100), params={a: [1e4, 5, 1], m: [1, 1, 1e4]})
+    assert sol.stats["stiff"].tolist() == [True, False, True]
+    assert (sol.stats["accepted"] < [200, 200, 3000]).all()
+
+
 def test_a_stiff_predator_that_all_but_dies_out():
     model = kg.Model(
         {x: 7 * x * (1 - x / 40) - 2 * x * y, y: 2 * x * y - 75 * y, z: 1e5 * (x - z)},

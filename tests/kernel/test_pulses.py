@@ -96,6 +96,12 @@ def test_doses_that_each_start_a_pulse():
     np.testing.assert_allclose(sol.y, np.broadcast_to([200, 4, 4], sol.y.shape), rtol=1e-4)
 
 
+def test_a_sampled_controller_keeps_its_steps_long():
+    control = kg.Event(at=0, every=0.1, set={c: 2 * (1 - x)})
+    model = kg.Model({x: c - x * sp.exp(-1 / (1 + x))}, initial={x: 0}, params={c: 0}, events=[control])
+    assert kg.solve(model, (0, 100)).stats["accepted"] < 1020
+
+
 def test_narrow_periodic_pulses():
     rhs = {x: sp.exp(w * (sp.cos(t) - 1)), y: ((1 + sp.sin(t * d)) / 2) ** 400}
     model = kg.Model(rhs, initial={x: 0, y: 0}, params={w: None, d: None})

@@ -26,6 +26,29 @@ def test_no_step_passes_a_saturating_sink(uptake):
     close(sol["x"], 0)
 
 
+@pytest.mark.parametrize("uptake", [x**n / (a**n + x**n), 1 / (1 + (a / x) ** n)], ids=str)
+def test_no_step_passes_a_hill_sink_whose_exponent_is_a_parameter(uptake):
+    powers, constants = np.array([1, 2, 3, 4, 2.5]), np.array([1e-5, 1e-2, 1e-3, 0.1, 0.05])
+    model = kg.Model({x: -uptake}, initial={x: 10}, params={a: None, n: None})
+    found = kg.solve(model, (0, 30), params={a: constants, n: powers})["x"]
+    close(found[0], 0)
+    # The time that it takes to get there.
+    end, k, m = found[1:], constants[1:], powers[1:] - 1
+    close(10 - end + k ** (m + 1) * (end**-m - 10.0**-m) / m, 30, 1e-3)
+
+
+def test_a_fraction_of_states_that_have_decayed_is_no_pole():
+    model = kg.Model(
+        {x: -10 * x, y: 10 * x - b * y, v: y / (x + y) - v}, initial={x: 1, y: 0, v: 0}, params={b: None}
+    )
+    close(kg.solve(model, (0, 100), params={b: [300, 20]})["v"], [1 / 30, 0.5])
+
+
+def test_a_flow_through_a_valve_reverses():
+    model = kg.Model({x: -x}, algebraic={v: v * abs(v) - (x - 0.1)}, initial={x: 1, v: 1})
+    close(kg.solve(model, (0, 20))["v"], -math.sqrt(0.1))
+
+
 @METHODS
 def test_harmless_zeros_are_crossed_and_true_poles_are_not(method):
     rhs = {

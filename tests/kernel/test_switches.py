@@ -67,6 +67,30 @@ def test_a_relay_slides_until_one_side_lets_go():
     close(kg.solve(model, (1, 0), initial={x: 0.4}, sensitivities=[c])["x"], -1.6)
 
 
+def test_a_relays_duty_is_the_same_in_every_spelling_and_place():
+    def on(condition):
+        return sp.Piecewise((1, condition), (0, True))
+
+    model = kg.Model(
+        {x: 3 * on(x < c) - 1, y: on(x / c < 1)},
+        initial={x: 0, y: 0},
+        params={c: 0.5},
+        observables={"on": on(c > x)},
+    )
+    summaries = {"plain": kg.summary.integral("on"), "step": kg.summary.integral(sp.Heaviside(2 * c - 2 * x))}
+    sol = kg.solve(model, (0, 3), summaries=summaries)
+    close([sol["y"], sol["plain"], sol["step"], sol["on"]], [7 / 6, 7 / 6, 7 / 6, 1 / 3])
+
+
+def test_a_switch_with_a_gain_of_zero_does_not_hide_its_twin():
+    model = kg.Model(
+        {x: 1, y: sp.Max(a * (x - c), 0), v: sp.Heaviside(x - c)},
+        params={a: 0, c: 1},
+        initial={x: 0, y: 0, v: 0},
+    )
+    close(kg.solve(model, (0, 3), params={a: [0, -1, 1]}).y[:, 1:], [[0, 2], [0.5, 2], [2, 2]])
+
+
 @pytest.mark.parametrize("sign", [sp.sign(v), v / abs(v)], ids=["sign", "quotient"])
 def test_dry_friction_turns_and_then_sticks(sign):
     turn = kg.Event(when=sp.Eq(v, 0), name="turn", log=4)

@@ -11,6 +11,7 @@ from kerngen.graph.domains import Edges
 from kerngen.graph.fluxes import pair_fluxes
 from kerngen.graph.mass import arrange
 from kerngen.graph.nodes import TIME, Node
+from kerngen.graph.shapes import state_driver
 from kerngen.kernel.branches import Branches
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Load, Part
@@ -31,14 +32,17 @@ class Dynamics:
         ]
         self.as_written = list(map(model.convert, [*given.rhs.values(), *given.algebraic.values()], titles))
         noise = read_noise(given, model.convert)
+        branches.algebraic = sum(map(state_driver, range(len(given.rhs), len(model.states))))
         # Before the edges and the slides, whose terms would hide the model's own shapes.
         self.locked = rhs = branches.fix(pair_fluxes(self.as_written)) or [model.graph.zero]
         if not spec.fixed:
-            model.edges = Edges(rhs, model.y, spec.dtype)
-            rhs = model.edges.equations
+            edges = Edges(rhs, model.y, spec.dtype)
+            rhs = edges.equations
+            model.amendments.append(edges.apply)
         if spec.sensitivities:
             rhs = average_ties(rhs, branches)
         rhs, self.slides = add_sliding(rhs, model.y, len(given.rhs) if given.mass is None else 0, branches)
+        model.amendments += [slide.mix for slide in self.slides]
         self.noise = [dict(zip(row, branches.fix(list(row.values())), strict=True)) for row in noise]
         if given.noise and given.calculus == "stratonovich":
             rhs = [f + extra for f, extra in zip(rhs, stratonovich_drift(self.noise, model.y), strict=True)]

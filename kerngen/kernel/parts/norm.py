@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerngen.emit.routines import Routine
+from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.notes import Cause, Note
@@ -23,13 +24,24 @@ class Norm(Part):
         divisors: Sequence[int],
     ) -> None:
         self._model, self._sensitivities, self._populations = model, sensitivities, populations
+        # Those of one state whose growth rate never changes. If that is negative, they only decay.
+        self._steady = [
+            k
+            for k, each in enumerate(populations)
+            if len(each.members) == 1 and not model.model.events and _follows_parameters(each.growth)
+        ]
         self._groups = [*(population.members for population in populations), *((i,) for i in divisors)]
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/norm", "parts/populations"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {"width": self._sensitivities.width, "groups": self._groups, "populations": self._populations}
+        return {
+            "width": self._sensitivities.width,
+            "groups": self._groups,
+            "steady": self._steady,
+            "populations": self._populations,
+        }
 
     def fields(self, has: Features) -> list[Field]:
         directions = (self._sensitivities.count * has.tolerances,)
@@ -39,6 +51,13 @@ class Norm(Part):
             Field("run", "real", "per_unit", per_unit, directions),
             Field("run", "real", "tangent_scale", "and the one in force", directions),
             Field("run", "real", "regrowth", regrowth, (len(self._populations),)),
+            Field(
+                "run",
+                "real",
+                "least",
+                "the least tolerance of each population with a steady rate",
+                (len(self._steady),),
+            ),
             *[NOTE] * bool(self._populations),
         ]
 
@@ -56,3 +75,8 @@ class Norm(Part):
             [repr(self._model.states[i]) for i in population.members] for population in self._populations
         )
         return [Note(Cause.LOST_POPULATION, " and ".join(each)) for each in names]
+
+
+def _follows_parameters(growth: Node) -> bool:
+    inputs = {node.detail[0] for node in ordered([growth]) if node.op == "input"}
+    return inputs == {"p"}
