@@ -59,7 +59,9 @@ def value_of(model, x=X):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_formulas_as_people_write_them(formula, expected):
+def test_formulas_as_people_write_them(formula, expected, monkeypatch):
+    # value_of reads no tables.
+    monkeypatch.setattr("kerngen.graph.ladders.FEWEST_COMPARISONS", math.inf)
     model = model_of(formula)
     assert value_of(model) == pytest.approx(expected, rel=1e-12)
     assert value_of(pickle.loads(pickle.dumps(model))) == value_of(model)
