@@ -10,12 +10,17 @@ from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
 from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.part import Part
 from kerngen.kernel.parts.equations import Dynamics
+from kerngen.kernel.parts.poles import Poles
+from kerngen.kernel.parts.pulses import Pulses
+from kerngen.kernel.parts.strides import Strides
 from kerngen.model.expressions import name_of
 
 
 class Hazards:
     def __init__(self, model: ModelGraph, dynamics: Dynamics, fixed: bool) -> None:
+        self._model = model
         self.pulses: list[Pulse] = []
         self.poles: list[Node] = []
         self.folds: list[Node] = []
@@ -46,3 +51,13 @@ class Hazards:
             count = len(model.model.rhs)
             # A slide rests on a rounding error, which a relative tolerance would try to resolve.
             self.populations = find_populations(rhs[:count], model.y[:count], negative, not dynamics.slides)
+
+    def watches(self, degree: int) -> list[Part]:
+        """The parts that may refuse a step, for a dense output of this degree."""
+        differential = self._model.y[: len(self._model.model.rhs)]
+        parts = [
+            (Poles(self.poles, self.folds, differential), self.poles or self.folds),
+            (Pulses(self._model, self.pulses, degree), self.pulses),
+            (Strides(self.strides), self.strides),
+        ]
+        return [part for part, needed in parts if needed]

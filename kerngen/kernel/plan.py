@@ -20,14 +20,11 @@ from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.instants import Instants
 from kerngen.kernel.parts.jumps import Jumps, require_differentiable
 from kerngen.kernel.parts.norm import Norm
-from kerngen.kernel.parts.poles import Poles
 from kerngen.kernel.parts.probes import Probes
-from kerngen.kernel.parts.pulses import Pulses
 from kerngen.kernel.parts.roots import Roots
 from kerngen.kernel.parts.saving import Saving
 from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.parts.slides import Slides
-from kerngen.kernel.parts.strides import Strides
 from kerngen.kernel.parts.summaries import Summaries
 from kerngen.kernel.parts.time_switches import TimeSwitches
 from kerngen.kernel.parts.tolerances import Tolerances
@@ -69,12 +66,7 @@ class Plan:
             )
         self.family = family = family_of(spec.method)(method_named(spec.method), equations, spec.fixed)
 
-        stepping = [equations, *family.needs(), family]
-        stepping += [Poles(hazards.poles, hazards.folds, model.y[: len(given.rhs)])] * bool(
-            hazards.poles or hazards.folds
-        )
-        stepping += [Pulses(model, hazards.pulses, family.degree)] * bool(hazards.pulses)
-        stepping += [Strides(hazards.strides)] * bool(hazards.strides)
+        stepping = [equations, *family.needs(), family, *hazards.watches(family.degree)]
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}

@@ -33,6 +33,7 @@ UNARY = {name: getattr(mp, name) for name in SAME_IN_MPMATH.split()} | {
     "Sqrt": mp.sqrt,
     "Cbrt": lambda a: mp.sign(a) * mp.cbrt(abs(a)),
     "Abs": abs,
+    "arg": lambda a: mp.arg(a) if a else mp.nan,
     "ceiling": mp.ceil,
     "conjugate": mp.conj,
     "Heaviside": lambda a: (mp.sign(a) + 1) / 2,
