@@ -9,6 +9,7 @@ import sympy as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
+from tests.capabilities import widest
 from tests.kernels import code_of
 
 t, x, y, a, lag = sp.symbols("t x y a lag")
@@ -61,6 +62,8 @@ def test_nan_takes_the_branch_that_no_comparison_decides():
 
 
 def test_no_piece_is_stepped_over_and_gradients_follow_the_switches(target):
+    if widest(target) != "float64":
+        pytest.skip("These windows need float64")
     chance = np.random.default_rng(3)
     heights, slopes = chance.uniform(-1, 2, (2, 200))
     # The end of one window and the start of the next often differ by rounding alone.
