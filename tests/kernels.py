@@ -71,8 +71,8 @@ def _constrained():
 def hazardous():
     """All that a step could pass over. `cells` falls to 1e-12, and is back at 0.5 after ten units of time."""
     rhs = {
-        "pulse": "100*exp(-(100*(t - c))**2)",
-        "window": "Piecewise((100, Abs(clock - c - 1) < 0.005), (0, True))",
+        "pulse": "100*exp(-(100*(t - a))**2)",
+        "window": "Piecewise((100, Abs(clock - a - 1) < 0.005), (0, True))",
         "clock": "1",
         "food": "-food/(0.01 + food)",
         "tank": "-sqrt(tank)",
@@ -80,7 +80,7 @@ def hazardous():
         "cells": "2.2*(t - 5)*cells",
     }
     initial = dict.fromkeys(rhs, 0) | {"food": 2, "tank": 1, "cells": 0.5}
-    return kg.Model(rhs, initial=initial, params={"c": 0.2})
+    return kg.Model(rhs, initial=initial, params={"a": 0.2})
 
 
 SUMMARIES = {

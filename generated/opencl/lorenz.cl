@@ -717,8 +717,8 @@ static inline __attribute__((always_inline)) integer diagnose(run_t *run, const 
         if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);
         if (ahead == 1) run->t = later;
     }
-    EACH(i, STATES) run->y[i] = y[i];
     run->t = t;
+    EACH(i, STATES) run->y[i] = y[i];
     const mask grows = value * change * run->direction > ZERO;
     integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));
     note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);
@@ -726,7 +726,7 @@ static inline __attribute__((always_inline)) integer diagnose(run_t *run, const 
     const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;
     note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);
     note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);
-    /* The stiff method may do better, but it could step clean over a blow-up. */
+    /* The stiff method may do better, but it could step clean over a blow-up, or hover beside a pole. */
     const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));
     if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);
     const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);

@@ -66,6 +66,7 @@ class Edges:
         nodes = [node for node in ordered(equations) if node.varies]
         self._divisors = {factor for node in nodes if node.op == "div" for factor, _ in factors(node.args[1])}
         self._bases = {node.args[0] for node in nodes if is_root(node) or node.op in ("asin", "acos")}
+        self.singular_instants = False
         self.equations = rewrite(equations, self._in_equation)
 
     def apply(self, root: Node) -> Node:
@@ -91,6 +92,7 @@ class Edges:
         clamped, integrable = self._clamped(node, args), self._integrable(node)
         if integrable is None or not self._is_clocked(node.args[0]):
             return clamped
+        self.singular_instants = True
         base = (node.graph.remake(node, args) if clamped is None else clamped).args[0]
         least = uncertainty(args[0].args[0] if args[0].op == "abs" else args[0], self._clocks)
         return node.graph.remake(

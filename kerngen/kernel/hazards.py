@@ -29,7 +29,7 @@ class Hazards:
         self.divisors: list[int] = []  # The algebraic states that are denominators.
         # Whether a slope can be infinite, and whether an event can start something that dies away unseen.
         self.singular = self.transients = False
-        # Whether a switch can start a fractional power from 0, whose error a long step underestimates.
+        # Whether a step can start where a fractional power is 0 or infinite, and so underestimate its error.
         self.onsets = False
         if fixed or not model.states:
             return
@@ -38,7 +38,8 @@ class Hazards:
         self.singular = not is_polynomial(rhs)
         self.transients = has_transients(rhs)
         bases = ordered(node.args[0] for node in ordered(rhs) if node.varies and is_root(node))
-        self.onsets = any(node.op == "input" and node.detail[0] == BRANCH for node in bases)
+        switched = any(node.op == "input" and node.detail[0] == BRANCH for node in bases)
+        self.onsets = switched or dynamics.singular_instants
         if system.constraints:
             self.folds = find_folds(system, model.y)
             self.divisors = [i for i in algebraic_states(system) if model.y[i] in self.poles]

@@ -41,7 +41,7 @@ class Features:
     populations: bool  # States that can grow from far below atol.
     creeping: bool  # Steps may be too short to move the time.
     afresh: bool  # The step is chosen anew after an event,
-    onsets: bool  # or after every instant.
+    onsets: bool  # or after every instant, and then held to a tighter tolerance.
 
     @property
     def instants(self) -> bool:

@@ -14,7 +14,7 @@ EXPECTED = {"pulse": math.sqrt(math.pi), "window": 1, "food": 0, "tank": 0, "rel
 
 
 def check(dtype, **options):
-    sol = kg.solve(hazardous(), (0, 10), params={"c": CENTRES}, dtype=dtype, **options)
+    sol = kg.solve(hazardous(), (0, 10), params={"a": CENTRES}, dtype=dtype, **options)
     # float32 places a window only to a millionth of its distance from 0.
     tolerance = 1e-2 if dtype == "float32" else 2e-3 if options.get("method") == "rosenbrock23" else 1e-4
     for name, value in EXPECTED.items():

@@ -24,5 +24,6 @@ class Adaptive(Controller):
             Field("run", "real", "last_log_error", "log2 of the last accepted step's squared error"),
             Field("step", "real", "error", "the square of the error, in tolerances"),
             *creeping * has.creeping,
+            *[Field("run", "real", "caution", "the factor on the next step's squared error")] * has.onsets,
             *[allowed] * has.hazards,
         ]

@@ -35,9 +35,10 @@ class Dynamics:
         branches.algebraic = sum(map(state_driver, range(len(given.rhs), len(model.states))))
         # Before the edges and the slides, whose terms would hide the model's own shapes.
         self.locked = rhs = branches.fix(pair_fluxes(self.as_written)) or [model.graph.zero]
+        self.singular_instants = False
         if not spec.fixed:
             edges = Edges(rhs, model.y, spec.dtype)
-            rhs = edges.equations
+            rhs, self.singular_instants = edges.equations, edges.singular_instants
             model.amendments.append(edges.apply)
         if spec.sensitivities:
             rhs = average_ties(rhs, branches)
