@@ -754,8 +754,8 @@ static inline __attribute__((always_inline)) void load(thread run_t *run, const 
     start(run, job);
 }
 
-/* Write the results of a trajectory that has ended. */
-static inline __attribute__((always_inline)) void finish(thread run_t *run, const thread job_t *job) {
+/* Write the results of a trajectory that has ended. Returns the note, for the tallies. */
+static inline __attribute__((always_inline)) integer finish(thread run_t *run, const thread job_t *job) {
     const mask present = ALL_LANES;
     const integer note = final_note(run, job);
     const mask ok = run->status == SUCCESS || run->status == TERMINATED;
@@ -767,6 +767,7 @@ static inline __attribute__((always_inline)) void finish(thread run_t *run, cons
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
     put_count(run, job, NOTE_ROW, note, present);
+    return note;
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */

@@ -751,8 +751,8 @@ static inline __attribute__((always_inline)) void load(run_t *run, const job_t *
     start(run, job);
 }
 
-/* Write the results of a trajectory that has ended. */
-static inline __attribute__((always_inline)) void finish(run_t *run, const job_t *job) {
+/* Write the results of a trajectory that has ended. Returns the note, for the tallies. */
+static inline __attribute__((always_inline)) integer finish(run_t *run, const job_t *job) {
     const mask present = ALL_LANES;
     const integer note = final_note(run, job);
     const mask ok = run->status == SUCCESS || run->status == TERMINATED;
@@ -764,6 +764,7 @@ static inline __attribute__((always_inline)) void finish(run_t *run, const job_t
     put_count(run, job, REJECTED_ROW, run->rejected, present);
     put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
     put_count(run, job, NOTE_ROW, note, present);
+    return note;
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
