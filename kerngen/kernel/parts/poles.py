@@ -7,6 +7,7 @@ from kerngen.emit.routines import Routine
 from kerngen.graph.derive import rounding_scale
 from kerngen.graph.domains import state_tolerances, uncertainty
 from kerngen.graph.nodes import Node, substitute
+from kerngen.graph.shapes import is_polynomial
 from kerngen.kernel.part import Features, Part
 
 _NOISE_TOLERANCES = 10
@@ -22,7 +23,9 @@ class Poles(Part):
     def _noise(self, denominator: Node) -> Node:
         """A sum of states that have all decayed has no sign to keep. K + x has, however small K is."""
         graph = denominator.graph
-        if not substitute([denominator], dict.fromkeys(self._states, graph.zero))[0].equals(0):
+        [at_zero] = substitute([denominator], dict.fromkeys(self._states, graph.zero))
+        # (k/x + 1) x only seems to vanish there.
+        if not (at_zero.equals(0) and is_polynomial([denominator])):
             return graph.zero
         return _NOISE_TOLERANCES * uncertainty(denominator, state_tolerances(graph, self._states))
 
