@@ -33,22 +33,29 @@ class Chunk:
     samples: int
     seed: int | Array  # An array has shape (count,).
     backward: bool  # Whether its middle span is. Fixed steps are faster in that direction.
+    # For a Simulation: a column of kept rows for each trajectory, and the `Stage` of the launch.
+    kept: Array | None = None
+    stage: int = 0
 
     @property
     def varying_numbers(self) -> int:
         """How many input numbers each trajectory has of its own."""
-        return sum(len(column) for column in self.columns if column is not None and column.shape[1] > 1)
+        return sum(len(c) for c in (*self.columns, self.kept) if c is not None and c.shape[1] > 1)
 
     def part(self, start: int, stop: int) -> "Chunk":
         """A range of its trajectories, counted from its first."""
         columns = [c if c is None or c.shape[1] == 1 else c[:, start:stop] for c in self.columns]
         seed = self.seed if isinstance(self.seed, int) else self.seed[start:stop]
-        return replace(self, start=self.start + start, count=stop - start, columns=columns, seed=seed)
+        kept = None if self.kept is None else self.kept[:, start:stop]
+        return replace(
+            self, start=self.start + start, count=stop - start, columns=columns, seed=seed, kept=kept
+        )
 
     def select(self, indices: Array) -> "Chunk":
         """Some of its trajectories. Not for noise, whose streams follow the position."""
         columns = [c if c is None or c.shape[1] == 1 else take_columns(c, indices) for c in self.columns]
-        return replace(self, count=len(indices), columns=columns)
+        kept = None if self.kept is None else take_columns(self.kept, indices)
+        return replace(self, count=len(indices), columns=columns, kept=kept)
 
 
 class Batch:
@@ -75,15 +82,15 @@ class Batch:
             )
         self.seed = _read_seed(options.seed) if model.noise else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
-        self._slots = [
+        self.slots = [  # In the layout's order; None for a state that is not given.
             self.times.t0,
             self.times.t1,
             *map(by_state.get, inventory(model).states),
             *self.params.values(),
         ]
         if isinstance(self.times.saveat, Input):
-            self._slots.append(self.times.saveat)
-        self.inputs = [source for source in (*self._slots, self.seed) if isinstance(source, Input)]
+            self.slots.append(self.times.saveat)
+        self.inputs = [source for source in (*self.slots, self.seed) if isinstance(source, Input)]
         self.members = _broadcast(self.inputs + self.labels)
         self.shape = self.members if self.samples is None else (*self.members, self.samples)
         self.size = math.prod(self.shape)
@@ -196,7 +203,7 @@ class Batch:
         return flat_range(values if self.samples is None else values[..., None, :], self.shape, start, stop)
 
     def chunk(self, start: int, stop: int) -> Chunk:
-        columns = [None if source is None else self._range(source, start, stop) for source in self._slots]
+        columns = [None if source is None else self._range(source, start, stop) for source in self.slots]
         t0, t1 = (column for column in columns[:2] if column is not None)
         if isinstance(self.times.saveat, int):
             columns.append(even_columns(t0, t1, self.times.saveat))

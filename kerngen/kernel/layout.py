@@ -22,9 +22,10 @@ COUNT_ROWS = ("status", "accepted", "rejected", "stiff", "note")
 # A GPU's kernel also packs those into one row: each one's lowest bit, and its number of bits.
 PACKING = {"status": (0, 4), "accepted": (4, 15), "rejected": (19, 11), "stiff": (30, 1), "note": (0, 0)}
 # Items of `progress`. The first is 0 unless a work-item holds an unfinished trajectory, and the second is the
-# next that none has taken. A GPU's kernel tallies the rest: the trajectories whose counts are too large to
-# pack, those that left as stiff, and after these items a tally for each note, then one for each status.
-PROGRESS = ("unfinished", "next", "unpacked", "left_as_stiff")
+# next that none has taken. A SIMD kernel leaves the third 0 if all ended well and without a note. A GPU's kernel
+# tallies the rest: the trajectories whose counts are too large to pack, those that left as stiff, and after these
+# items a tally for each note, then one for each status.
+PROGRESS = ("unfinished", "next", "notable", "unpacked", "left_as_stiff")
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class Setting:
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows of `values` or `counts`, in C order of `shape`. Templates know the first as NAME_ROW."""
+    """Consecutive rows of a buffer, in C order of `shape`. Templates know the first as NAME_ROW."""
 
     name: str
     shape: tuple[int, ...] = ()
-    buffer: Literal["values", "counts"] = "values"
+    buffer: Literal["values", "counts", "kept"] = "values"
     # Scratch rows follow the outputs, and reach no result.
     role: Literal["output", "scratch"] = "output"
     # Whether the save times are a further, last axis. Only "saved" may have it, since that block comes last.
@@ -123,7 +124,7 @@ class Layout:
     def _places(self) -> dict[str, tuple[Block, int]]:
         """Each block and its first row."""
         places: dict[str, tuple[Block, int]] = {}
-        ends = {"values": 0, "counts": 0}
+        ends = {"values": 0, "counts": 0, "kept": 0}
         order = sorted(self.blocks, key=lambda b: (bool(b.within), b.role == "scratch", b.name == "saved"))
         for block in order:
             places[block.name] = block, places[block.within][1] if block.within else ends[block.buffer]
@@ -151,6 +152,11 @@ class Layout:
     def value_rows(self, saves: int) -> int:
         """`saves` is 1 without saveat."""
         return self.row("saved") + math.prod(self.shape("saved", saves))
+
+    @cached_property
+    def kept_rows(self) -> int:
+        """0 unless it is a Simulation's."""
+        return sum(math.prod(block.shape) for block in self.blocks if block.buffer == "kept")
 
     @property
     def count_rows(self) -> int:

@@ -42,6 +42,7 @@ class Features:
     creeping: bool  # Steps may be too short to move the time.
     afresh: bool  # The step is chosen anew after an event,
     onsets: bool  # or after every instant, and then held to a tighter tolerance.
+    carried: bool  # Trajectories pause at the end of the span, may be edited, and go on in a later launch.
 
     @property
     def instants(self) -> bool:
@@ -88,6 +89,8 @@ class Field:
     name: str
     meaning: str
     shape: tuple[int, ...] = ()
+    # Whether a Simulation keeps this member of run_t for its next window. If not, that starts it from 0.
+    kept: bool = True
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from kerngen.kernel.hazards import Hazards
 from kerngen.kernel.layout import Layout
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.parts.carrying import Carrying
 from kerngen.kernel.parts.constants import Constants
 from kerngen.kernel.parts.constraints import Constraints
 from kerngen.kernel.parts.crossings import Crossings
@@ -54,7 +55,9 @@ class Plan:
             raise ModelError(
                 f"States times sensitivities come to {sensitivities.width:,}; the limit is {MAX_WIDTH:,}."
             )
-        self.events = events = Events(model, branches, sensitivities, bool(dynamics.system.constraints))
+        self.events = events = Events(
+            model, branches, sensitivities, bool(dynamics.system.constraints), spec.carried
+        )
         roots = list(branches.root_functions)
         summaries = Summaries(model, sensitivities, spec.summaries, first_probe=len(roots))
         saving = Saving(model, sensitivities, spec)
@@ -101,9 +104,10 @@ class Plan:
             strides=bool(hazards.strides),
             populations=bool(hazards.populations),
             creeping=not spec.fixed and (hazards.singular or bool(roots)),
-            afresh=hazards.transients and bool(given.events),
+            afresh=hazards.transients and (bool(given.events) or spec.carried),
             onsets=hazards.onsets,
             stops=bool(branches.time_switches) or len(events.conditional) < len(given.events),
+            carried=spec.carried,
         )
         # In the order of the emitted code, each with whether it is needed.
         others: list[tuple[Part, object]] = [
@@ -113,7 +117,7 @@ class Plan:
             (Tables(), model.tables.size),
             (Constraints(equations), not dynamics.system.explicit),
             ((Fixed if spec.fixed else Adaptive)(family, spec.dtype), True),
-            (Tolerances(equations, spec.dtype), has.tolerances),
+            (Tolerances(equations, spec.dtype, spec.fixed), has.tolerances),
             (Norm(model, sensitivities, hazards.populations, hazards.divisors), True),
             (saving, True),
             (Probes(model, sensitivities, [*roots, *summaries.peaks]), roots or summaries.peaks),
@@ -132,6 +136,9 @@ class Plan:
             (Trajectory(model, sensitivities), True),
         ]
         self.parts = [*stepping, *(part for part, needed in others if needed)]
+        if spec.carried:
+            shared_first = sorted(self.parts, key=lambda part: part is family)
+            self.parts.insert(-1, Carrying(model, shared_first, has, len(roots)))
         self.routines += [routine for part in self.parts[len(stepping) :] for routine in part.routines()]
 
     def fields(self, record: str) -> list[Field]:

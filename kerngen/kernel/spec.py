@@ -20,3 +20,5 @@ class Spec:
     given: frozenset[str] = frozenset()
     # Whether the states' end values may be written once, as both the saved and the final ones.
     compact: bool = True
+    # Whether it takes one window of a Simulation.
+    carried: bool = False

@@ -23,15 +23,23 @@ class Outputs:
 
     values: Any
     counts: Any
-    # For each of COUNT_ROWS, the columns that have yet to be unpacked.
-    _packed: list[list[Range]] = field(default_factory=lambda: [[] for _ in COUNT_ROWS])
+    keeping: Any = None  # What a Simulation's next window starts from.
+    # By the number of one of COUNT_ROWS, the columns that have yet to be unpacked.
+    _packed: dict[int, list[Range]] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, layout: Layout, count: int, saves: int, gpu: Launcher | None = None) -> "Outputs":
-        values, counts = (layout.value_rows(saves), count), (layout.count_rows + 1, count)
-        if gpu is None:
-            return cls(np.empty(values, layout.dtype), np.empty(counts, np.int32))
-        return cls(device_array.empty(gpu, values, layout.dtype), device_array.empty(gpu, counts, np.int32))
+        return cls(
+            anywhere.empty(gpu, (layout.value_rows(saves), count), layout.dtype),
+            anywhere.empty(gpu, (layout.count_rows + 1, count), np.int32),
+            anywhere.empty(gpu, (layout.kept_rows, count), layout.dtype) if layout.kept_rows else None,
+        )
+
+    @property
+    def matrices(self) -> dict[str, Any]:
+        """By the names of the kernel's arguments."""
+        found = {"values": self.values, "counts": self.counts}
+        return found if self.keeping is None else found | {"keeping": self.keeping}
 
     @property
     def gpu(self) -> Launcher | None:
@@ -42,7 +50,7 @@ class Outputs:
         """The columns from `start` on, if this launcher's kernels can write there."""
         if self.values.shape[1] >= 2**31 or not (launcher.shares_memory or launcher is self.gpu):
             return None
-        arrays = {"values": self.values[:, start:], "counts": self.counts[:, start:]}
+        arrays = {name: matrix[:, start:] for name, matrix in self.matrices.items()}
         return arrays if launcher.shares_memory else {k: device_array.buffer_of(a) for k, a in arrays.items()}
 
     def fetch(self, launcher: Launcher, buffers: dict[str, Any], columns: Range, packed: bool) -> None:
@@ -51,19 +59,21 @@ class Outputs:
         first, rows = (own, self.counts[own:, part]) if packed else (0, self.counts[:-1, part])
         anywhere.fill(rows, launcher, buffers["counts"], first * rows.shape[1] * rows.dtype.itemsize)
         anywhere.fill(self.values[:, part], launcher, buffers["values"])
-        for waiting in self._packed if packed else ():
-            waiting.append(columns)
+        if self.keeping is not None:
+            anywhere.fill(self.keeping[:, part], launcher, buffers["keeping"])
+        for row in range(own * packed):
+            self._packed.setdefault(row, []).append(columns)
 
     def is_packed(self, row: int) -> bool:
-        return row < len(COUNT_ROWS) and bool(self._packed[row])
+        return row in self._packed
 
     def count(self, row: int) -> Any:
         """A row of `counts`."""
         if self.is_packed(row):
             shift, width = PACKING[COUNT_ROWS[row]]
-            for start, stop in self._packed[row]:
+            for start, stop in self._packed.get(row, ()):
                 self.counts[row, start:stop] = self.counts[-1, start:stop] >> shift & 2**width - 1
-            self._packed[row] = []
+            self._packed.pop(row, None)
         return self.counts[row]
 
     def unpacked_counts(self) -> Array:
@@ -78,3 +88,6 @@ class Outputs:
         part = slice(*columns)
         anywhere.put_columns(self.values[:, part], indices, other.values)
         anywhere.put_columns(self.counts[:-1, part], indices, other.unpacked_counts())
+        if other.keeping is not None:
+            # The stiff method keeps fewer rows.
+            anywhere.put_columns(self.keeping[: len(other.keeping), part], indices, other.keeping)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,20 @@ from kerngen.errors import TargetError
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
 from kerngen.inputs.controls import Controls
-from kerngen.kernel.layout import COUNT_ROWS, PROGRESS, SLOT_FIELDS
+from kerngen.kernel.layout import COUNT_ROWS, PROGRESS
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
 from kerngen.run.kernels import Kernel
 from kerngen.run.pace import Pace
+from kerngen.run.packing import Allocate, Packed
 from kerngen.runtime import anywhere
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.status import STIFF, Status
 
 # Told between launches how many of the chunk's trajectories have been started. May raise to end the run.
 Heartbeat = Callable[[int], None]
-Allocate = Callable[[int], Any]
-_UNFINISHED, _NEXT = PROGRESS.index("unfinished"), PROGRESS.index("next")
+_UNFINISHED, _NEXT, _NOTABLE = map(PROGRESS.index, ("unfinished", "next", "notable"))
 _BRIEF_OPERATIONS, _FEWEST_STEPS = 400_000, 16
-_LARGE_COLUMN = 2**15
 _ITEM_OPERATIONS, _FEW_ITEMS = 64, 64  # To look at one time of an event; and how many hardly count.
 
 
@@ -37,11 +36,18 @@ class Ending:
     left_as_stiff: int
 
 
-class Launch:
-    """The launches of one chunk."""
+# Nothing changes a tally in place, so all can share this one.
+ALL_WELL = Ending(Failures(), 0)
 
-    def __init__(self, kernel: Kernel, chunk: Chunk, controls: Controls, threads: int | None) -> None:
-        self._kernel, self._chunk, self._controls = kernel, chunk, controls
+
+class Launch:
+    """The launches of one chunk. It can be run again, with other numbers in `packed` or another `seed`."""
+
+    def __init__(
+        self, kernel: Kernel, chunk: Chunk, controls: Controls, tables: Array | None, threads: int | None
+    ) -> None:
+        self.kernel, self._chunk, self._controls, self._tables = kernel, chunk, controls, tables
+        self.packed, self.seed = Packed(kernel, chunk, controls.atol), chunk.seed
         workers = threads if threads and kernel.launcher.shares_memory else kernel.workers()
         self._items = min(workers, -(-chunk.count // kernel.lanes.count))
         self._pace, self._agenda = kernel.pace(chunk.saves), kernel.code.plan.events.agenda
@@ -55,31 +61,28 @@ class Launch:
             launcher = kernel.launcher
             self._pace = Pace(launcher.launch_seconds, each * self._items, each, launcher.most_attempts)
 
-    def run(self, tables: Array | None, outputs: Outputs, start: int, heartbeat: Heartbeat) -> Ending:
-        """Fill the columns of `outputs` from `start` on."""
-        launcher = self._kernel.launcher
-        if launcher.shares_memory:
-            return self._run(launcher.allocate, tables, outputs, start, heartbeat)
-        with launcher.pool.lease(launcher.allocate) as take:
-            return self._run(take, tables, outputs, start, heartbeat)
+    @property
+    def chunk(self) -> Chunk:
+        """With the numbers that it has now."""
+        columns = [self.packed.columns.get(slot, column) for slot, column in enumerate(self._chunk.columns)]
+        return replace(self._chunk, columns=columns, seed=self.seed)
 
-    def _run(
-        self, take: Allocate, tables: Array | None, outputs: Outputs, start: int, beat: Heartbeat
-    ) -> Ending:
-        kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
+    def run(self, outputs: Outputs, start: int, heartbeat: Heartbeat) -> Ending:
+        """Fill the columns of `outputs` from `start` on."""
+        launcher = self.kernel.launcher
+        if launcher.shares_memory:
+            return self._run(launcher.allocate, outputs, start, heartbeat)
+        with launcher.pool.lease(launcher.allocate) as take:
+            return self._run(take, outputs, start, heartbeat)
+
+    def _run(self, take: Allocate, outputs: Outputs, start: int, beat: Heartbeat) -> Ending:
+        kernel, launcher, count = self.kernel, self.kernel.launcher, self._chunk.count
         notes, columns = kernel.code.layout.notes, (start, start + count)
-        progress = np.zeros(len(PROGRESS) + len(notes) + len(Status), np.int32)
         in_place = outputs.as_buffers(launcher, start)
         buffers = in_place or {
-            name: take(len(rows) * count * rows.dtype.itemsize)
-            for name, rows in (("values", outputs.values), ("counts", outputs.counts))
+            name: take(len(rows) * count * rows.dtype.itemsize) for name, rows in outputs.matrices.items()
         }
-        buffers |= self._send_inputs(take, tables, progress)
-        buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
-        if self._agenda.events:
-            numbers = max(1, 2 * self._leaves * self._agenda.events * count)
-            buffers["agenda"] = take(numbers * outputs.values.dtype.itemsize)
-        buffers["settings"] = self._settings(outputs.values.shape[1] if in_place else count)
+        progress = self._add_buffers(buffers, take, outputs.values.shape[1] if in_place else count)
         self._launch_until_ended(buffers, progress, beat)
 
         tally = (
@@ -91,51 +94,47 @@ class Launch:
         if tally is not None:
             by_note, by_status = progress[len(PROGRESS) : -len(Status)], progress[-len(Status) :]
             return Ending(Failures.tallied(by_status, by_note, notes), tally["left_as_stiff"])
+        return self._counted(outputs, columns) if progress[_NOTABLE] else ALL_WELL
+
+    def _counted(self, outputs: Outputs, columns: tuple[int, int]) -> Ending:
         counts = np.asarray(outputs.counts[: len(COUNT_ROWS), slice(*columns)])
         left = np.count_nonzero(counts[0] == STIFF) if self._controls.switch_if_stiff else 0
-        return Ending(Failures.of(counts, notes), int(left))
+        return Ending(Failures.of(counts, self.kernel.code.layout.notes), int(left))
 
-    def _send_inputs(self, take: Allocate, tables: Array | None, progress: Array) -> dict[str, Any]:
-        """Small columns travel together. Each large one, and each on the device, goes straight to its place."""
-        launcher, chunk, layout = self._kernel.launcher, self._chunk, self._kernel.code.layout
-        apart = {
-            slot: column
-            for slot, column in enumerate(() if launcher.shares_memory else chunk.columns)
-            if column is not None and (isinstance(column, DeviceArray) or column.size >= _LARGE_COLUMN)
-        }
-        together = (
-            [None if k in apart else c for k, c in enumerate(chunk.columns)] if apart else chunk.columns
-        )
-        padding = self._kernel.lanes.count
-        packed, slots = _pack(together, self._controls.atol, layout.dtype, padding)
-        arrays: dict[str, Any] = {"slots": slots, "progress": progress, "tables": tables}
+    def _add_buffers(self, buffers: dict[str, Any], take: Allocate, stride: int) -> Array:
+        """All but the outputs, whose rows lie `stride` apart. Returns the host's side of `progress`."""
+        kernel, launcher, chunk = self.kernel, self.kernel.launcher, self._chunk
+        layout, kept_stride = kernel.code.layout, chunk.count
+        progress = np.zeros(len(PROGRESS) + len(layout.notes) + len(Status), np.int32)
+        buffers["inputs"] = self.packed.send(take)
+        arrays: dict[str, Any] = {"slots": self.packed.slots, "progress": progress, "tables": self._tables}
         if layout.noise:
-            seeds = chunk.seed
+            seeds = self.seed
             arrays["seeds"] = seeds if isinstance(seeds, DeviceArray) else np.array(seeds, np.uint64, ndmin=1)
-        if launcher.shares_memory:
-            return arrays | {"inputs": packed}
-
-        offset, size = packed.size, packed.itemsize
-        buffers = {"inputs": take(size * (offset + sum(c.size for c in apart.values()) + padding))}
-        launcher.upload(buffers["inputs"], packed)
-        for slot, column in apart.items():
-            slots[slot] = _slot(column, offset)
-            anywhere.send(launcher, buffers["inputs"], column, size * offset, packed.dtype)
-            offset += column.size
-        if apart and padding > 1:
-            launcher.upload(buffers["inputs"], packed[-padding:], size * offset)
+        if chunk.kept is not None:
+            if launcher.shares_memory or isinstance(chunk.kept, DeviceArray):
+                buffers["kept"], kept_stride = anywhere.as_rows(chunk.kept)
+            else:
+                arrays["kept"] = chunk.kept
         for name, array in arrays.items():
-            if array is not None:
+            if launcher.shares_memory:
+                buffers[name] = array
+            elif array is not None:
                 dtype = np.dtype(np.uint64 if name == "seeds" else array.dtype)
                 buffers[name] = take(array.size * dtype.itemsize)
                 anywhere.send(launcher, buffers[name], array, 0, dtype)
-        return buffers
+        buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
+        if self._agenda.events:
+            numbers = max(1, 2 * self._leaves * self._agenda.events * chunk.count)
+            buffers["agenda"] = take(numbers * self.packed.inputs.itemsize)
+        buffers["settings"] = self._settings(stride, kept_stride)
+        return progress
 
-    def _settings(self, stride: int) -> Array:
-        chunk, controls, lanes = self._chunk, self._controls, self._kernel.lanes.count
-        seed = chunk.seed if isinstance(chunk.seed, int) else 0
-        layout = self._kernel.code.layout
-        dt = -controls.dt if chunk.backward and self._kernel.code.has.fixed else controls.dt
+    def _settings(self, stride: int, kept_stride: int) -> Array:
+        chunk, controls, lanes = self._chunk, self._controls, self.kernel.lanes.count
+        seed = self.seed if isinstance(self.seed, int) else 0
+        layout = self.kernel.code.layout
+        dt = -controls.dt if chunk.backward and self.kernel.code.has.fixed else controls.dt
         fields = {
             "rtol": controls.rtol,
             "dt": dt,
@@ -151,31 +150,65 @@ class Launch:
             # Small enough to even out the threads' loads, large enough to keep them off each other's cache lines.
             "share": lanes * max(1, min(64, chunk.count // (lanes * self._items * 32))),
             "leaves": self._leaves,
-            "own_seeds": not isinstance(chunk.seed, int),
+            "own_seeds": not isinstance(self.seed, int),
             "seed_low": seed % 2**32,
             "seed_high": seed >> 32,
             "first_member": chunk.start // chunk.samples % 2**32,
             "first_sample": chunk.start % chunk.samples,
             "samples": chunk.samples,
+            "stage": chunk.stage,
+            "kept_stride": kept_stride,
         }
         # In the kernel's precision, as a step that is cut short computes them.
         weights = np.multiply(dt, layout.weights, dtype=layout.dtype) if layout.weights else ()
         return np.array((weights, *(fields[member.name] for member in layout.members)), layout.settings)
 
-    def _ends_briefly(self, settings: Array, progress: Array, arguments: list[Any]) -> bool:
-        """Try a small chunk on this thread alone, for about as long as it takes to wake another."""
-        kernel, usual = self._kernel, int(settings["budget"])
+    def _brief_budget(self, steps: int) -> int:
+        """The attempts that take about as long as waking a thread, or 0 if trajectories of `steps` need more."""
+        kernel = self.kernel
         budget = _BRIEF_OPERATIONS // (kernel.code.cost * kernel.lanes.vectors)
-        if self._chunk.count * _FEWEST_STEPS > budget * kernel.lanes.count:
+        fits = self._chunk.count * steps <= budget * kernel.lanes.count
+        return min(budget, self._pace.budget(self._items)) if fits else 0
+
+    def _ends_briefly(self, settings: Array, progress: Array, arguments: list[Any]) -> bool:
+        """Try a small chunk on this thread alone."""
+        usual, budget = int(settings["budget"]), self._brief_budget(_FEWEST_STEPS)
+        if not budget:
             return False
-        settings["budget"] = min(budget, usual)
-        kernel.launcher.launch(kernel.handle, 1, arguments)
-        ended = not progress[_UNFINISHED]
+        settings["budget"] = budget
+        self.kernel.launcher.launch(self.kernel.handle, 1, arguments)
+        if not progress[_UNFINISHED]:
+            return True
         settings["budget"], progress[:] = usual, 0
-        return ended
+        return False
+
+    def brief(self, outputs: Outputs) -> Callable[[], Ending | None] | None:
+        """A call that tries the chunk on this thread, with all its buffers in place; None where none can serve.
+
+        It fills `outputs`, or gives None once the trajectories prove too long for it.
+        """
+        kernel, launcher = self.kernel, self.kernel.launcher
+        buffers, budget = outputs.as_buffers(launcher, 0), self._brief_budget(steps=1)
+        if not (launcher.shares_memory and buffers and budget):
+            return None
+        progress = self._add_buffers(buffers, launcher.allocate, self._chunk.count)
+        settings, items, zeros = buffers["settings"], progress.data, np.zeros_like(progress).data
+        settings["budget"], seeded = budget, kernel.code.layout.noise and self._chunk.kept is None
+        call = launcher.bind(kernel.handle, [buffers[a.name] for a in kernel.code.layout.arguments])
+
+        def attempt() -> Ending | None:
+            if seeded:
+                settings["seed_high"], settings["seed_low"] = divmod(self.seed, 2**32)
+            items[:] = zeros
+            call()
+            if items[_UNFINISHED]:
+                return None
+            return self._counted(outputs, (0, self._chunk.count)) if items[_NOTABLE] else ALL_WELL
+
+        return attempt
 
     def _launch_until_ended(self, buffers: dict[str, Any], progress: Array, heartbeat: Heartbeat) -> None:
-        kernel, launcher, count = self._kernel, self._kernel.launcher, self._chunk.count
+        kernel, launcher, count = self.kernel, self.kernel.launcher, self._chunk.count
         settings, items = buffers["settings"], self._items
         arguments = [buffers[argument.name] for argument in kernel.code.layout.arguments]
         if launcher.shares_memory and items > 1 and self._ends_briefly(settings, progress, arguments):
@@ -200,27 +233,3 @@ class Launch:
             progress[_UNFINISHED], progress[_NEXT] = 0, taken
             if not launcher.shares_memory:
                 launcher.upload(buffers["progress"], progress)
-
-
-def _slot(column: Array, offset: int) -> tuple[int, int, int, int]:
-    length, width = column.shape
-    return offset, width > 1, width, length
-
-
-def _pack(
-    columns: list[Array | None], atol: tuple[float, ...], dtype: str, padding: int
-) -> tuple[Array, Array]:
-    """The buffers `inputs` and `slots`. SIMD lanes read up to `padding` numbers past the last."""
-    inputs = np.empty(len(atol) + sum(c.size for c in columns if c is not None) + padding, dtype)
-    inputs[: len(atol)] = atol
-    slots: list[int] = []
-    offset = len(atol)
-    for column in columns:
-        if column is None:
-            slots += [0] * len(SLOT_FIELDS)
-            continue
-        slots += _slot(column, offset)
-        inputs[offset : offset + column.size].reshape(column.shape)[...] = column
-        offset += column.size
-    inputs[offset:] = 0
-    return inputs, np.array(slots, np.int32).reshape(-1, len(SLOT_FIELDS))

@@ -17,7 +17,7 @@ from kerngen.results.failures import Failures
 from kerngen.results.moments import reduce_to_blocks
 from kerngen.results.outputs import Outputs
 from kerngen.run.kernels import code_for, kernel_for
-from kerngen.run.launch import Heartbeat, Launch
+from kerngen.run.launch import Ending, Heartbeat, Launch
 from kerngen.runtime import anywhere
 from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.launcher import Device
@@ -61,7 +61,7 @@ class Task:
         rows = layout.value_rows(saves)
         if rows > _MOST_NUMBERS:
             raise InputError(f"One trajectory would save {rows:,} numbers; the limit is {_MOST_NUMBERS:,}.")
-        return rows * (4 if layout.dtype == "float32" else 8) + 4 * (layout.count_rows + 1)
+        return (rows + layout.kept_rows) * (4 if layout.dtype == "float32" else 8) + 4 * (layout.count_rows + 1)
 
     def fitting(
         self, device: Device, saves: int, varying_numbers: int, wanted: int, under_way: int = 1
@@ -106,15 +106,24 @@ class Task:
     def solve(
         self, chunk: Chunk, device: Device, outputs: Outputs, start: int, heartbeat: Heartbeat
     ) -> Failures:
-        """Fill the columns of `outputs` from `start` on, on the host or on the device.
+        """Fill the columns of `outputs` from `start` on, on the host or on the device."""
+        launch = self.launch(chunk, device)
+        return self.finish(launch, launch.run(outputs, start, heartbeat), outputs, start, heartbeat)
 
-        Trajectories that leave as stiff, or that get stuck, are solved again from their start. One that got
-        stuck counts as stiff only if the stiff method then succeeds.
+    def launch(self, chunk: Chunk, device: Device) -> Launch:
+        kernel = kernel_for(self.model, self.spec, device)
+        return Launch(kernel, chunk, self.controls, self.tables, self.threads)
+
+    def finish(
+        self, launch: Launch, ending: Ending, outputs: Outputs, start: int, heartbeat: Heartbeat
+    ) -> Failures:
+        """Trajectories that left as stiff, or that got stuck, are solved again from their start.
+
+        One that got stuck counts as stiff only if the stiff method then succeeds.
         """
-        launch = Launch(kernel_for(self.model, self.spec, device), chunk, self.controls, self.threads)
-        ending = launch.run(self.tables, outputs, start, heartbeat)
         if not ending.left_as_stiff:
             return ending.failures
+        chunk, device = launch.chunk, launch.kernel.launcher.device
         stop, row = start + chunk.count, COUNT_ROWS.index("stiff")
         stiff, failures = anywhere.indices_between(outputs.counts[0, start:stop], STIFF, STIFF), Failures()
         detected = anywhere.indices_between(outputs.counts[row, start:stop], 1, 1)
@@ -122,7 +131,7 @@ class Task:
         size = task.fitting(device, chunk.saves, chunk.varying_numbers, len(stiff))
         for first in range(0, len(stiff), size):
             some = stiff[first : first + size]
-            again = Outputs.empty(self.layout, len(some), chunk.saves, outputs.gpu)
+            again = Outputs.empty(task.layout, len(some), chunk.saves, outputs.gpu)
             failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
             solved = anywhere.indices_between(again.count(0), Status.SUCCESS, Status.TERMINATED)
             anywhere.put_columns(again.unpacked_counts()[row : row + 1], solved, 1)

@@ -1,19 +1,38 @@
 """Operations on NumPy arrays and DeviceArrays alike. Each runs where its arrays are, and is complete on return."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kerngen.runtime import device_array
-from kerngen.runtime.device_array import DeviceArray, duplicate, empty, launcher_of
+from kerngen.runtime.device_array import DeviceArray, duplicate, launcher_of
 from kerngen.runtime.launcher import Launcher
 
 # The struct of device_search.cu.
 _SEARCH = np.dtype(
     [("first", "i8"), ("end", "i8"), ("low", "f8"), ("high", "f8"), ("length", "i4")], align=True
 )
+
+
+def empty(gpu: Launcher | None, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """On that GPU, or on the host."""
+    return np.empty(shape, dtype) if gpu is None else device_array.empty(gpu, shape, dtype)
+
+
+def rearranged(array: Any, arrange: Callable[[Any], Any]) -> Any:
+    """The view that `arrange` takes. It must not read an element, nor make a copy."""
+    return device_array.rearranged(array, arrange) if isinstance(array, DeviceArray) else arrange(array)
+
+
+def as_rows(matrix: Any) -> tuple[Any, int]:
+    """A kernel's argument, and the distance between its rows. Only a matrix with gaps within its rows is copied."""
+    outline = device_array.outline_of(matrix) if isinstance(matrix, DeviceArray) else matrix
+    if outline.shape[1] > 1 and outline.strides[1] != outline.itemsize:
+        return as_rows(duplicate(matrix, matrix.shape) if outline is not matrix else matrix.copy())
+    buffer = matrix if outline is matrix else device_array.buffer_of(matrix)
+    return buffer, outline.strides[0] // outline.itemsize
 
 
 def send(launcher: Launcher, buffer: Any, array: Any, offset: int, dtype: DTypeLike) -> None:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -200,6 +200,13 @@ class CpuLauncher(Launcher):
         if kernel.small:
             kernel.function(0, *pointers)
         wait(running)
+
+    def bind(self, kernel: _Kernel, arguments: Sequence[Any]) -> Callable[[], Any]:
+        if not kernel.small:
+            return super().bind(kernel, arguments)
+        # Each of these pointers keeps its array alive.
+        pointers = [argument.ctypes.data_as(ctypes.c_void_p) for argument in arguments]
+        return functools.partial(kernel.function, 0, *pointers)
 
     def wait(self) -> None:
         """Launches have ended when they return."""

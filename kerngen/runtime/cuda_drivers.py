@@ -110,6 +110,9 @@ class BindingsDriver(CudaDriver):
     def synchronize(self, stream: int) -> None:
         _call("cuStreamSynchronize", stream)
 
+    def synchronize_device(self) -> None:
+        _call("cuCtxSynchronize")
+
     def upload(self, address: int, data: NDArray[np.uint8], stream: int) -> None:
         _call("cuMemcpyHtoDAsync", address, data.ctypes.data, data.size, stream)
 
@@ -230,6 +233,9 @@ class PyCudaDriver(CudaDriver):
 
     def synchronize(self, stream: int) -> None:
         self._streams[stream].synchronize()
+
+    def synchronize_device(self) -> None:
+        self._cuda.Context.synchronize()
 
     def upload(self, address: int, data: NDArray[np.uint8], stream: int) -> None:
         self._cuda.memcpy_htod_async(address, data, self._streams[stream])

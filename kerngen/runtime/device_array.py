@@ -193,6 +193,11 @@ def launcher_of(array: DeviceArray) -> DriverLauncher:
     return array._launcher
 
 
+def outline_of(array: DeviceArray) -> NDArray[Any]:
+    """A NumPy array of the same layout, whose elements must not be read."""
+    return array._view.outline()
+
+
 def borrow(launcher: DriverLauncher, value: Any) -> DeviceArray:
     """Another library's array on the launcher's device, ready for any thread to read."""
     with launcher.current():

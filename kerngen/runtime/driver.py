@@ -85,6 +85,9 @@ class Driver(ABC):
     def synchronize(self, stream: int) -> None: ...
 
     @abstractmethod
+    def synchronize_device(self) -> None: ...
+
+    @abstractmethod
     def upload(self, address: int, data: NDArray[np.uint8], stream: int) -> None: ...
 
     @abstractmethod
@@ -249,6 +252,11 @@ class DriverLauncher(StagedLauncher):
         with self.current():
             self._driver.launch(kernel.function, blocks, kernel.block_size, pack(arguments), stream.handle)
         self._reserve_made = max(self._reserve_made, kernel.reserved_bytes)
+
+    def wait_for_others(self) -> None:
+        """Return when all work on the device has ended, that of other libraries too."""
+        with self.current():
+            self._driver.synchronize_device()
 
     def _synchronize(self, stream: Stream) -> None:
         with self.current():

@@ -78,6 +78,9 @@ class _HipDriver(Driver):
     def synchronize(self, stream: int) -> None:
         call("hipStreamSynchronize", c_void_p(stream))
 
+    def synchronize_device(self) -> None:
+        call("hipDeviceSynchronize")
+
     def upload(self, address: int, data: NDArray[np.uint8], stream: int) -> None:
         call("hipMemcpyHtoDAsync", c_void_p(address), data.ctypes, c_size_t(data.size), c_void_p(stream))
 

@@ -1,5 +1,6 @@
 """The interface that every vendor's launcher implements."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -140,6 +141,10 @@ class Launcher(ABC):
     @abstractmethod
     def launch(self, kernel: Any, items: int, arguments: Sequence[Any]) -> None:
         """Start at least `items` work-items. Arguments are buffers, or 0-d structured arrays for values."""
+
+    def bind(self, kernel: Any, arguments: Sequence[Any]) -> Callable[[], Any]:
+        """A launch of one work-item, made ready to be repeated."""
+        return functools.partial(self.launch, kernel, 1, arguments)
 
     @abstractmethod
     def wait(self) -> None:

@@ -100,6 +100,8 @@ API int cuStreamSynchronize(Stream *stream) {
     return error;
 }
 
+API int cuCtxSynchronize() { IN_CONTEXT; count("device waits", 1); return SUCCESS; }
+
 API int cuModuleLoadData(Module **module, const void *image) { IN_CONTEXT; return load(module, image, device); }
 API int cuModuleLoadDataEx(Module **module, const void *image, unsigned count, int *options, void **values) {
     // The sizes of the logs (CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, and the same for errors) are written back.

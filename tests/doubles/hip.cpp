@@ -49,6 +49,7 @@ API int hipMemcpyDtoHAsync(void *to, const void *from, size_t size, Stream *stre
 API int hipStreamCreateWithFlags(Stream **stream, unsigned) { ENTER; return create_stream(stream, device); }
 API int hipStreamDestroy(Stream *stream) { ENTER; return destroy_stream(stream, device); }
 API int hipStreamSynchronize(Stream *stream) { int error = synchronize(stream, device); ENTER; return error; }
+API int hipDeviceSynchronize() { ENTER; count("device waits", 1); return SUCCESS; }
 
 API int hipModuleLoadData(Module **module, const void *image) { ENTER; return load(module, image, device); }
 API int hipModuleUnload(Module *module) { ENTER; return unload(module); }

@@ -26,7 +26,7 @@ class Constants(Part):
 
     def fields(self, has: Features) -> list[Field]:
         meaning = "what the equations compute from parameters alone"
-        return [Field("run", "real", "derived", meaning, (len(self.derived),))]
+        return [Field("run", "real", "derived", meaning, (len(self.derived),), kept=False)]
 
     def routines(self) -> list[Routine]:
         return [Routine("derive_constants", "The values of run->derived.", lambda: self.derived)]

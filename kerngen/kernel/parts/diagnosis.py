@@ -5,7 +5,7 @@ from kerngen.kernel.notes import Cause, Note
 from kerngen.kernel.part import Features, Field, Part
 
 # Any part that can doubt a result asks for it.
-NOTE = Field("run", "integer", "note", "the first reason to doubt its result, or 0")
+NOTE = Field("run", "integer", "note", "the first reason to doubt its result, or 0", kept=False)
 
 
 class Diagnosis(Part):

@@ -57,10 +57,15 @@ class Trigger:
 
 class Events(Part):
     def __init__(
-        self, model: ModelGraph, branches: Branches, sensitivities: Sensitivities, constraints: bool
+        self,
+        model: ModelGraph,
+        branches: Branches,
+        sensitivities: Sensitivities,
+        constraints: bool,
+        carried: bool,
     ) -> None:
         self._model, self._branches, self._constraints = model, branches, constraints
-        self._sensitivities = sensitivities
+        self._sensitivities, self._carried = sensitivities, carried
         self.repeats = 0  # The length of run->repeats.
         self.triggers = [self._read(event) for event in model.model.events]
         self._itemised = [trigger for trigger in self.triggers if trigger.arrays or trigger.listed]
@@ -109,11 +114,12 @@ class Events(Part):
         model, event = self._model, trigger.event
         period, count = (None if x is None else convert(x, where) for x in (event.every, event.times))
         firsts = [convert(time, where) for time in event.at]
-        # Just those parameters that events set have slots for their tangents.
+        # Just those parameters that events set have slots for their tangents. A Simulation's user can set any.
+        editable = self._carried and not indexed
         changing = [
             model.params[i]
             for array, i in _inputs([] if period is None else [period])
-            if array == "p" and i in self._sensitivities.slots
+            if array == "p" and (editable or i in self._sensitivities.slots)
         ]
         if changing and indexed:
             raise ModelError(
@@ -162,11 +168,13 @@ class Events(Part):
         }
 
     def fields(self, has: Features) -> list[Field]:
-        each, windows = (len(self.conditional),), (len(self._itemised),)
+        each, windows, fired = (len(self.conditional),), (len(self._itemised),), (len(self.triggers),)
         crowding = Field("run", "integer", "crowding", "firings in a row with next to no gap")
+        earlier = Field("run", "integer", "fired_earlier", "and those before this window", fired, kept=False)
         return [
             Field("run", "real", "holds", "1 for each condition that is true", each),
-            Field("run", "integer", "fired", "firings of each event", (len(self.triggers),)),
+            Field("run", "integer", "fired", "firings of each event", fired),
+            *[earlier] * has.carried,
             Field("run", "real", REPEATS, "the grids of events whose periods can change", (self.repeats,)),
             Field("run", "integer", "order", "in which each event's items come due", windows),
             Field("run", "integer", "low", "its items that may be due next start here,", windows),
@@ -196,7 +204,8 @@ class Events(Part):
 
     def blocks(self) -> list[Block]:
         logs = [Block(log.block, (1 + len(self._model.states), log.length)) for log in self.logs]
-        return [Block("fired", (len(self.triggers),), "counts"), *logs]
+        counted = ["fired", *["fired_in_all"] * (self._carried and any(t.last_firing for t in self.triggers))]
+        return [*(Block(name, (len(self.triggers),), "counts") for name in counted), *logs]
 
 
 def _inputs(roots: list[Node]) -> list[tuple[str, int]]:

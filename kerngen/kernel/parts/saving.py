@@ -31,8 +31,8 @@ class Saving(Part):
 
     def fields(self, has: Features) -> list[Field]:
         return [
-            Field("run", "real", "next_save", "the next save time; NaN after the last"),
-            Field("run", "integer", "saved", "save times passed"),
+            Field("run", "real", "next_save", "the next save time; NaN after the last", kept=False),
+            Field("run", "integer", "saved", "save times passed", kept=False),
         ] * has.saveat
 
     def routines(self) -> list[Routine]:

@@ -15,7 +15,6 @@ from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.parts.summary_kinds import KINDS, Tally, Track
-from kerngen.kernel.parts.trajectory import SPAN_START
 from kerngen.kernel.switch_times import earliest
 from kerngen.model.summary import Summary
 
@@ -105,13 +104,15 @@ class Summaries(Part):
 
     def fields(self, has: Features) -> list[Field]:
         tally = self._tally
-        return [
-            SPAN_START,
-            Field("run", "real", "tally", "the summaries' integrals and peaks", (self.size,)),
-            Field("run", "real", "tally_low", "what rounding dropped from the integrals", (tally.integrals,)),
-            Field("run", "real", "level", "what each std measures from", (len(tally.levelled),)),
-            Field("run", "real", "unit", "about how far its track has strayed", (len(tally.levelled),)),
+        numbers = [
+            ("t0", "the start of the span", ()),
+            ("tally", "the summaries' integrals and peaks", (self.size,)),
+            ("tally_low", "what rounding dropped from the integrals", (tally.integrals,)),
+            ("level", "what each std measures from", (len(tally.levelled),)),
+            ("unit", "about how far its track has strayed", (len(tally.levelled),)),
         ]
+        # Each window of a Simulation has summaries of its own.
+        return [Field("run", "real", name, meaning, shape, kept=False) for name, meaning, shape in numbers]
 
     def routines(self) -> list[Routine]:
         samples = "The summaries' integrands, and the scale of the rounding error in each."

@@ -22,8 +22,8 @@ class Tolerances(Part):
     match could not be met. So a state is as large as anything that feeds it.
     """
 
-    def __init__(self, equations: Equations, dtype: str) -> None:
-        self._model, self._slopes = equations.model, equations.dynamics.as_written
+    def __init__(self, equations: Equations, dtype: str, fixed: bool) -> None:
+        self._model, self._slopes, self._fixed = equations.model, equations.dynamics.as_written, fixed
         # Below this, the default atol outweighs the default rtol from the start.
         self._small = DEFAULT_ATOL[dtype] / DEFAULT_RTOL[dtype]
 
@@ -47,7 +47,9 @@ class Tolerances(Part):
         defaults = self._default_sizes()
         mixed = any(0 < size < self._small for size in defaults)
         large = {i for i, size in enumerate(defaults) if mixed and size >= self._small}
-        found, span = feeds(self._slopes, model.y, large), abs(graph.input("t1") - graph.time)
+        found = feeds(self._slopes, model.y, large)
+        # Fixed steps do not depend on where the span ends.
+        span = abs(graph.input("dt") if self._fixed else graph.input("t1") - graph.time)
         sizes = [
             larger(abs(y), feed.source * (span if state in given.rhs else 1))
             for y, feed, state in zip(model.y, found, given.states, strict=True)

@@ -6,8 +6,8 @@ from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
 
-# The controller of fixed steps and the summaries both need it.
-SPAN_START = Field("run", "real", "t0", "the start of the span")
+# The controller of fixed steps and a Simulation both need it.
+ORIGIN = Field("run", "real", "origin", "the time at which it started")
 
 
 class Trajectory(Part):
@@ -21,12 +21,12 @@ class Trajectory(Part):
         end = "the next stop" if has.stops else "the end of the span"
         return [
             Field("run", "real", "t", "the time"),
-            Field("run", "real", "t1", "the end of the span"),
+            Field("run", "real", "t1", "the end of the span", kept=False),
             Field("run", "real", "direction", "1 forward in time, -1 backward"),
-            Field("run", "integer", "index", "the trajectory's column in the buffers"),
+            Field("run", "integer", "index", "the trajectory's column in the buffers", kept=False),
             Field("run", "integer", "status", "RUNNING, or why it ended"),
-            Field("run", "integer", "accepted", "steps kept"),
-            Field("run", "integer", "rejected", "steps tried again"),
+            Field("run", "integer", "accepted", "steps kept", kept=False),
+            Field("run", "integer", "rejected", "steps tried again", kept=False),
             Field("step", "real", "t", "where it starts"),
             Field("step", "real", "h", "its length, with its sign"),
             Field("step", "real", "t_end", "where it ends"),

@@ -1,0 +1,40 @@
+"""Results that nobody has looked into yet. Naming all their arrays would cost a small solve more than its steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kerngen.inputs.arrays import Array
+from kerngen.kernel.layout import Layout
+from kerngen.results.contents import Contents
+from kerngen.results.outputs import Outputs
+
+
+@dataclass(slots=True)
+class Fresh:
+    """`contents` does that work. With `outputs`, which are on the host and hold no failure, the usual reads need none."""
+
+    contents: Callable[[], Contents]
+    layout: Layout
+    shape: tuple[int, ...]
+    saves: int
+    outputs: Outputs | None
+
+    def status(self) -> Array | None:
+        return None if self.outputs is None else self.outputs.count(0).reshape(self.shape)
+
+    def saved(self, name: Any) -> Array | None:
+        """One saved state or observable, if `name` is that of one."""
+        place = self.layout.saved_places.get(getattr(name, "name", name))
+        return None if place is None or self.outputs is None else self._rows(place, 1)[..., 0]
+
+    def all_saved(self) -> Array | None:
+        return None if self.outputs is None else self._rows(0, len(self.layout.saved))
+
+    def _rows(self, place: int, count: int) -> Array:
+        """Shape B, then the save times if any, then `count` saved quantities."""
+        assert self.outputs is not None
+        first = self.layout.row("saved") + place * self.saves
+        rows: Array = self.outputs.values[first : first + count * self.saves]
+        rows = rows.reshape(count, self.saves, rows.shape[1]).T
+        return rows.reshape(*self.shape, *(self.saves,) * self.layout.saveat, count)

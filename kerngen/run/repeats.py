@@ -1,0 +1,233 @@
+"""A Solver's small solves that differ from an earlier one only in their numbers, as those of a sampler or a fit do.
+
+Such a call writes its numbers into the earlier one's launch. Its cost does not depend on the names that it leaves out.
+"""
+
+import functools
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from kerngen.inputs.arrays import Array, Input, numbers
+from kerngen.inputs.batch import Batch, read_seed
+from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.times import check_times, even_points, read_times
+from kerngen.model.expressions import name_of
+from kerngen.model.inventory import inventory
+from kerngen.model.model import Model
+from kerngen.results.contents import Contents
+from kerngen.results.failures import Failures
+from kerngen.results.fresh import Fresh
+from kerngen.results.outputs import Outputs
+from kerngen.results.solution import Solution
+from kerngen.results.unpack import unpack
+from kerngen.run.assemble import assemble
+from kerngen.run.copies import borrowed
+from kerngen.run.ensemble import make_task, solve_batch, solve_ensemble
+from kerngen.run.packing import LARGE_COLUMN
+from kerngen.run.prepared import Prepared
+from kerngen.run.task import Task
+from kerngen.runtime.launcher import Device
+from kerngen.runtime.targets import choose
+
+_MOST_REPEATS = 8
+_SMALL_BYTES = 2**24  # Of a solve's outputs. Beyond this, or LARGE_COLUMN inputs, its set-up hardly counts.
+_ELSEWHERE = ("executor", "out", "reduce", "chunk")
+_PLAIN = (np.ndarray, np.float64, np.float32, np.int64, int, list, tuple)
+# Where a number or an array was given, by the option and its key there; and a copy of it.
+Given = dict[tuple[str, Any], Any]
+
+
+class Unusual(Exception):
+    """A call that only the general path can take, or explain."""
+
+
+class Repeats:
+    """The latest kinds of call to one Solver. Any thread may call it."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._idle: dict[Hashable, Repeat] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Repeats, (self._model,)
+
+    def solve(self, t_span: Any, keywords: Mapping[str, Any]) -> Solution:
+        try:
+            kind, given = _split(t_span, keywords)
+            # Taken out while in use, so that another thread prepares its own.
+            repeat = self._idle.pop(kind, None)
+        except (Unusual, TypeError, ValueError):
+            return solve_ensemble(self._model, t_span, read_options(keywords))
+        if repeat is None:
+            options = read_options(keywords)
+            batch = Batch(self._model, t_span, options)
+            task = make_task(self._model, batch, options)
+            try:
+                repeat = Repeat(task, batch, options, given)
+            except Unusual:
+                return solve_batch(task, batch, options)
+            for oldest in list(self._idle)[: 1 - _MOST_REPEATS]:
+                self._idle.pop(oldest, None)
+        elif not repeat.takes(given):
+            return solve_ensemble(self._model, t_span, read_options(keywords))
+        solution = repeat.solve(given, keywords.get("seed"))
+        self._idle[kind] = repeat
+        return solution
+
+
+def _split(t_span: Any, keywords: Mapping[str, Any]) -> tuple[Hashable, Given]:
+    """What kind of call it is, and its numbers."""
+    if type(t_span) not in (tuple, list, np.ndarray):
+        raise Unusual
+    start, end = t_span
+    given, kind = {("t_span", 0): start, ("t_span", 1): end}, []
+    for name, option in keywords.items():
+        if option is None:
+            continue
+        if name in ("params", "initial"):
+            if not isinstance(option, Mapping):
+                raise Unusual
+            for key, values in option.items():
+                given[name, key] = values
+        elif name == "saveat" and type(option) is not int:
+            given[name, None] = option
+        elif name in _ELSEWHERE or (name == "seed" and not isinstance(option, int | np.integer)):
+            raise Unusual
+        elif name != "seed":
+            kind.append((name, type(option), _frozen(option)))
+    shapes = []
+    for place, values in given.items():
+        if type(values) is float:
+            shapes.append(())
+            continue
+        if type(values) not in _PLAIN or getattr(values, "size", 0) > LARGE_COLUMN:
+            raise Unusual
+        given[place] = values = np.array(values)
+        if values.dtype.kind not in "fiub":
+            raise Unusual
+        shapes.append(values.shape)
+    backward = shapes[0] == shapes[1] == () and bool(end < start)
+    return (*kind, *given, *shapes, backward), given
+
+
+def _frozen(option: Any) -> Hashable:
+    """One that can change without a trace, such as an iterator, is refused."""
+    if type(option) in (str, float, int, bool) or isinstance(option, type | np.dtype | np.generic):
+        return option  # type: ignore[no-any-return]
+    if isinstance(option, dict | list | tuple):
+        return tuple(option.items() if isinstance(option, dict) else option)
+    if hasattr(option, "is_Atom"):
+        return option  # type: ignore[no-any-return]
+    raise Unusual
+
+
+class Repeat:
+    """One kind of call, ready for other numbers."""
+
+    def __init__(self, task: Task, batch: Batch, options: Options, given: Given) -> None:
+        devices, times = choose(options.target, options.device, options.dtype), batch.times
+        spans_vary = times.t0.batch_shape or times.t1.batch_shape
+        if (
+            len(devices) > 1
+            or batch.tables
+            or not 0 < batch.size * task.output_bytes(times.saves) <= _SMALL_BYTES
+            or max(batch.size * batch.varying_numbers, times.saves, *batch.lengths.values()) >= LARGE_COLUMN
+            or (spans_vary and isinstance(times.saveat, int))
+        ):
+            raise Unusual
+        self._task, self._options, self._shape, self._size = task, options, batch.shape, batch.size
+        self._saves, self._count = times.saves, times.saveat if isinstance(times.saveat, int) else None
+        self._prepare(batch, devices[0], given)
+        self._times = self._times_of(given)
+
+    def _prepare(self, batch: Batch, device: Device, given: Given) -> None:
+        self._prepared = Prepared(self._task, batch.chunk(0, batch.size), device)
+        if len(self._prepared.launches) > 1:
+            raise Unusual
+        [self._launch] = self._prepared.launches
+        packed, slots = self._launch.packed, {id(source): slot for slot, source in enumerate(batch.slots)}
+        members = np.arange(batch.size).reshape(batch.shape)
+        # With the samples' axis first, a member's values broadcast over it.
+        members = members if batch.samples is None else np.moveaxis(members, -1, 0)
+
+        def places(source: Input) -> Array:
+            """Where in the packed inputs its numbers lie."""
+            if id(source) not in slots:
+                raise Unusual
+            offset, step, row, length = packed.slots[slots[id(source)]].tolist()
+            items = offset + row * np.arange(length)
+            found = members[..., None] + items if step else items.reshape(*source.batch_shape, length)
+            return found if source.indexed else found[..., 0]
+
+        times, arrays = batch.times, inventory(self._task.model).state_arrays
+        sources = {"params": batch.params, "initial": batch.initial}
+        named = {name_of(key) for option, key in given if option == "initial"}
+        self._places: list[Any] = []
+        for option, key in given:
+            if option not in sources:
+                found = places(times.saveat if option == "saveat" else (times.t0, times.t1)[key])  # type: ignore[arg-type]
+            elif name_of(key) in sources[option]:
+                found = places(sources[option][name_of(key)])
+            elif named.isdisjoint((elements := arrays[name_of(key)]).flat):
+                found = np.stack([places(batch.initial[name]) for name in elements.flat], axis=-1)
+                found = found.reshape(found.shape[:-1] + elements.shape)
+            else:
+                raise Unusual
+            self._places.append(found if found.ndim else int(found))
+        self._inputs = packed.inputs
+        periods = {name_of(e.every) for e in self._task.model.events if hasattr(e.every, "name")}
+        self._periods = [(option, key) for option, key in given if option == "params" and name_of(key) in periods]
+
+    def _times_of(self, given: Given) -> list[Any]:
+        times = (given["t_span", 0], given["t_span", 1], given.get(("saveat", None), 0.0))
+        return [t if type(t) is float else (t.dtype, t.tobytes()) for t in times]
+
+    def takes(self, given: Given) -> bool:
+        """Write these numbers into the launch, unless a period is to be refused. Other faults raise."""
+        if self._periods and any(np.any(given[place] <= 0) for place in self._periods):
+            return False
+        dtype = self._options.dtype
+        if dtype == "float32":
+            for (option, key), values in given.items():
+                numbers(values, _title(option, key), dtype)
+        if (now := self._times_of(given)) != self._times:
+            span = given["t_span", 0], given["t_span", 1]
+            times = read_times(span, given.get(("saveat", None), self._count), "float64")
+            check_times(times, self._options.dt, dtype)
+            if self._count:
+                column = self._launch.packed.columns[self._task.layout.slots["save"]]
+                column[:, 0] = even_points(times.t0.values, times.t1.values, self._count)
+            self._times = now
+        inputs = self._inputs
+        for places, values in zip(self._places, given.values(), strict=True):
+            inputs[places] = values
+        return True
+
+    def solve(self, given: Given, seed: Any) -> Solution:
+        task, options = self._task, self._options
+        if task.layout.noise:
+            seed = self._launch.seed = read_seed(seed)  # type: ignore[assignment]
+        outputs, failures = self._prepared.solve(options.progress)
+        failures.report(self._size, options)
+        contents = functools.partial(_contents, task, options._replace(seed=seed), given, outputs, failures)
+        plain = None if failures.by_status else outputs
+        return Solution(Fresh(contents, task.layout, self._shape, self._saves, plain))
+
+
+def _title(option: str, key: Any) -> str:
+    if option in ("params", "initial"):
+        return f"The {'parameter' if option == 'params' else 'initial value of'} {name_of(key)!r}"
+    return option if key is None else f"{option}[{key}]"
+
+
+def _contents(task: Task, options: Options, given: Given, outputs: Outputs, failures: Failures) -> Contents:
+    named = {
+        what: {name_of(key): values for (option, key), values in given.items() if option == what}
+        for what in ("params", "initial")
+    }
+    # Their range has been checked, and must not be warned of twice.
+    options = options._replace(**named, saveat=given.get(("saveat", None), options.saveat), dtype="float64")
+    batch = Batch(task.model, (given["t_span", 0], given["t_span", 1]), options)
+    return assemble(task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures), borrowed)
