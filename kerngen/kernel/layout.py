@@ -59,6 +59,7 @@ class Log:
     length: int
     last: bool  # Kept as a ring: firing n lies at n % length.
     block: str
+    last_firing: int = 0  # The one that ends the trajectory, or 0.
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ class Events(Part):
             node for trigger in self.triggers if trigger.schedule for node in trigger.schedule.shift
         ]
         self.logs = tuple(
-            Log(str(event.name), abs(event.log), event.log < 0, f"log_{k}")
-            for k, event in enumerate(model.model.events)
+            Log(str(t.event.name), abs(t.event.log), t.event.log < 0, f"log_{k}", t.last_firing)
+            for k, t in enumerate(self.triggers)
         )
         self._names = identifiers((log.name for log in self.logs), "")
 
