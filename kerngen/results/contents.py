@@ -6,6 +6,7 @@ from typing import Any
 # A role, followed by the user's names: ("value", "x"), ("event_value", "bounce", "x"), ("status",).
 Key = tuple[str, ...]
 DOUBTFUL: Key = ("stats", "doubtful")
+ENDED_BY: Key = ("ended_by",)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ ROLES = {
     "final": Role("final_{0}"),
     "stats": Role("{0}"),
     "event_count": Role("{0}_count"),
+    # A terminal event's firings since the start, where "event_count" has only those of one window.
+    "event_total": Role("{0}_count_in_all"),
     "event_t": Role("{0}_t", last_axis="{0}_firing"),
     "event_value": Role("{0}_{1}", last_axis="{0}_firing"),
     "value_grad": Role("d{0}_d{1}", timed=True),
@@ -46,6 +49,8 @@ ROLES = {
     "summary_var": Role("var_{0}"),
     "n": Role("n"),
     "label": Role("{0}", is_input=True),
+    # Worked out from the others when it is asked for, and so in no file.
+    "ended_by": Role("ended_by"),
 }
 
 
@@ -66,6 +71,9 @@ class Contents:
     # The same memory in the shapes that users ask for, where a solve has them at hand; files do not. With
     # a last axis of names, ("value",); of directions, ("value_grad", "x"); and ("seed",) as it was given.
     views: dict[Key, Any] = field(default_factory=dict)
+    # Every parameter: the values that all trajectories share, or None if it is among `arrays`. Files of the
+    # first release have no such list.
+    params: dict[str, Any] | None = None
 
     @property
     def timed(self) -> bool:

@@ -28,8 +28,9 @@ def elements_of(base: str, names: Iterable[str]) -> Array | None:
 class NamedArrays(Mapping[Any, Array]):
     """A read-only dict. "u" gives u[0], u[1], ... on trailing axes."""
 
-    def __init__(self, arrays: Mapping[str, Array], what: str) -> None:
-        self._arrays, self._what = arrays, what
+    def __init__(self, arrays: Mapping[str, Array], what: str, caveat: str = "") -> None:
+        """`caveat` says why a name may be missing."""
+        self._arrays, self._what, self._caveat = arrays, what, caveat
 
     def __getitem__(self, key: Any) -> Array:
         name = name_of(key)
@@ -37,7 +38,8 @@ class NamedArrays(Mapping[Any, Array]):
             return loaded(self._arrays[name])
         names = elements_of(name, self._arrays)
         if names is None:
-            raise MissingName(f"There is no {self._what} named {name!r}. {suggest(name, self._arrays)}")
+            hint = f"{self._caveat} {suggest(name, self._arrays)}".lstrip()
+            raise MissingName(f"There is no {self._what} named {name!r}. {hint}")
         stacked: Array = stack_last([self._arrays[str(element)] for element in names.flat])
         return stacked.reshape(stacked.shape[:-1] + names.shape)
 

@@ -13,8 +13,10 @@ from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred, loaded
+from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.named import MissingName, NamedArrays, elements_of
+from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
 
@@ -127,6 +129,19 @@ class Solution:
     def ok(self) -> Array:
         """Whether each trajectory reached its end or a terminal event: shape B."""
         return self.status <= int(Status.TERMINATED)
+
+    @cached_property
+    def ended_by(self) -> Array:
+        """The name of the terminal event that ended each trajectory, or "": shape B.
+
+        Of several at one instant, it is the first in the model's list.
+        """
+        return ended_by(self._trajectories)
+
+    @cached_property
+    def params(self) -> Mapping[Any, Array]:
+        """Each parameter's values at the start, read-only: shape B, or B + (K,) if it is indexed."""
+        return parameters(self._contents)
 
     @property
     def t_end(self) -> Array:

@@ -67,6 +67,11 @@ def unpack(
         for k, name in enumerate(layout.states, start=1):
             arrays["event_value", log.name, name] = entries[..., k]
 
+    if "fired_in_all" in layout:
+        for row, log in enumerate(layout.logs, start=layout.row("fired_in_all")):
+            if log.last_firing:
+                arrays["event_total", log.name] = counted(row)
+
     views: dict[Key, Any] = {("value",): saved[..., 0]}
     if layout.directions:
         gradients = {"t_end": ("end_grad", t_end[..., 1:])}

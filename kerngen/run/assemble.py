@@ -31,6 +31,7 @@ def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Content
             is_state = ("final", name) in outputs.arrays
             role = "array_param" if source.indexed else "initial" if is_state else "param"
             arrays[role, name] = aligned(kept(source))
+    params = {name: None if p.batch_shape else kept(p).values for name, p in batch.params.items()}
     for source in batch.labels:
         arrays["label", source.name] = aligned(kept(source))
     facts: dict[str, Any] = {
@@ -43,6 +44,7 @@ def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Content
         "dtype": task.spec.dtype,
         "samples": batch.samples,
         "directions": task.spec.sensitivities,
+        "terminal": {log.name: log.last_firing for log in task.layout.logs if log.last_firing},
     }
     if isinstance(batch.seed, Input):
         seed = kept(batch.seed)
@@ -63,7 +65,7 @@ def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Content
         # Each trajectory's own times are as large as a result, so they wait until they are asked for.
         saved = Deferred(shape, np.dtype(np.float64), read) if varying else read()
         arrays[("span", "end") if times.saveat is None else ("t",)] = saved
-    return Contents(outputs.shape, arrays | outputs.arrays, sampled, facts, views)
+    return Contents(outputs.shape, arrays | outputs.arrays, sampled, facts, views, params)
 
 
 def _aligned_shape(own: tuple[int, ...], batch: Batch, sampled: bool) -> tuple[int, ...]:

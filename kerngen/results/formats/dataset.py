@@ -4,12 +4,14 @@ import contextlib
 import functools
 import os
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
-from kerngen.results.contents import Contents
+from kerngen.results.contents import ENDED_BY, Contents
+from kerngen.results.endings import ended_by
 from kerngen.results.formats import schema
 
 # As text, since a seed may not fit an integer attribute.
@@ -25,6 +27,8 @@ _COMPRESSORS = ("zlib", "szip", "zstd", "bzip2", "blosc")
 
 def to_xarray(contents: Contents, portable: bool = False) -> Any:
     xarray = import_extra("xarray", "xarray", "to_xarray")
+    if not portable and contents.facts.get("terminal") and ("status",) in contents.arrays:
+        contents = replace(contents, arrays=contents.arrays | {ENDED_BY: ended_by(contents)})
     stored = schema.variables(contents, portable)
     data: dict[str, Any] = {}
     coordinates: dict[str, Any] = {}

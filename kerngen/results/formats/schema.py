@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
-from kerngen.results.contents import DOUBTFUL, ROLES, Contents, Key, title
+from kerngen.results.contents import DOUBTFUL, ENDED_BY, ROLES, Contents, Key, title
 from kerngen.results.deferred import Deferred
 from kerngen.status import Status
 from kerngen.version import __version__
@@ -70,7 +70,9 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
     """Each array's name and dimensions. `caseless` is for Zarr, whose names become folders."""
     names = Names(portable, caseless)
     # These come last, so that they rename nothing.
-    late = dict.fromkeys([*contents.having("label"), *[DOUBTFUL] * (DOUBTFUL in contents.arrays)])
+    late = dict.fromkeys(
+        key for key in (*contents.having("label"), DOUBTFUL, ENDED_BY) if key in contents.arrays
+    )
     named = {key: names.claim(title(key)) for key in contents.having(*ROLES) if key not in late}
     batch = []
     members = len(contents.shape) - contents.sampled
@@ -107,12 +109,17 @@ def values(contents: Contents, variable: Variable) -> Any:
 
 def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
     """The attributes of the whole. Text and small integers only, which every format can hold."""
-    manifest = {
+    manifest: dict[str, Any] = {
         "shape": contents.shape,
         "sampled": contents.sampled,
         "facts": contents.facts,
         "variables": [{"name": v.name, "key": v.key, "shape": contents.arrays[v.key].shape} for v in stored],
     }
+    if contents.params is not None:
+        manifest["params"] = {
+            name: shared if shared is None else np.asarray(shared, np.float64).tolist()
+            for name, shared in contents.params.items()
+        }
     return {
         VERSION_ATTRIBUTE: FORMAT_VERSION,
         "kerngen_version": __version__,
@@ -147,6 +154,11 @@ def restore(found: Mapping[str, Any], fetch: Callable[[str], Any]) -> Contents:
         raise InputError("the run that writes it is unfinished. Repeat that run to resume it.")
     manifest = _manifest(found)
     contents = Contents(tuple(manifest["shape"]), {}, manifest["sampled"], manifest["facts"])
+    if "params" in manifest:
+        contents.params = {
+            name: shared if shared is None else np.array(shared, np.float64)
+            for name, shared in manifest["params"].items()
+        }
     for entry in manifest["variables"]:
         key, shape, array = tuple(entry["key"]), tuple(entry["shape"]), fetch(entry["name"])
         if ROLES[key[0]].is_input:

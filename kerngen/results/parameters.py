@@ -1,0 +1,30 @@
+"""The parameters' values at the start, as ``sol.params`` gives them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from kerngen.inputs.arrays import Array
+from kerngen.results.contents import Contents
+from kerngen.results.deferred import Deferred
+from kerngen.results.named import NamedArrays
+
+_UNRECORDED = "This solution is from a file that records only the parameters that vary."
+
+
+def parameters(contents: Contents) -> NamedArrays:
+    """Each has the batch's shape, then its own axes. None is read or broadcast until it is asked for."""
+    varying = contents.named("param") | contents.named("array_param")
+    listed = dict.fromkeys(varying) if contents.params is None else contents.params
+    arrays: dict[str, Any] = {}
+    for name, shared in listed.items():
+        values = varying[name] if shared is None else shared
+        shape = contents.shape + values.shape[len(contents.shape) * (shared is None) :]
+        dtype = values.dtype if shared is None and values.dtype.kind == "f" else np.dtype(np.float64)
+        arrays[name] = Deferred(shape, dtype, functools.partial(_broadcast, values, shape, dtype))
+    return NamedArrays(arrays, "parameter", _UNRECORDED if contents.params is None else "")
+
+
+def _broadcast(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    return np.broadcast_to(np.asarray(values, dtype), shape)
