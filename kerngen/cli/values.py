@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kerngen.cli.spacing import log_spaced
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.times import check_saves
 from kerngen.model import summary
@@ -29,23 +30,33 @@ def number(text: str, flag: str) -> float:
 
 
 def numbers(text: str, flag: str) -> float | NDArray[np.float64]:
-    """A number, ``a,b,c`` or ``start:stop:count``."""
+    """A number, ``a,b,c``, ``start:stop:count`` or ``start:stop:count:log``."""
     if ":" in text:
-        parts = [number(part, flag) for part in text.split(":")]
-        if (
-            len(parts) != 3
-            or not math.isfinite(parts[1] - parts[0])
-            or not parts[2].is_integer()
-            or parts[2] < 1
-        ):
-            raise InputError(f"{flag}: {text!r} is not start:stop:count, with a whole count of 1 or more.")
-        try:
-            return np.linspace(parts[0], parts[1], int(parts[2]))
-        except (MemoryError, ValueError, IndexError):
-            raise InputError(f"{flag}: {parts[2]:g} values do not fit in memory.") from None
+        return _sweep(text, flag)
     if "," in text:
         return np.array([number(part, flag) for part in text.removesuffix(",").split(",")])
     return number(text, flag)
+
+
+def _sweep(text: str, flag: str) -> NDArray[np.float64]:
+    fields = text.split(":")
+    logarithmic = fields[-1].strip().lower() == "log"
+    malformed = InputError(
+        f"{flag}: {text!r} is not start:stop:count or start:stop:count:log, with a whole count of 1 or more."
+    )
+    if len(fields) != 3 + logarithmic:
+        raise malformed
+    start, stop, count = (number(field, flag) for field in fields[:3])
+    if not math.isfinite(stop - start) or not count.is_integer() or count < 1:
+        raise malformed
+    if logarithmic and not (min(start, stop) > 0 or max(start, stop) < 0):
+        raise InputError(
+            f"{flag}: {text!r} is logarithmic, so it cannot reach or cross 0. Give ends of the same sign."
+        )
+    try:
+        return log_spaced(start, stop, int(count)) if logarithmic else np.linspace(start, stop, int(count))
+    except (MemoryError, ValueError, IndexError):
+        raise InputError(f"{flag}: {count:g} values do not fit in memory.") from None
 
 
 def assignments(texts: Sequence[str], flag: str) -> dict[str, float | NDArray[np.float64]]:
@@ -56,7 +67,7 @@ def assignments(texts: Sequence[str], flag: str) -> dict[str, float | NDArray[np
         if not name:
             hint = " A table goes in --params." if os.path.isfile(text) else ""
             raise InputError(
-                f"{flag} {text}: expected NAME=NUMBER, NAME=A,B,C or NAME=START:STOP:COUNT.{hint}"
+                f"{flag} {text}: expected NAME=NUMBER, NAME=A,B,C or NAME=START:STOP:COUNT[:log].{hint}"
             )
         if name in found:
             raise InputError(f"{flag} gives {name!r} twice. For several values write {name}=A,B,C.")
@@ -87,8 +98,8 @@ def save_times(text: str) -> int | NDArray[np.float64]:
     """A count of even points, or the times themselves."""
     if re.fullmatch(r"\s*[-+]?[0-9]{1,1000}\s*", text):
         return int(text)
-    if text.count(":") == 2:
-        check_saves(number(text.rpartition(":")[2], "--saveat"))
+    if len(fields := text.split(":")) > 2 and not fields[2].isalpha():
+        check_saves(number(fields[2], "--saveat"))
     times = numbers(text, "--saveat")
     if isinstance(times, float):
         raise InputError(
