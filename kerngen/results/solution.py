@@ -236,13 +236,19 @@ class Solution:
         """Everything as an xarray Dataset, with the swept inputs as its dimensions and coordinates."""
         return dataset.to_xarray(self._contents)
 
-    def to_dataframe(self) -> Any:
-        """A pandas row for each trajectory and saved time: varied inputs, t, saved values and status."""
-        return table.to_dataframe(self._contents)
+    def to_dataframe(self, *, events: bool = False) -> Any:
+        """A pandas row for each trajectory and saved time: varied inputs, t, saved values and status.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``."""
-        files.save_contents(self._contents, path)
+        `events` adds "ended_by", and for an event "hit" its "hit_count" and logged times "hit_t[0]", ...
+        """
+        return table.to_dataframe(self._contents, events)
+
+    def save(self, path: str | os.PathLike[str], *, events: bool = False) -> None:
+        """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``.
+
+        `events` adds to a table what it adds to `to_dataframe`. The other formats always hold the events.
+        """
+        files.save_contents(self._contents, path, events)
 
     def plot(self, *names: Any, phase: Sequence[Any] | None = None) -> Any:
         """A Matplotlib figure of these values, or of all; with ``phase=("x", "y")``, a phase portrait."""

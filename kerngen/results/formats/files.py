@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 from collections.abc import Callable
@@ -24,7 +25,8 @@ from kerngen.results.formats.zarr_store import read_zarr, store_attributes, writ
 
 @dataclass(frozen=True)
 class _Format:
-    write: Callable[[Contents, Path], None]
+    # Of the contents and a path. A table, which cannot be read back, also takes `events`.
+    write: Callable[..., None]
     read: Callable[[Path], Contents] | None = None
     extra: str = ""
     libraries: tuple[str, ...] = ()
@@ -70,10 +72,12 @@ def check_destination(path: Path) -> None:
             raise InputError(f"Will not replace the folder {path}: it is not a solution saved by kerngen.")
 
 
-def save_contents(contents: Contents, path: str | os.PathLike[str]) -> None:
+def save_contents(contents: Contents, path: str | os.PathLike[str], events: bool = False) -> None:
+    """`events` is for tables: the other formats always hold them."""
     path = as_path(path)
     check_destination(path)
-    write = _format_of(path).write
+    chosen = _format_of(path)
+    write = chosen.write if chosen.read else functools.partial(chosen.write, events=events)
     with holding(path) if write is write_zarr else contextlib.nullcontext(), replacing(path) as draft:
         if not store_attributes(path).get(COMPLETE_ATTRIBUTE, True):
             raise InputError(f"Will not replace {path}: it holds an unfinished run. Resume or delete it.")

@@ -9,8 +9,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kerngen.errors import InputError
 from kerngen.extras import import_extra
-from kerngen.results.contents import ROLES, Contents, title
+from kerngen.results.contents import ENDED_BY, ROLES, Contents, title
+from kerngen.results.endings import endings
 from kerngen.results.formats.schema import FORMAT_VERSION, VERSION_ATTRIBUTE, Names
 from kerngen.status import Status
 
@@ -29,7 +31,7 @@ _NEEDS_QUOTES = re.compile(r'[,";\t\r\n]')
 Block = dict[str, NDArray[Any]]
 
 
-def _columns(contents: Contents) -> Block:
+def _columns(contents: Contents, events: bool) -> Block:
     """Each column, as a view of shape B + (T,). T is 1 without saved times."""
     names = Names()
     names.claim("t")
@@ -51,13 +53,29 @@ def _columns(contents: Contents) -> Block:
     for key, array in contents.having(*_OUTPUTS).items():
         timed = contents.timed and ROLES[key[0]].timed
         columns[named[key]] = np.asarray(array) if timed else np.asarray(array)[..., None]
+    if events:
+        # These claim their names last, so that they rename nothing.
+        columns |= {names.claim(name): column for name, column in _event_columns(contents)}
     shape = (*contents.shape, contents.arrays["t",].shape[-1] if contents.timed else 1)
     return {name: np.broadcast_to(column, shape) for name, column in columns.items()}
 
 
-def _blocks(contents: Contents, cells: int | None = None) -> Iterator[Block]:
+def _event_columns(contents: Contents) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each has shape B + (1,). Their names may clash."""
+    if ("status",) not in contents.arrays:
+        raise InputError("reduce='moments' keeps no single trajectories, so a table can have no events.")
+    terminal, codes = endings(contents)
+    yield title(ENDED_BY), np.array(terminal, object)[codes[..., None]]
+    for key, count in contents.having("event_count").items():
+        yield title(key), np.asarray(count)[..., None]
+        times = np.asarray(contents.arrays[log := ("event_t", key[1])])
+        for index in range(times.shape[-1]):
+            yield f"{title(log)}[{index}]", times[..., index, None]
+
+
+def _blocks(contents: Contents, events: bool, cells: int | None = None) -> Iterator[Block]:
     """The table, some rows at a time. There is always a first block, even if it is empty."""
-    columns = _columns(contents)
+    columns = _columns(contents, events)
     shape = next(iter(columns.values())).shape
     count = math.prod(shape)
     step = max(1, count if cells is None else cells // len(columns))
@@ -71,14 +89,14 @@ def _blocks(contents: Contents, cells: int | None = None) -> Iterator[Block]:
         yield block
 
 
-def to_dataframe(contents: Contents) -> Any:
+def to_dataframe(contents: Contents, events: bool = False) -> Any:
     pandas = import_extra("pandas", "tables", "to_dataframe")
-    return pandas.DataFrame(next(_blocks(contents)), copy=False)
+    return pandas.DataFrame(next(_blocks(contents, events)), copy=False)
 
 
-def write_parquet(contents: Contents, path: Path) -> None:
+def write_parquet(contents: Contents, path: Path, events: bool = False) -> None:
     arrow, parquet = (import_extra(name, "tables", "Parquet") for name in ("pyarrow", "pyarrow.parquet"))
-    blocks = _blocks(contents, 8 * _BLOCK_CELLS)
+    blocks = _blocks(contents, events, 8 * _BLOCK_CELLS)
     first = next(blocks)
     kinds = {
         name: arrow.string() if column.dtype.kind in "OUT" else arrow.from_numpy_dtype(column.dtype)
@@ -91,14 +109,14 @@ def write_parquet(contents: Contents, path: Path) -> None:
             writer.write_table(arrow.table(block, schema))
 
 
-def write_csv(contents: Contents, path: Path) -> None:
+def write_csv(contents: Contents, path: Path, events: bool = False) -> None:
     with path.open("wb") as file:
-        stream_csv(contents, file)
+        stream_csv(contents, file, events)
 
 
-def stream_csv(contents: Contents, stream: IO[bytes]) -> None:
+def stream_csv(contents: Contents, stream: IO[bytes], events: bool = False) -> None:
     """Write UTF-8 CSV, each number with the fewest digits that give it back exactly."""
-    for number, block in enumerate(_blocks(contents, _BLOCK_CELLS)):
+    for number, block in enumerate(_blocks(contents, events, _BLOCK_CELLS)):
         lines = [",".join(map(_text_cell, block))] * (number == 0)
         lines += map(",".join, zip(*map(_cells, block.values()), strict=True))
         data = memoryview("\n".join([*lines, ""]).encode(errors="backslashreplace"))
