@@ -1,19 +1,17 @@
 """``kerngen build``."""
 
-import contextlib
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kerngen.cli import values
+from kerngen.cli.loading import load_subject
 from kerngen.cli.reporting import report
 from kerngen.errors import InputError, TargetError, suggest
 from kerngen.inputs.specify import dtype_named
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
-from kerngen.readers.load import load_object
 from kerngen.targets.catalogue import TARGETS
 from kerngen.vendoring import check as compilers
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
@@ -62,8 +60,7 @@ def build(
     if target != "all" and target not in TARGETS:
         raise TargetError(f"Unknown target {target!r}. {suggest(target, [*TARGETS, 'all'])}")
     keywords = values.keywords(flags)
-    with contextlib.redirect_stdout(sys.stderr):
-        subject = load_object(model, (Model, Formulas))
+    subject = load_subject(model, Model, Formulas)
     # All are made before any is written, so that a refusal leaves nothing half done.
     bundles = _bundles(subject, target, keywords, example)
     stale = []

@@ -3,6 +3,7 @@
 import click
 
 from kerngen.cli import values
+from kerngen.cli.reporting import voice
 from kerngen.targets.catalogue import RUNTIMES
 
 _FAULT = 1
@@ -27,5 +28,5 @@ def check(target: str | None, device: str | None) -> None:
     # Importing the cases builds their models, which the other commands should not wait for.
     from kerngen.check.survey import survey
 
-    if not survey(target, None if device is None else values.device_choice(device), click.echo):
+    if not survey(target, None if device is None else values.device_choice(device), voice().echo):
         click.get_current_context().exit(_FAULT)

@@ -2,6 +2,7 @@
 
 import click
 
+from kerngen.cli.reporting import voice
 from kerngen.runtime.diagnosis import unusable_gpus
 from kerngen.runtime.targets import LAUNCHERS, probe, start_fault
 
@@ -14,17 +15,18 @@ def devices() -> None:
     Each usable line starts with the values for --target and --device:
       kerngen run model.py --t-span 0 1 --target opencl --device 0
     """
+    echo = voice().echo
     probed = {target: probe(target) for target in LAUNCHERS}
     for found, _ in probed.values():
         for device in found:
             traits = f"{'GPU' if device.gpu else 'CPU'}, {device.memory / 2**30:.1f} GiB"
             line = f"{device.target:<7}{device.index}  {device.name} ({traits}; {', '.join(device.dtypes)})"
             fault = start_fault(device)
-            click.echo(f"{line} does not start: {fault}" if fault else line)
+            echo(f"{line} does not start: {fault}" if fault else line)
     for target, (found, reason) in probed.items():
         if not found:
-            click.echo(f"{target:<7}-  unavailable: {reason or 'no device was found.'}")
+            echo(f"{target:<7}-  unavailable: {reason or 'no device was found.'}")
         elif reason:
-            click.echo(f"{target:<7}-  {reason}")
+            echo(f"{target:<7}-  {reason}")
     if lines := unusable_gpus(probe):
-        click.echo("\n  ".join(["\nPresent but unusable:", *lines]))
+        echo("\n  ".join(["\nPresent but unusable:", *lines]))

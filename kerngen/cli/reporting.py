@@ -5,10 +5,12 @@ import io
 import os
 import sys
 import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
+from kerngen.cli.wording import reword
 from kerngen.errors import KerngenError, KerngenWarning
 
 TRAJECTORIES_FAILED = 1
@@ -19,22 +21,54 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
+@dataclass
+class Voice:
+    """Says the library's messages in the terms of one command."""
+
+    flags: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
+    speaks_python: bool = False
+
+    def echo(self, message: str, err: bool = False) -> None:
+        click.echo(message if self.speaks_python else reword(message, self.flags, self.arguments), err=err)
+
+    def report(self, kind: str, message: object) -> None:
+        # Other libraries' words are theirs.
+        is_ours = isinstance(message, str | KerngenError | KerngenWarning)
+        (self.echo if is_ours else click.echo)(f"{kind}: {message}", err=True)
+
+
+def voice() -> Voice:
+    """That of the running command."""
+    return click.get_current_context().ensure_object(Voice)
+
+
 def report(kind: str, message: object) -> None:
     """Print "Error", "Warning" or "Note" and a message."""
-    click.echo(f"{kind}: {message}", err=True)
+    voice().report(kind, message)
 
 
 class ReportingGroup(click.Group):
     """Commands that end with a message and an exit status, never with a traceback."""
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        own = ctx.ensure_object(Voice)
+        own.flags = [flag for option in (command.params if command else ()) for flag in option.opts]
+        own.arguments = list(arguments)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
+        own = ctx.ensure_object(Voice)  # A warning may come from a thread, which has no context.
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
             # Windows gives a pipe or a file its code page, which may lack the letters of a model's names.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", KerngenWarning)
-                warnings.showwarning = lambda message, *origin, **more: report("Warning", message)
+                warnings.showwarning = lambda message, *origin, **more: own.report("Warning", message)
                 result = super().invoke(ctx)
             sys.stdout.flush()
             return result

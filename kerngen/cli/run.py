@@ -12,6 +12,7 @@ import click
 import kerngen as kg
 from kerngen.cli import values
 from kerngen.cli.grid import build_grid
+from kerngen.cli.loading import load_subject
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
 from kerngen.errors import InputError, SolveError, suggest
 from kerngen.inputs.options import Options, read_options
@@ -31,17 +32,20 @@ _PLOTTED_TIMES = 10_001
 @click.command()
 @click.argument("model")
 @click.option("--t-span", type=float, nargs=2, required=True, metavar="START END", help="The span of time.")
-@click.option("--param", multiple=True, metavar="NAME=VALUES", help="A number, A,B,C or START:STOP:COUNT.")
+@click.option(
+    "--param", multiple=True, metavar="NAME=VALUES", help="A number, A,B,C or START:STOP:COUNT[:log]."
+)
 @click.option("--initial", multiple=True, metavar="NAME=VALUES", help="A state's initial values, likewise.")
 @click.option("--params", "table", type=_PATH, help="CSV, TSV, xlsx, Parquet or npz: a row per trajectory.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The table's mark, if ambiguous.")
 @click.option("--encoding", metavar="NAME", help="The table's encoding, such as cp1250. Default: a guess.")
-@click.option("--saveat", metavar="TIMES", help="A count of even points, A,B,C or START:STOP:COUNT.")
+@click.option("--saveat", metavar="TIMES", help="A count of even points, A,B,C or START:STOP:COUNT[:log].")
 @click.option("--save", multiple=True, metavar="NAMES", help="The states and observables to keep.")
 @click.option(
     "--summary", "summaries", multiple=True, metavar="NAME=KIND(FORMULA)", help="Such as 'peak=max(x)'."
 )
 @click.option("-o", "--out", type=_PATH, help="A .csv, .parquet, .npz, .nc or .zarr path; - prints CSV.")
+@click.option("--events", is_flag=True, help="Add ended_by, and events' counts and times, to a table.")
 @click.option("--plot", type=_PATH, help="A .png, .svg, .pdf or .jpg path for a picture.")
 @click.option("--phase", nargs=2, metavar="X Y", help="Make the picture a phase portrait.")
 @click.option("--method", metavar="NAME", help="Such as tsit5, vern9, rodas5p or em. Default: by the model.")
@@ -75,6 +79,7 @@ def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
     Examples:
       kerngen run model.py --t-span 0 1 --param rho=0:21:1000 -o out.csv
       kerngen run model.py --t-span 0 1 --param rho=0:50:200 --initial x=1:9:200 --plot map.png
+      kerngen run model.py --t-span 0 1 --param k=1e-3:1e3:61:log --events -o out.csv
       kerngen run model.py --t-span 0 50 --saveat 5001 --plot orbit.png --phase x z
       kerngen run model.xml --t-span 0 24 --params patients.xlsx --saveat 25 -o -
     """
@@ -106,6 +111,7 @@ def _run(
     decimal: str | None,
     encoding: str | None,
     out: Path | None,
+    events: bool,
     plot: Path | None,
     phase: Sequence[str] | None,
     **flags: Any,
@@ -114,9 +120,9 @@ def _run(
     options = read_options(values.keywords(flags))
     given = values.assignments(param, "--param"), values.assignments(initial, "--initial")
     _check_outputs(out, plot, phase, table)
-    # What a model file prints must not end up in the CSV.
-    with contextlib.redirect_stdout(sys.stderr):
-        loaded = kg.load(model)
+    if events:
+        _check_events(out, options)
+    loaded = load_subject(model, kg.Model)
     _check_plotted(loaded, plot, phase, options)
     grid = build_grid(loaded, *given, table, decimal and {"point": ".", "comma": ","}[decimal], encoding)
     is_end_state = grid.is_one_point and options.samples is None and options.saveat is None
@@ -135,9 +141,9 @@ def _run(
     if out is None:
         click.echo(describe(contents))
     elif out == _STANDARD_OUTPUT:
-        stream_csv(contents, sys.stdout.buffer)
+        stream_csv(contents, sys.stdout.buffer, events)
     elif store is None:
-        save_contents(contents, out)
+        save_contents(contents, out, events)
     if out is not None and loaded.noise and options.seed is None:
         report("Note", f"repeat this run with --seed {contents.facts['seed']}.")
     is_table = out is not None and (out == _STANDARD_OUTPUT or out.suffix.lower() in (".csv", ".parquet"))
@@ -161,6 +167,13 @@ def _check_outputs(
         check_picture_path(plot)
     elif phase:
         raise InputError("--phase needs --plot PATH.")
+
+
+def _check_events(out: Path | None, options: Options) -> None:
+    if out is None:
+        raise InputError("--events adds columns to a table, and needs -o PATH, or -o - to print it.")
+    if options.reduce is not None:
+        raise InputError("--reduce moments keeps no single trajectories, so --events has nothing to add.")
 
 
 def _check_plotted(model: kg.Model, plot: Path | None, phase: Sequence[str] | None, options: Options) -> None:

@@ -10,47 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import kerngen as kg
-from kerngen.cli import main
 from kerngen.inputs.options import Options
 from kerngen.runtime.targets import LAUNCHERS, probe
+from tests.cli.commands import GROWTH, kerngen, printed
 from tests.inputs.test_param_tables import VARIANTS
-from tests.support import ROOT
 
-MODELS = """
-import sympy as sp, kerngen as kg
-print("loading")
-x, rho, sigma, k = sp.symbols("x rho sigma k")
-td = sp.IndexedBase("td")
-common = dict(initial={x: 1}, params={rho: 1, sigma: 0})
-growth = kg.Model({x: sigma - rho * x**2}, **common, observables={"twice": 2 * x}, name="growth")
-noisy = kg.Model({x: -rho * x}, **common, noise={x: 1})
-dosed = kg.Model({x: 0}, initial={x: 0}, params={td: None}, events=[kg.Event(at=td[k], set={x: x + 1})])
-rising = kg.Model({x: 1 - x}, initial={x: 0}, params={k: 2}, events=[kg.Event(when=x > k, set={x: 0}, name="fire")])
-"""
-GROWTH = "run models.py:growth --t-span 0 1"
 RUN = importlib.import_module("kerngen.cli.run")  # As an attribute, that name is the command.
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    (tmp_path / "models.py").write_text(MODELS)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-
-
-def kerngen(arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def printed(arguments, status=0):
-    text = kerngen(f"{arguments} -o -", status).stdout
-    return pd.read_csv(io.StringIO(text))
 
 
 def test_doubts_are_shown_and_change_neither_the_table_nor_the_exit_status():
@@ -190,6 +158,8 @@ def test_plots(flags):
         ("--phase x twice", "needs --plot"),
         ("--plot out.png --phase x twise", "Did you mean 'twice'"),
         ("--mpi --scheduler none", "not both"),
+        ("--events", "needs -o"),
+        ("--events -o out.csv --samples 2 --reduce moments", "no single trajectories"),
     ],
 )
 def test_bad_flags_are_refused_before_the_solve(monkeypatch, flags, cause):
@@ -276,3 +246,13 @@ def test_summaries_are_columns():
     assert "Did you mean 'mean'" in kerngen(f"{GROWTH} --summary m=meen(x)", 2).stderr
     assert "expected the form" in kerngen(f"{GROWTH} --summary max(x)", 2).stderr
     assert "write --param rho=2" in kerngen(f"{GROWTH} --params rho=2", 2).stderr
+
+
+def test_events_are_columns_on_request():
+    command = "run models.py:rising --t-span 0 3 --param k=0.5,2 --events"
+    table = printed(command)
+    assert list(table.columns) == ["k", "t", "x", "status", "ended_by", "fire_count"]
+    assert table.fire_count.tolist() == [int(3 / np.log(2)), 0]
+    kerngen(f"{command} -o out.parquet")
+    assert pd.read_parquet("out.parquet").fire_count.tolist() == table.fire_count.tolist()
+    assert list(printed(f"{GROWTH} --events").columns) == ["t", "x", "twice", "status", "ended_by"]
