@@ -77,7 +77,7 @@ def save_contents(contents: Contents, path: str | os.PathLike[str], events: bool
     path = as_path(path)
     check_destination(path)
     chosen = _format_of(path)
-    write = chosen.write if chosen.read else functools.partial(chosen.write, events=events)
+    write = functools.partial(chosen.write, events=True) if events and not chosen.read else chosen.write
     with holding(path) if write is write_zarr else contextlib.nullcontext(), replacing(path) as draft:
         if not store_attributes(path).get(COMPLETE_ATTRIBUTE, True):
             raise InputError(f"Will not replace {path}: it holds an unfinished run. Resume or delete it.")
