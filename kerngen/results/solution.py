@@ -13,8 +13,10 @@ from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred, loaded
+from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.named import MissingName, NamedArrays, elements_of
+from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
 
@@ -128,6 +130,19 @@ class Solution:
         """Whether each trajectory reached its end or a terminal event: shape B."""
         return self.status <= int(Status.TERMINATED)
 
+    @cached_property
+    def ended_by(self) -> Array:
+        """The name of the terminal event that ended each trajectory, or "": shape B.
+
+        Of several at one instant, it is the first in the model's list.
+        """
+        return ended_by(self._trajectories)
+
+    @cached_property
+    def params(self) -> Mapping[Any, Array]:
+        """Each parameter's values at the start, read-only: shape B, or B + (K,) if it is indexed."""
+        return parameters(self._contents)
+
     @property
     def t_end(self) -> Array:
         """Where each trajectory stopped: shape B."""
@@ -221,13 +236,19 @@ class Solution:
         """Everything as an xarray Dataset, with the swept inputs as its dimensions and coordinates."""
         return dataset.to_xarray(self._contents)
 
-    def to_dataframe(self) -> Any:
-        """A pandas row for each trajectory and saved time: varied inputs, t, saved values and status."""
-        return table.to_dataframe(self._contents)
+    def to_dataframe(self, *, events: bool = False) -> Any:
+        """A pandas row for each trajectory and saved time: varied inputs, t, saved values and status.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``."""
-        files.save_contents(self._contents, path)
+        `events` adds "ended_by", and for an event "hit" its "hit_count" and logged times "hit_t[0]", ...
+        """
+        return table.to_dataframe(self._contents, events)
+
+    def save(self, path: str | os.PathLike[str], *, events: bool = False) -> None:
+        """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``.
+
+        `events` adds to a table what it adds to `to_dataframe`. The other formats always hold the events.
+        """
+        files.save_contents(self._contents, path, events)
 
     def plot(self, *names: Any, phase: Sequence[Any] | None = None) -> Any:
         """A Matplotlib figure of these values, or of all; with ``phase=("x", "y")``, a phase portrait."""
