@@ -12,6 +12,7 @@ from kerngen.readers.load import load
 from kerngen.results.reopen import open as open  # Not in __all__, where it would hide the built-in.
 from kerngen.results.solution import EventLog, Solution
 from kerngen.run.differentiable import DifferentiableSolution
+from kerngen.run.simulation import Simulation
 from kerngen.run.solver import Solver, solve
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.launcher import Device
@@ -33,6 +34,7 @@ __all__ = [
     "KerngenWarning",
     "Model",
     "ModelError",
+    "Simulation",
     "Solution",
     "SolveError",
     "Solver",

@@ -103,6 +103,11 @@ def by_name(given: Any, what: str) -> dict[str, Any]:
     return named
 
 
+def broadcasts_to(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    pairs = zip(reversed(shape), reversed(wanted), strict=False)
+    return len(shape) <= len(wanted) and all(length in (1, full) for length, full in pairs)
+
+
 def flat_range(array: Array, shape: tuple[int, ...], start: int, stop: int) -> Array:
     """Items start to stop, in C order, of `array` broadcast over `shape`. Its last axis is kept, and comes first.
 

@@ -80,7 +80,7 @@ class Batch:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
-        self.seed = _read_seed(options.seed) if model.noise else None
+        self.seed = read_seed(options.seed) if model.noise else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self.slots = [  # In the layout's order; None for a state that is not given.
             self.times.t0,
@@ -165,6 +165,14 @@ class Batch:
     def lengths(self) -> dict[str, int]:
         return {name: source.length for name, source in self.params.items() if source.indexed}
 
+    def aligned_shape(self, own: tuple[int, ...], sampled: bool = True) -> tuple[int, ...]:
+        """An input's batch shape with every axis of the members, and that of any samples if `sampled`."""
+        return (1,) * (len(self.members) - len(own)) + own + (1,) * (sampled and self.samples is not None)
+
+    def aligned(self, source: Input, sampled: bool = True) -> Any:
+        shape = self.aligned_shape(source.batch_shape, sampled) + (source.length,) * source.indexed
+        return source.values if shape == source.values.shape else source.values.reshape(shape)
+
     def check(self, plan: Plan, dt: float | None) -> None:
         """The checks that need the model's graphs, or the step."""
         check_memory(self.times.saves, len(plan.spec.save) * plan.sensitivities.layers, self._dtype)
@@ -215,9 +223,11 @@ class Batch:
         return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
 
 
-def _read_seed(seed: Any) -> int | Input:
+def read_seed(seed: Any) -> int | Input:
     if seed is None:
         return secrets.randbits(63)
+    if type(seed) is int and 0 <= seed < 2**64:
+        return seed
     values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
     if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
         raise InputError(

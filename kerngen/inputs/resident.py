@@ -11,6 +11,7 @@ from kerngen.inputs.options import Options
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime import device_array, dlpack
+from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.driver import DriverLauncher
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import choose, launcher_for
@@ -20,6 +21,12 @@ def _launcher(device: Device) -> DriverLauncher:
     launcher = launcher_for(device)
     assert isinstance(launcher, DriverLauncher)
     return launcher
+
+
+def usable(value: Any) -> Any:
+    """Another library's GPU array as a DeviceArray, which NumPy can read too. Anything else stays as it is."""
+    place = None if isinstance(value, DeviceArray) else dlpack.location(value)
+    return value if place is None else device_array.borrow(_launcher(choose(*place, "float64")[0]), value)
 
 
 def adopt(model: Model, t_span: Any, options: Options) -> tuple[Any, Options, bool]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
-from kerngen.inputs.arrays import Array
+from kerngen.inputs.arrays import Array, broadcasts_to
 from kerngen.inputs.options import LIMITS, MOST_STEPS
 
 # One time for all trajectories, or an array that broadcasts to the batch. Python's arithmetic serves both, and is
@@ -65,6 +65,11 @@ def not_before(t1: Time, t: Time) -> Time:
             f"{_first(backward, t1):.15g}. advance takes the time to stop at, and not the length of the window."
         )
     return shared(np.maximum(t1, t))
+
+
+def require_batch_shape(own: tuple[int, ...], batch: tuple[int, ...], name: str) -> None:
+    if not broadcasts_to(own, batch):
+        raise InputError(f"{name} has shape {own}, which does not broadcast to the Simulation's {batch}.")
 
 
 def shared(times: Array) -> Time:

@@ -73,10 +73,10 @@ def read_times(t_span: Any, saveat: Any, dtype: str) -> Times:
     except (TypeError, ValueError):
         raise InputError("t_span must be a pair (start, end). Times in between go in saveat.") from None
     t0, t1 = (Input(name, numbers(t, name, dtype)) for t, name in ((start, "t_span[0]"), (end, "t_span[1]")))
-    return Times(t0, t1, None if saveat is None else _read_saveat(saveat, dtype))
+    return Times(t0, t1, None if saveat is None else read_saveat(saveat, dtype))
 
 
-def _read_saveat(saveat: Any, dtype: str) -> Input | int:
+def read_saveat(saveat: Any, dtype: str) -> Input | int:
     if isinstance(saveat, int | range):
         # These are small until NumPy takes them.
         check_saves(saveat if isinstance(saveat, int) else len(saveat[: MOST_SAVES + 1]))
@@ -118,9 +118,8 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
         if start == 0 and abs(end) < MOST_STEPS * (dt or math.inf):
             return
     sources = [source for source in (times.t0, times.t1, times.saveat) if isinstance(source, Input)]
-    coarse = dtype == "float32" and any(source.values.dtype == np.float32 for source in sources)
-    slack = 4 * LIMITS["float32" if coarse else "float64"][0]
     if any(isinstance(source.values, DeviceArray) for source in sources):
+        slack = _slack(sources, dtype)
         limits = MOST_STEPS * (dt or math.inf), *(_UNRESOLVED if dtype == "float32" else (0, 0)), slack
         if unsound := _unsound_member(sources, limits):
             check_times(unsound, dt, dtype)
@@ -135,9 +134,22 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
         raise InputError(
             "t_span is too short for float32 to resolve so far from 0. Shift the time, or use float64."
         )
+    check_save_times(times, dtype)
+
+
+def _slack(sources: list[Input], dtype: str) -> float:
+    """By which a save time may lie outside the span, relative to its ends."""
+    coarse = dtype == "float32" and any(source.values.dtype == np.float32 for source in sources)
+    return 4 * LIMITS["float32" if coarse else "float64"][0]
+
+
+def check_save_times(times: Times, dtype: str) -> None:
+    """Of times on the host: that they lie within the span, in its order."""
     if not isinstance(times.saveat, Input):
         return
-    saves = times.saveat.values
+    t0, t1 = times.t0.values.astype(np.float64, copy=False), times.t1.values.astype(np.float64, copy=False)
+    saves, scale = times.saveat.values, np.maximum(np.abs(t0), np.abs(t1))
+    slack = _slack([times.t0, times.t1, times.saveat], dtype)
     lowest, highest = np.fmin.reduce(saves, axis=-1), np.fmax.reduce(saves, axis=-1)
     for extreme, outside in (
         (lowest, lowest < np.minimum(t0, t1) - slack * scale),

@@ -117,6 +117,10 @@ class Layout:
         sizes |= {"array": len(self.arrays), "save": int(self.saveat), "after_last": 0}
         return dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
 
+    @cached_property
+    def saved_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.saved)}
+
     @property
     def layers(self) -> int:
         return 1 + len(self.directions)

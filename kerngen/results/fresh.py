@@ -6,13 +6,14 @@ from typing import Any
 
 from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import Layout
+from kerngen.model.expressions import name_of
 from kerngen.results.contents import Contents
 from kerngen.results.outputs import Outputs
 
 
 @dataclass(slots=True)
 class Fresh:
-    """`contents` does that work. With `outputs`, which are on the host and hold no failure, the usual reads need none."""
+    """`contents` does that work. The usual reads need none, given `outputs` on the host that hold no failure."""
 
     contents: Callable[[], Contents]
     layout: Layout
@@ -25,7 +26,7 @@ class Fresh:
 
     def saved(self, name: Any) -> Array | None:
         """One saved state or observable, if `name` is that of one."""
-        place = self.layout.saved_places.get(getattr(name, "name", name))
+        place = self.layout.saved_places.get(name_of(name))
         return None if place is None or self.outputs is None else self._rows(place, 1)[..., 0]
 
     def all_saved(self) -> Array | None:

@@ -15,6 +15,7 @@ from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred, loaded
 from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
+from kerngen.results.fresh import Fresh
 from kerngen.results.named import MissingName, NamedArrays, elements_of
 from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
@@ -51,8 +52,21 @@ class Solution:
     B. Times never reached, and the end values and summaries of a failed trajectory, are NaN.
     """
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    _fresh: Fresh | None = None
+
+    def __init__(self, contents: Contents | Fresh) -> None:
+        if isinstance(contents, Fresh):
+            self._fresh = contents
+        else:
+            self._contents = contents
+
+    @cached_property
+    def _contents(self) -> Contents:
+        assert self._fresh is not None
+        return self._fresh.contents()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_contents": self._contents}
 
     @property
     def _is_reduced(self) -> bool:
@@ -83,7 +97,8 @@ class Solution:
         return NamedArrays(values, "saved value or summary")
 
     def __getitem__(self, name: Any) -> Array:
-        return self._values[name]
+        found = self._fresh and self._fresh.saved(name)
+        return self._values[name] if found is None else found
 
     def __contains__(self, name: Any) -> bool:
         return not self._is_reduced and name in self._values
@@ -93,7 +108,7 @@ class Solution:
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch shape B; for moments, without the axis of samples."""
-        return self._contents.shape
+        return (self._fresh or self._contents).shape
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -103,6 +118,8 @@ class Solution:
     @cached_property
     def y(self) -> Array:
         """All saved values, with a last axis in the order of `names`."""
+        if (found := self._fresh and self._fresh.all_saved()) is not None:
+            return found
         contents = self._trajectories
         if ("value",) in contents.views:
             return loaded(contents.views["value",])
@@ -123,7 +140,8 @@ class Solution:
     @property
     def status(self) -> Array:
         """How each trajectory ended, as the numbers of `Status`: shape B."""
-        return loaded(self._trajectories.arrays["status",])
+        found = self._fresh and self._fresh.status()
+        return loaded(self._trajectories.arrays["status",]) if found is None else found
 
     @cached_property
     def ok(self) -> Array:

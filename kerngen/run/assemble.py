@@ -1,7 +1,6 @@
 """Puts a solve's inputs and settings beside its outputs."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from kerngen.inputs.arrays import Array, Input
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.times import Times
+from kerngen.model.inventory import inventory
 from kerngen.results.contents import Contents, Key
 from kerngen.results.deferred import Deferred
 from kerngen.run.copies import Keep
@@ -17,18 +17,28 @@ from kerngen.run.task import Task
 
 def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Contents:
     """The whole solution, with what is `kept` of each input. None is broadcast, or fetched from a GPU."""
-    sampled = batch.samples is not None and not task.moments
-    times, controls, views = batch.times, task.controls, outputs.views
+    contents, times = inputs_of(task, batch, outputs.shape, kept), batch.times
+    if varying := times.saved_batch_shape:
+        saveat = kept(times.saveat) if isinstance(times.saveat, Input) else times.saveat
+        times = Times(kept(times.t0), kept(times.t1), saveat)
+    add_times(contents, times, batch.aligned_shape(varying, contents.sampled))
+    contents.arrays |= outputs.arrays
+    contents.views |= outputs.views
+    return contents
+
+
+def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> Contents:
+    """All but the outputs and their times."""
+    sampled, controls = batch.samples is not None and not task.moments, task.controls
+    views: dict[Key, Any] = {}
 
     def aligned(source: Input) -> Any:
-        """With every axis of the batch."""
-        shape = _aligned_shape(source.batch_shape, batch, sampled) + (source.length,) * source.indexed
-        return source.values if shape == source.values.shape else source.values.reshape(shape)
+        return batch.aligned(source, sampled)
 
     arrays: dict[Key, Any] = {}
     for name, source in (batch.params | batch.initial).items():
         if source.batch_shape:
-            is_state = ("final", name) in outputs.arrays
+            is_state = name in inventory(task.model).states
             role = "array_param" if source.indexed else "initial" if is_state else "param"
             arrays[role, name] = aligned(kept(source))
     params = {name: None if p.batch_shape else kept(p).values for name, p in batch.params.items()}
@@ -48,28 +58,23 @@ def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Content
     }
     if isinstance(batch.seed, Input):
         seed = kept(batch.seed)
-        arrays["seed",], views = aligned(seed), views | {("seed",): seed.values}
+        arrays["seed",], views["seed",] = aligned(seed), seed.values
     else:
         facts["seed"] = batch.seed
+    return Contents(shape, arrays, sampled, facts, views, params)
 
-    varying = times.saved_batch_shape
-    facts["own_times"] = bool(varying)
+
+def add_times(contents: Contents, times: Times, batch_shape: tuple[int, ...]) -> None:
+    """`batch_shape` is that of the saved times, with every axis of the batch."""
+    varying = contents.facts["own_times"] = bool(times.saved_batch_shape)
     if times.saveat is None and not varying:
-        facts["end"] = float(times.t1.values)
-    else:
-        shape = _aligned_shape(varying, batch, sampled) + (() if times.saveat is None else (times.saves,))
-        if varying:
-            saveat = kept(times.saveat) if isinstance(times.saveat, Input) else times.saveat
-            times = replace(times, t0=kept(times.t0), t1=kept(times.t1), saveat=saveat)
-        read = functools.partial(_saved_times, times, shape)
-        # Each trajectory's own times are as large as a result, so they wait until they are asked for.
-        saved = Deferred(shape, np.dtype(np.float64), read) if varying else read()
-        arrays[("span", "end") if times.saveat is None else ("t",)] = saved
-    return Contents(outputs.shape, arrays | outputs.arrays, sampled, facts, views, params)
-
-
-def _aligned_shape(own: tuple[int, ...], batch: Batch, sampled: bool) -> tuple[int, ...]:
-    return (1,) * (len(batch.members) - len(own)) + own + (1,) * sampled
+        contents.facts["end"] = float(times.t1.values)
+        return
+    shape = batch_shape + (() if times.saveat is None else (times.saves,))
+    read = functools.partial(_saved_times, times, shape)
+    # Each trajectory's own times are as large as a result, so they wait until they are asked for.
+    saved = Deferred(shape, np.dtype(np.float64), read) if varying else read()
+    contents.arrays[("span", "end") if times.saveat is None else ("t",)] = saved
 
 
 def _saved_times(times: Times, shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,8 @@
 """One solve from its options to its Solution: in memory, streamed to a store, or reduced to moments."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,24 +43,17 @@ def solve_ensemble(
     """`labels` name the members, as a pandas index does."""
     require_model(model)
     t_span, options, resident = adopt(model, t_span, options)
-    if options.out is None:
-        return _solve(model, t_span, options, labels, resident, None)
-    with claiming(options.out) as store:
-        options = options._replace(seed=store.seed) if options.seed is None else options
-        return _solve(model, t_span, options, labels, resident, store)
+    with nullcontext() if options.out is None else claiming(options.out) as store:
+        if store and options.seed is None:
+            options = options._replace(seed=store.seed)
+        batch = Batch(model, t_span, options, labels)
+        return solve_batch(make_task(model, batch, options), batch, options, resident, store)
 
 
-def _solve(
-    model: Model,
-    t_span: Any,
-    options: Options,
-    labels: Mapping[str, Array] | None,
-    resident: bool,
-    store: Store | None,
+def solve_batch(
+    task: Task, batch: Batch, options: Options, resident: bool = False, store: Store | None = None
 ) -> Solution:
-    batch = Batch(model, t_span, options, labels)
-    task = _task(model, batch, options)
-
+    """If `resident`, the results stay on the GPU."""
     with progress_bar(batch.size, options.progress) as bar:
         workers: Workers
         if options.executor is None:
@@ -77,8 +72,9 @@ def _solve(
     return Solution(contents)
 
 
-def _task(model: Model, batch: Batch, options: Options) -> Task:
-    spec, moments = options.spec(model, batch.lengths), options.reduce is not None
+def make_task(model: Model, batch: Batch, options: Options, carried: bool = False) -> Task:
+    """With the checks that need both the options and the inputs."""
+    spec, moments = replace(options.spec(model, batch.lengths), carried=carried), options.reduce is not None
     if moments and batch.samples is None:
         raise InputError("reduce='moments' averages over noise paths: pass samples=, for a model with noise.")
     if moments and spec.sensitivities:
@@ -95,7 +91,7 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     """The results stay on `gpu`, if there is one."""
     task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
     if gpu is None:
-        _require_memory(batch, batch.size * task.output_bytes(saves))
+        require_memory(batch.shape, batch.size * task.output_bytes(saves))
     outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
     kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
@@ -121,7 +117,7 @@ def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Conten
 def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[Contents, Failures]:
     task, batch, layout = workers.task, workers.batch, workers.task.layout
     samples, saves = batch.samples or 1, batch.times.saves
-    _require_memory(batch, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
+    require_memory(batch.shape, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
     moments = Moments(layout, saves, batch.members, samples)
     outputs = moments.unpack()
     contents = assemble(task, batch, outputs, borrowed if store else copied)
@@ -136,10 +132,10 @@ def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[
     return store.read(), store.failures
 
 
-def _require_memory(batch: Batch, size: int) -> None:
+def require_memory(shape: tuple[int, ...], size: int) -> None:
     if size > 0.9 * host_memory():
         raise InputError(
-            f"The result would take {size / 1e9:,.1f} GB for the batch shape {batch.shape}, and this "
+            f"The result would take {size / 1e9:,.1f} GB for the batch shape {shape}, and this "
             f"machine has {host_memory() / 1e9:,.1f} GB of memory. Keep less with save, saveat, summaries or "
             "reduce, or stream the trajectories with out."
         )

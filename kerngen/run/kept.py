@@ -1,18 +1,22 @@
 """The numbers that a Simulation keeps for each trajectory. kernel/parts/carrying.py lists them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import Layout
+from kerngen.run.ensemble import require_memory
 from kerngen.runtime import anywhere, device_array
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.editable import EditableArray
 from kerngen.runtime.launcher import Launcher
+from kerngen.status import Status
 
 _HALF = 16  # Bits in each of a whole number's two rows.
 
@@ -23,6 +27,19 @@ class Kept:
     def __init__(self, layout: Layout, shape: tuple[int, ...], matrix: Any) -> None:
         self.layout, self.shape, self.matrix = layout, shape, matrix
         self.gpu = device_array.launcher_of(matrix) if isinstance(matrix, DeviceArray) else None
+        self.has_constraints = bool(layout.shape("shown", 1)[0])
+
+    @classmethod
+    def opened(cls, layout: Layout, shape: tuple[int, ...], gpu: Launcher | None) -> "Kept":
+        """With no values yet."""
+        size = math.prod(shape)
+        if size >= 2**31:
+            raise InputError(
+                f"A Simulation holds fewer than 2**31 trajectories, not {size:,}. Start several."
+            )
+        if gpu is None:
+            require_memory(shape, 2 * size * layout.kept_rows * np.dtype(layout.dtype).itemsize)
+        return cls(layout, shape, anywhere.empty(gpu, (layout.kept_rows, size), layout.dtype))
 
     @classmethod
     def from_blocks(
@@ -30,7 +47,9 @@ class Kept:
     ) -> "Kept":
         """If another release's `blocks` differ from the layout's, the kernel takes the state as an edit."""
         matrix = np.zeros((layout.kept_rows, math.prod(shape)), layout.dtype)
-        own = {block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"}
+        own = {
+            block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"
+        }
         fitting = [name for name, rows in own.items() if name in blocks and blocks[name].shape == rows.shape]
         for name in fitting:
             own[name][...] = blocks[name]
@@ -40,7 +59,9 @@ class Kept:
 
     def blocks(self) -> dict[str, Array]:
         layout, matrix = self.layout, np.array(self.matrix)
-        return {block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"}
+        return {
+            block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"
+        }
 
     def rows(self, block: str) -> Any:
         return self.matrix[self.layout.rows(block)]
@@ -66,6 +87,11 @@ class Kept:
         found: Array = (high << _HALF) + low
         return found
 
+    def failed(self) -> Counter[int]:
+        """The number of trajectories with each status of a failure."""
+        counts = np.bincount(self.whole_numbers("status")).tolist()
+        return Counter({status: n for status, n in enumerate(counts) if n and status > Status.TERMINATED})
+
     def mark_edited(self, where: Array) -> None:
         touched = self.rows("touched")
         anywhere.assign(touched, np.maximum(np.asarray(touched), where.ravel()))
@@ -87,7 +113,8 @@ class Kept:
     def _rekey(self, where: Array, generation: int) -> None:
         """A copy's new key follows from its old stream, its column, and how many takes have led to it."""
         low, high, member, sample = (
-            self.whole_numbers(field).astype(np.uint64) for field in ("seed_low", "seed_high", "member", "sample")
+            self.whole_numbers(field).astype(np.uint64)
+            for field in ("seed_low", "seed_high", "member", "sample")
         )
         old = key = high << np.uint64(32) | low
         for part in (np.uint64(generation), member, sample, np.arange(len(key), dtype=np.uint64)):

@@ -64,7 +64,7 @@ class Launch:
     @property
     def chunk(self) -> Chunk:
         """With the numbers that it has now."""
-        columns = [self.packed.columns.get(slot, column) for slot, column in enumerate(self._chunk.columns)]
+        columns = list(map(self.packed.columns.get, range(len(self._chunk.columns))))
         return replace(self._chunk, columns=columns, seed=self.seed)
 
     def run(self, outputs: Outputs, start: int, heartbeat: Heartbeat) -> Ending:

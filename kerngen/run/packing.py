@@ -13,7 +13,7 @@ from kerngen.runtime import anywhere
 from kerngen.runtime.device_array import DeviceArray
 
 Allocate = Callable[[int], Any]
-_LARGE_COLUMN = 2**15
+LARGE_COLUMN = 2**15
 
 
 class Packed:
@@ -24,14 +24,14 @@ class Packed:
         self._apart = {
             slot: column
             for slot, column in enumerate(() if self._launcher.shares_memory else chunk.columns)
-            if column is not None and (isinstance(column, DeviceArray) or column.size >= _LARGE_COLUMN)
+            if column is not None and (isinstance(column, DeviceArray) or column.size >= LARGE_COLUMN)
         }
         together = {k: c for k, c in enumerate(chunk.columns) if c is not None and k not in self._apart}
         size = len(atol) + sum(column.size for column in together.values())
         self.inputs = np.empty(size + self._padding, kernel.code.layout.dtype)
         self.inputs[: len(atol)], self.inputs[size:] = atol, 0
         slots = [(0,) * len(SLOT_FIELDS)] * len(chunk.columns)
-        self.columns: dict[int, Array] = {}  # Views of `inputs`, by slot.
+        self.columns = dict(self._apart)  # By slot: what the next launch will read.
         offset = len(atol)
         for slot, column in together.items():
             self.columns[slot] = self.inputs[offset : offset + column.size].reshape(column.shape)

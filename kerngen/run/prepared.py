@@ -1,5 +1,6 @@
 """A chunk that is solved again and again, with all that depends on neither its numbers nor its seed done once."""
 
+from kerngen.inputs.arrays import Array
 from kerngen.inputs.batch import Chunk
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
@@ -31,6 +32,10 @@ class Prepared:
         if is_small and launcher_for(device).shares_memory:
             self._scratch = Outputs.empty(task.layout, count, saves)
             self._brief = self.launches[0].brief(self._scratch)
+
+    def columns(self, slot: int) -> list[Array]:
+        """Where each launch reads this input from, if it has one."""
+        return [launch.packed.columns[slot] for launch in self.launches if slot in launch.packed.columns]
 
     def solve(self, progress: bool | None) -> tuple[Outputs, Failures]:
         """The outputs are the caller's own, except for `keeping`, which the next call may overwrite."""

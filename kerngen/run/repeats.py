@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.inputs.arrays import Array, Input, numbers
+from kerngen.inputs.arrays import Array, Input
 from kerngen.inputs.batch import Batch, read_seed
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.times import check_times, even_points, read_times
@@ -178,20 +178,21 @@ class Repeat:
             self._places.append(found if found.ndim else int(found))
         self._inputs = packed.inputs
         periods = {name_of(e.every) for e in self._task.model.events if hasattr(e.every, "name")}
-        self._periods = [(option, key) for option, key in given if option == "params" and name_of(key) in periods]
+        self._periods = [
+            (option, key) for option, key in given if option == "params" and name_of(key) in periods
+        ]
 
     def _times_of(self, given: Given) -> list[Any]:
         times = (given["t_span", 0], given["t_span", 1], given.get(("saveat", None), 0.0))
         return [t if type(t) is float else (t.dtype, t.tobytes()) for t in times]
 
     def takes(self, given: Given) -> bool:
-        """Write these numbers into the launch, unless a period is to be refused. Other faults raise."""
+        """Write these numbers into the launch, unless a period or a number's range calls for a message."""
         if self._periods and any(np.any(given[place] <= 0) for place in self._periods):
             return False
         dtype = self._options.dtype
-        if dtype == "float32":
-            for (option, key), values in given.items():
-                numbers(values, _title(option, key), dtype)
+        if dtype == "float32" and not _within_float32(given):
+            return False
         if (now := self._times_of(given)) != self._times:
             span = given["t_span", 0], given["t_span", 1]
             times = read_times(span, given.get(("saveat", None), self._count), "float64")
@@ -216,10 +217,14 @@ class Repeat:
         return Solution(Fresh(contents, task.layout, self._shape, self._saves, plain))
 
 
-def _title(option: str, key: Any) -> str:
-    if option in ("params", "initial"):
-        return f"The {'parameter' if option == 'params' else 'initial value of'} {name_of(key)!r}"
-    return option if key is None else f"{option}[{key}]"
+def _within_float32(given: Given) -> bool:
+    try:
+        with np.errstate(over="raise", under="raise"):
+            for values in given.values():
+                np.asarray(values).astype(np.float32)
+    except FloatingPointError:
+        return False
+    return True
 
 
 def _contents(task: Task, options: Options, given: Given, outputs: Outputs, failures: Failures) -> Contents:
@@ -230,4 +235,6 @@ def _contents(task: Task, options: Options, given: Given, outputs: Outputs, fail
     # Their range has been checked, and must not be warned of twice.
     options = options._replace(**named, saveat=given.get(("saveat", None), options.saveat), dtype="float64")
     batch = Batch(task.model, (given["t_span", 0], given["t_span", 1]), options)
-    return assemble(task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures), borrowed)
+    return assemble(
+        task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures), borrowed
+    )

@@ -1,5 +1,6 @@
 """Solver and solve: the public signatures, which read their keywords into `Options`."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Never
@@ -11,13 +12,17 @@ from kerngen.inputs.arrays import Names, Values, by_name
 from kerngen.inputs.options import keywords_of, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
+from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_ensemble
 from kerngen.run.kernels import kernel_for
+from kerngen.run.repeats import Repeats
+from kerngen.run.simulation import Simulation, start
 from kerngen.runtime.targets import choose
+from kerngen.wording import listing
 
 
 class _Inherited:
@@ -134,6 +139,7 @@ class Solver:
         self._model, self._keywords = model, with_tables(model, keywords_of(locals()))
         options, lengths = read_options(self._keywords), {}
         require_model(model)
+        self._repeats = Repeats(model)
         if options.sensitivities is not None:
             # A derivative by a whole indexed parameter waits for its length, which comes with the values.
             lengths = {n: 1 for n, symbol in inventory(model).arrays.items() if model.params[symbol] is None}
@@ -180,8 +186,55 @@ class Solver:
         An option that is given overrides the Solver's, and None brings back the default. `params` and
         `initial` override name by name.
         """
-        given = with_tables(self._model, keywords_of(locals(), _INHERITED))
+        return self._repeats.solve(t_span, self._with(keywords_of(locals(), _INHERITED)))
+
+    def start(
+        self,
+        t0: ArrayLike,
+        *,
+        params: Values | None = _INHERITED,
+        initial: Values | None = _INHERITED,
+        method: str | None = _INHERITED,
+        dt: float | None = _INHERITED,
+        rtol: float | None = _INHERITED,
+        atol: float | Mapping[Any, float] | None = _INHERITED,
+        max_dt: float | None = _INHERITED,
+        first_dt: float | None = _INHERITED,
+        max_steps: int | None = _INHERITED,
+        save: Names | None = _INHERITED,
+        summaries: Mapping[Any, Summary] | None = _INHERITED,
+        sensitivities: Names | None = _INHERITED,
+        samples: int | None = _INHERITED,
+        seed: int | ArrayLike | None = _INHERITED,
+        dtype: DTypeLike | None = _INHERITED,
+        target: str | None = _INHERITED,
+        device: int | None = _INHERITED,
+        threads: int | None = _INHERITED,
+        on_failure: Literal["warn", "raise", "ignore"] | None = _INHERITED,
+        progress: bool | None = _INHERITED,
+        chunk: int | None = _INHERITED,
+        **unknown: Never,
+    ) -> Simulation:
+        """A Simulation that stands at `t0`, to be carried on with `advance`. Options are as for `Solver.solve`.
+
+        Save times belong to a window, so the Solver's own are not used. `max_steps` holds for each window.
+        """
+        keywords = self._with({"saveat": None} | keywords_of(locals(), _INHERITED))
+        return start(self._model, t0, read_options(keywords))
+
+    def _with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        given = with_tables(self._model, given)
         for what in ("params", "initial"):
             if what in given and what in self._keywords:
                 given[what] = by_name(self._keywords[what], what) | by_name(given[what], what)
-        return solve_ensemble(self._model, t_span, read_options(self._keywords | given))
+        return self._keywords | given
+
+    def __repr__(self) -> str:
+        given = (f"{name}={_shown(value)}" for name, value in self._keywords.items())
+        return f"<Solver of {self._model.name!r}{': ' * bool(self._keywords)}{', '.join(given)}>"
+
+
+def _shown(option: Any) -> str:
+    if isinstance(option, Mapping):
+        return f"{{{listing(option, name_of)}}}"
+    return f"<shape {option.shape}>" if getattr(option, "shape", ()) else reprlib.repr(option)

@@ -61,7 +61,9 @@ class Task:
         rows = layout.value_rows(saves)
         if rows > _MOST_NUMBERS:
             raise InputError(f"One trajectory would save {rows:,} numbers; the limit is {_MOST_NUMBERS:,}.")
-        return (rows + layout.kept_rows) * (4 if layout.dtype == "float32" else 8) + 4 * (layout.count_rows + 1)
+        return (rows + layout.kept_rows) * (4 if layout.dtype == "float32" else 8) + 4 * (
+            layout.count_rows + 1
+        )
 
     def fitting(
         self, device: Device, saves: int, varying_numbers: int, wanted: int, under_way: int = 1

@@ -52,6 +52,18 @@ def fill(array: Any, launcher: Launcher, buffer: Any, offset: int = 0) -> None:
         launcher.download(array, buffer, offset)
 
 
+def assign(array: Any, values: Any) -> None:
+    """``array[...] = values``, which are on the host, or on the array's GPU and apart from it."""
+    if not isinstance(array, DeviceArray):
+        array[...] = values
+        return
+    launcher = launcher_of(array)
+    if not (isinstance(values, DeviceArray) and launcher_of(values) is launcher):
+        values = device_array.upload(launcher, np.asarray(values, array.dtype))
+    device_array.copy(array, rearranged(values, lambda outline: np.broadcast_to(outline, array.shape)))
+    launcher.wait()
+
+
 def converted(array: Any, dtype: DTypeLike) -> Any:
     return duplicate(array, array.shape, dtype) if isinstance(array, DeviceArray) else array.astype(dtype)
 

@@ -85,10 +85,8 @@ class DeviceArray:
                 return _take_last(self, parts[1])
             if self.ndim == 2 and isinstance(parts[0], slice):
                 return _take_last(self[parts[0]], parts[1])
-        for part in parts:
-            basic = part is None or part is ... or isinstance(part, slice | int | np.integer)
-            if not basic or isinstance(part, bool):
-                raise IndexError("A GPU result takes only integers and slices: pass it to from_dlpack first.")
+        if not is_basic(key):
+            raise IndexError("A GPU result takes only integers and slices: pass it to from_dlpack first.")
         # With an ellipsis NumPy gives a view even of one element, and reads nothing.
         whole = parts if ... in parts else (*parts, ...)
         return rearranged(self, lambda outline: outline[whole])
@@ -146,6 +144,16 @@ class DeviceArray:
             raise AttributeError("Only an array on a CUDA device has __cuda_array_interface__.")
         interface = self._view.outline().__array_interface__
         return interface | {"data": (self._view.address if self.size else 0, False), "stream": None}
+
+
+def is_basic(key: Any) -> bool:
+    """Whether NumPy gives a view for this index."""
+    return all(
+        part is None
+        or part is ...
+        or (isinstance(part, slice | int | np.integer) and not isinstance(part, bool))
+        for part in (key if isinstance(key, tuple) else (key,))
+    )
 
 
 def _reshaped_strides(outline: NDArray[Any], shape: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -50,7 +50,9 @@ class EditableArray(NDArrayOperatorsMixin, DeviceArray):
             return NotImplemented
         out = options.get("out", ())
         copies = tuple(x.__array__(copy=True) if isinstance(x, EditableArray) else x for x in out)
-        result = getattr(ufunc, method)(*map(self._on_host, inputs), **options | ({"out": copies} if out else {}))
+        result = getattr(ufunc, method)(
+            *map(self._on_host, inputs), **options | ({"out": copies} if out else {})
+        )
         for array, values in zip(out, copies, strict=True):
             if array is not values:
                 anywhere.assign(array, values)
@@ -65,4 +67,8 @@ class EditableArray(NDArrayOperatorsMixin, DeviceArray):
         return device_array.duplicate(array, array.shape)
 
     def _on_host(self, value: Any) -> Any:
-        return np.asarray(value if isinstance(value, DeviceArray) else self._readable(value)) if dlpack.location(value) else value
+        return (
+            np.asarray(value if isinstance(value, DeviceArray) else self._readable(value))
+            if dlpack.location(value)
+            else value
+        )

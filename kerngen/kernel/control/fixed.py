@@ -23,7 +23,9 @@ class Fixed(Controller):
 
     def fields(self, has: Features) -> list[Field]:
         careful = Field("run", "integer", "careful", "1 once a run of unchecked steps has failed", kept=False)
-        overshot = Field("run", "integer", "overshot", "1 while a step is retried to end at its very stop", kept=False)
+        overshot = Field(
+            "run", "integer", "overshot", "1 while a step is retried to end at its very stop", kept=False
+        )
         return [
             ORIGIN,
             *[Field("run", "real", "h", "the longest part of a step that may be tried next")] * has.implicit,

@@ -14,7 +14,9 @@ class Instants(Part):
     def fields(self, has: Features) -> list[Field]:
         each = (self._branches,)
         stops = [
-            Field("run", "real", "stop", "how far along the span the next stop is, which may be past its end"),
+            Field(
+                "run", "real", "stop", "how far along the span the next stop is, which may be past its end"
+            ),
             Field("run", "real", "handled", "how far along the span timed events have fired"),
             Field("instant", "real", "opening", "the distances along the span that count as now start here,"),
             Field("instant", "real", "horizon", "and end here"),

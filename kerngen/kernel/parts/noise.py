@@ -67,7 +67,9 @@ class Noise(Part):
         normals = 4 * self._processes * (1 + self._areas)
         return [
             Field("run", "real", "normal", "four steps' normals for each process", (normals,), kept=False),
-            Field("run", "integer", "block", "the first of the four steps that the normals are for", kept=False),
+            Field(
+                "run", "integer", "block", "the first of the four steps that the normals are for", kept=False
+            ),
             *split_steps * has.stops,
             Field("run", "word", "seed_low", "the generator's key"),
             Field("run", "word", "seed_high", "and its high half"),
