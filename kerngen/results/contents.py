@@ -7,6 +7,8 @@ from typing import Any
 Key = tuple[str, ...]
 DOUBTFUL: Key = ("stats", "doubtful")
 ENDED_BY: Key = ("ended_by",)
+# A fact of a part of a batch that would meet other noise if solved alone: the whole run's "seed".
+WHOLE_SEED = "seed_of_the_whole"
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,13 @@ class Deferred:
     def values(self) -> NDArray[Any]:
         return np.asarray(self._read())
 
+    @property
+    def is_loaded(self) -> bool:
+        return "values" in vars(self)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         # Not kept, so that copying a large store holds one array at a time.
-        array = self.values if "values" in vars(self) else self._read()
+        array = self.values if self.is_loaded else self._read()
         return np.array(array, dtype) if copy else np.asarray(array, dtype)
 
 

@@ -11,7 +11,7 @@ from kerngen.status import Status
 def ended_by(contents: Contents) -> Array:
     """The event's name, or ""."""
     names, codes = endings(contents)
-    return np.asarray(np.array(names)[codes])
+    return np.array(names)[codes.ravel()].reshape(codes.shape)
 
 
 def endings(contents: Contents) -> tuple[list[str], Array]:

@@ -10,6 +10,7 @@ from kerngen.model.expressions import name_of
 from kerngen.model.scope import name_grid
 from kerngen.results.deferred import loaded
 from kerngen.runtime.anywhere import stack_last
+from kerngen.wording import listing
 
 
 class MissingName(InputError, KeyError):
@@ -50,4 +51,8 @@ class NamedArrays(Mapping[Any, Array]):
         return len(self._arrays)
 
     def __repr__(self) -> str:
-        return repr(dict(self._arrays))
+        by_shape: dict[tuple[int, ...], list[str]] = {}
+        for name, array in self._arrays.items():
+            by_shape.setdefault(array.shape, []).append(name)
+        groups = [f"{listing(names)} with shape {shape}" for shape, names in by_shape.items()]
+        return f"<Arrays by name: {'; '.join(groups[:4]) or 'none'}{'; ...' * (len(groups) > 4)}>"

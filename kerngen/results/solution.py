@@ -11,14 +11,16 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
-from kerngen.results.contents import Contents
+from kerngen.results.contents import WHOLE_SEED, Contents
 from kerngen.results.deferred import Deferred, loaded
 from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
+from kerngen.results.member import member
 from kerngen.results.named import MissingName, NamedArrays, elements_of
 from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
+from kerngen.wording import listing
 
 _GRADIENTS = ("end_grad", "summary_grad", "value_grad")
 
@@ -28,7 +30,7 @@ class EventLog:
 
     def __init__(self, contents: Contents, name: str) -> None:
         self._count, self._t = contents.arrays["event_count", name], contents.arrays["event_t", name]
-        self._states = NamedArrays(contents.named("event_value", name), "state")
+        self._name, self._states = name, NamedArrays(contents.named("event_value", name), "state")
 
     @property
     def count(self) -> Array:
@@ -42,6 +44,12 @@ class EventLog:
 
     def __getitem__(self, state: Any) -> Array:
         return self._states[state]
+
+    def __repr__(self) -> str:
+        length = self._t.shape[-1]
+        firings = f"up to {length:,} firing{'s' * (length > 1)}"
+        log = f"{listing(['t', *self._states])} of {firings}" if length else "no log"
+        return f"<EventLog {self._name!r}: count with shape {self._count.shape}; {log}>"
 
 
 class Solution:
@@ -190,10 +198,15 @@ class Solution:
     def seed(self) -> int | Array | None:
         """The seed that repeats this run's noise. None without noise."""
         contents = self._contents
+        if WHOLE_SEED in contents.facts:
+            raise InputError(
+                "No seed repeats the noise of this part alone, since noise follows each trajectory's place in the "
+                "batch. Repeat the whole run with its seed, and take the part again."
+            )
         if ("seed",) in contents.views:
             return np.asarray(contents.views["seed",])
         if ("seed",) in contents.arrays:
-            seeds: Array = contents.arrays["seed",]
+            seeds = np.asarray(contents.arrays["seed",])
             return seeds[..., 0] if contents.sampled else seeds
         seed: int | None = contents.facts["seed"]
         return seed
@@ -232,6 +245,14 @@ class Solution:
             if first == directions[0]
         }
 
+    def member(self, index: Any) -> "Solution":
+        """The Solution of part of the batch, by any NumPy index or mask into the shape B.
+
+        As in NumPy, integers and slices share the memory, and masks and lists copy. What is on a GPU or on disk
+        stays there.
+        """
+        return Solution(member(self._contents, index))
+
     def to_xarray(self) -> Any:
         """Everything as an xarray Dataset, with the swept inputs as its dimensions and coordinates."""
         return dataset.to_xarray(self._contents)
@@ -244,10 +265,14 @@ class Solution:
         """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``."""
         files.save_contents(self._contents, path)
 
-    def plot(self, *names: Any, phase: Sequence[Any] | None = None) -> Any:
-        """A Matplotlib figure of these values, or of all; with ``phase=("x", "y")``, a phase portrait."""
+    def plot(self, *names: Any, phase: Sequence[Any] | None = None, ax: Any = None) -> Any:
+        """A Matplotlib figure of these values, or of all; with ``phase=("x", "y")``, a phase portrait.
+
+        An event's name draws its count, and "ended_by" the outcomes. `ax` is one Axes to draw everything
+        into, or one for each panel.
+        """
         pair = None if phase is None else [name_of(name) for name in phase]
-        return plot(self._contents, [name_of(name) for name in names], pair)
+        return plot(self._contents, [name_of(name) for name in names], pair, ax)
 
     def __repr__(self) -> str:
         try:

@@ -1,15 +1,18 @@
 """A solution in a few lines of text."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from kerngen.results.contents import DOUBTFUL, Contents, Key, title
+from kerngen.results.contents import DOUBTFUL, WHOLE_SEED, Contents, Key, title
+from kerngen.results.endings import endings
 from kerngen.status import Status
+from kerngen.wording import listing
 
 _MAX_LINES = 12
-# Beyond this a range would take noticeable time, or much reading from disk.
-_MAX_SCANNED = 50_000_000
+# Beyond these a range would take noticeable time: in memory, and from disk or from a GPU.
+_MAX_SCANNED, _MAX_FETCHED = 50_000_000, 100_000
 
 
 def count_failures(contents: Contents) -> int:
@@ -33,9 +36,13 @@ def describe(contents: Contents) -> str:
     settings = [str(facts[name]) for name in ("method", "dtype") if facts.get(name)]
     if facts.get("seed") is not None:
         settings.append(f"seed {facts['seed']}")
+    elif facts.get(WHOLE_SEED) is not None:
+        settings.append(f"part of a run with seed {facts[WHOLE_SEED]}")
     layout = f" in shape {contents.shape}" * (len(contents.shape) > 1)
     lines = [f"{heading(contents)}{layout} ({', '.join(settings)})"]
     rows = [("status", _outcome(contents))] if math.prod(contents.shape) <= _MAX_SCANNED else []
+    if rows and (ended := _endings(contents)):
+        rows.append(("ended by", ended))
     if rows and (stiff := np.count_nonzero(np.asarray(contents.arrays.get(("stats", "stiff"), 0)))):
         rows.append(("stiff", f"{stiff:,}; unless a method was named, rodas5p solved those"))
     if rows and (doubtful := count_doubtful(contents)):
@@ -74,10 +81,23 @@ def _outcome(contents: Contents) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
+def _endings(contents: Contents) -> str:
+    terminal = contents.facts.get("terminal", ())
+    counts = [contents.arrays.get(("event_count", name)) for name in terminal]
+    if not counts or not all(array is not None and _is_quick(array) for array in counts):
+        return ""
+    names, codes = endings(contents)
+    tally = zip(names, np.bincount(codes.ravel()), strict=False)
+    return listing(f"{count:,} {name}" for name, count in tally if name and count)
+
+
+def _is_quick(array: Any) -> bool:
+    return 0 < math.prod(array.shape) <= (_MAX_SCANNED if isinstance(array, np.ndarray) else _MAX_FETCHED)
+
+
 def _extent(contents: Contents, key: Key) -> str:
-    size = math.prod(contents.arrays[key].shape)
-    if not 0 < size <= _MAX_SCANNED:
-        return f"{size:,} values"
+    if not _is_quick(contents.arrays[key]):
+        return f"{math.prod(contents.arrays[key].shape):,} values"
     array = np.asarray(contents.arrays[key])
     low, high = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
     return f"{low:.6g} to {high:.6g}" if low < high else f"{low:.10g}"

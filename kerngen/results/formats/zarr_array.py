@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError, reason
@@ -36,6 +37,8 @@ _PIECE_NAMES = {"name": "default", "configuration": {"separator": "/"}}
 _CHECKSUM_BYTES = 4  # With which zstd ends a piece.
 
 Index = tuple[int, ...]
+# An array of indices for each of the first axes, all of one shape.
+Places = tuple[NDArray[Any], ...]
 
 
 def open_array(store: Path, name: str, writable: bool = False, summarised: Any = None) -> Any:
@@ -117,13 +120,21 @@ def to_the_end(calls: Iterable[Callable[[], Any]]) -> list[Any]:
 class StoredArray(Deferred):
     """Stays on disk until it is asked for, and then gives the values that it had when it was opened, or fails."""
 
-    def __init__(self, store: Path, array: Any) -> None:
-        fingerprint = _fingerprint(store, array)
+    def __init__(
+        self, store: Path, array: Any, fingerprint: bytes | None = None, places: Places = ()
+    ) -> None:
+        fingerprint = fingerprint or _fingerprint(store, array)
         # Zarr would fill in a lost piece without a word, and a status of 0 means success.
         if fingerprint is None:
             raise InputError(f"it is damaged: pieces of {array.path!r} are missing.")
-        super().__init__(array.shape, array.dtype, functools.partial(_read, store, array, fingerprint))
-        self.store = store
+        shape = (places[0].shape if places else ()) + array.shape[len(places) :]
+        super().__init__(shape, array.dtype, functools.partial(_read, store, array, fingerprint, places))
+        self.store, self._array, self._fingerprint, self._places = store, array, fingerprint, places
+
+    def part(self, places: Places) -> "StoredArray":
+        """``self[places]``, which will read only the pieces that it needs."""
+        places = tuple(at[(*places, ...)] for at in self._places) or places
+        return StoredArray(self.store, self._array, self._fingerprint, places)
 
 
 def _fingerprint(store: Path, array: Any) -> bytes | None:
@@ -139,15 +150,32 @@ def _fingerprint(store: Path, array: Any) -> bytes | None:
     return digest.digest()
 
 
-def _read(store: Path, array: Any, fingerprint: bytes) -> Any:
+def _gather(array: Any, places: Places) -> NDArray[Any]:
+    """Piece by piece, since the box around scattered places may be as large as the whole."""
+    own, steps = array.shape[len(places) :], array.chunks[: len(places)]
+    flat = np.reshape(places, (len(places), places[0].size))
+    found = np.empty((places[0].size, *own), array.dtype)
+    if found.size:
+        pieces = np.ravel_multi_index(tuple(flat // np.c_[list(steps)]), array.shape[: len(places)])
+        order = np.argsort(pieces, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1):
+            low, high = flat[:, rows].min(axis=1), flat[:, rows].max(axis=1) + 1
+            box = array[tuple(map(slice, low.tolist(), high.tolist()))]
+            found[rows] = box[tuple(flat[:, rows] - low[:, None])]
+    return found.reshape(places[0].shape + own)
+
+
+def _read(store: Path, array: Any, fingerprint: bytes, places: Places) -> Any:
     failure = f"Cannot read {array.path!r} from {store}"
-    if (size := math.prod(array.shape) * array.dtype.itemsize) > host_memory():
+    count = (places[0].size if places else 1) * math.prod(array.shape[len(places) :])
+    if (size := count * array.dtype.itemsize) > host_memory():
         raise InputError(
-            f"{failure}: its {size / 1e9:,.1f} GB exceed this machine's memory. xarray.open_zarr reads a part."
+            f"{failure}: its {size / 1e9:,.1f} GB exceed this machine's memory. sol.member and "
+            "xarray.open_zarr read a part."
         )
     try:
         try:
-            return array[...]
+            return _gather(array, places) if places else array[...]
         finally:
             # Afterwards, so that a change during the reading counts too.
             if _fingerprint(store, array) != fingerprint:
