@@ -1,7 +1,7 @@
 """Jumps in a trajectory, at given times or when a condition turns true."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
+from kerngen.model.brief import brief
 from kerngen.model.expressions import as_expression, is_condition, name_of
+from kerngen.wording import listing
 
 _MOST_FIRINGS = 2**24  # What float32 counts exactly.
 
@@ -80,6 +82,18 @@ class Event:
             raise ModelError(f"{title}: when={self.when!s:.60} is no comparison, such as x < 0.{hint}")
         elif self.every is not None or self.times is not None:
             raise ModelError(f"{title}: every= and times= go with at=, not with when=.")
+
+    def __repr__(self) -> str:
+        """The call that makes it, without the defaults."""
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not f.default}
+        shown = {name: brief(value) for name, value in given.items()}
+        if self.at is not None:
+            shown["at"] = brief(self.at[0]) if len(self.at) == 1 else f"[{listing(self.at, brief)}]"
+        if changes := (self.set or {}).items():
+            shown["set"] = "{" + listing(changes, lambda pair: ": ".join(map(brief, pair))) + "}"
+        else:
+            del shown["set"]
+        return f"Event({', '.join(f'{name}={text}' for name, text in shown.items())})"
 
     def _read_schedule(self, title: str) -> None:
         listed = isinstance(self.at, list | tuple | range) or np.ndim(self.at) > 0

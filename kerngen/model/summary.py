@@ -7,6 +7,7 @@ a number or an expression of parameters.
 from dataclasses import dataclass
 from typing import Any
 
+from kerngen.model.brief import brief
 from kerngen.model.expressions import as_expression
 
 __all__ = ["integral", "max", "mean", "min", "std", "time_of_max", "time_of_min"]
@@ -25,6 +26,10 @@ class Summary:
             value = getattr(self, field)
             if not isinstance(value, str) and (value is not None or field == "expression"):
                 object.__setattr__(self, field, as_expression(value, f"summary.{self.kind}: {field}"))
+
+    def __repr__(self) -> str:
+        after = "" if self.after is None else f", after={brief(self.after)}"
+        return f"summary.{self.kind}({brief(self.expression)}{after})"
 
 
 def max(expr: Any, after: Any = None) -> Summary:

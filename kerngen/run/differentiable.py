@@ -19,6 +19,7 @@ from kerngen.results.named import MissingName, elements_of
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_ensemble
 from kerngen.status import Status
+from kerngen.wording import listing
 
 SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
 STATS = {"accepted": np.int32, "rejected": np.int32, "stiff": np.bool_, "doubtful": np.bool_}
@@ -217,4 +218,6 @@ class DifferentiableSolution:
         return self.status <= int(Status.TERMINATED)
 
     def __repr__(self) -> str:
-        return f"<Differentiable solution of {', '.join(self._values)}>"
+        # JAX also builds one around placeholders, which have no shape.
+        shape = tuple(getattr(self.status, "shape", ()))
+        return f"<DifferentiableSolution of {listing(self._values)}; batch shape {shape}>"
