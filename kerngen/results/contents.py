@@ -76,6 +76,8 @@ class Contents:
     # Every parameter: the values that all trajectories share, or None if it is among `arrays`. Files of the
     # first release have no such list.
     params: dict[str, Any] | None = None
+    # For a part of such a file: all of it, which may show what events are terminal.
+    whole: "Contents | None" = None
 
     @property
     def timed(self) -> bool:

@@ -18,7 +18,7 @@ def endings(contents: Contents) -> tuple[list[str], Array]:
     """The terminal events' names after an empty one, and each trajectory's place among those."""
     status = np.asarray(contents.arrays["status",])
     is_recorded = "terminal" in contents.facts
-    terminal = contents.facts["terminal"] if is_recorded else _evidently_terminal(contents, status)
+    terminal = contents.facts["terminal"] if is_recorded else _evidently_terminal(contents.whole or contents)
     counts = contents.named("event_count") | contents.named("event_total")
     codes = np.zeros(contents.shape, np.min_scalar_type(len(terminal)))
     unnamed = status == Status.TERMINATED
@@ -36,8 +36,9 @@ def endings(contents: Contents) -> tuple[list[str], Array]:
     return ["", *terminal], codes
 
 
-def _evidently_terminal(contents: Contents, status: Array) -> dict[str, int]:
+def _evidently_terminal(contents: Contents) -> dict[str, int]:
     """For files of the first release: the events that alone can have ended some trajectory, and at what count."""
+    status = np.asarray(contents.arrays["status",])
     terminated = status == Status.TERMINATED
     if not terminated.any():
         return {}

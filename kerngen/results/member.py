@@ -32,7 +32,8 @@ def member(contents: Contents, index: Any) -> Contents:
     has_seed = facts.get("seed") is not None or ("seed",) in arrays
     if has_seed and WHOLE_SEED not in facts and not _keeps_streams(contents, chosen, sampled):
         facts[WHOLE_SEED], facts["seed"] = facts.get("seed"), None
-    return Contents(chosen.shape, arrays, sampled, facts, views, contents.params)
+    whole = None if "terminal" in facts else contents.whole or contents
+    return Contents(chosen.shape, arrays, sampled, facts, views, contents.params, whole)
 
 
 def _keeps_samples(contents: Contents, chosen: Selection) -> bool:

@@ -95,6 +95,7 @@ def _compact(positions: Array) -> Array:
     return positions
 
 
-def _gathered(array: Any, places: list[Array], shape: tuple[int, ...]) -> Array:
-    found: Array = np.asarray(loaded(array))[(*places, ...)]
+def _gathered(array: Any, places: list[Any], shape: tuple[int, ...]) -> Array:
+    index: Any = (*places, ...)
+    found: Array = np.asarray(loaded(array))[index]
     return found.reshape(shape)

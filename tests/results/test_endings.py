@@ -151,7 +151,8 @@ def test_a_file_of_the_first_release_gives_what_it_holds(tmp_path):
 
 def test_without_a_record_an_ending_is_named_only_if_the_counts_and_logs_prove_it():
     # The one that ran to the end shows that two ticks end nothing.
-    assert as_first_release(walk({"speed": [0, 0.5, -0.5]})).ended_by.tolist() == ["", "right", "left"]
+    sol = as_first_release(walk({"speed": [0, 0.5, -0.5]}))
+    assert sol.ended_by.tolist() == ["", "right", "left"] and sol.member([1, 2]).member(1).ended_by == "left"
     # The log shows that the wall moved earlier.
     assert as_first_release(walk({"speed": -1})).ended_by == "left"
     unknown = as_first_release(walk({"speed": -0.5}))

@@ -133,7 +133,7 @@ class StoredArray(Deferred):
 
     def part(self, places: Places) -> "StoredArray":
         """``self[places]``, which will read only the pieces that it needs."""
-        places = tuple(at[(*places, ...)] for at in self._places) or places
+        places = tuple(np.asarray(at[places]) for at in self._places) or places
         return StoredArray(self.store, self._array, self._fingerprint, places)
 
 

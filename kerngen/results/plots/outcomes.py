@@ -24,7 +24,7 @@ class Outcomes:
         many = len(events) > len(_COLOURS)
         # By the event's place in the model, so that the pictures of one model agree.
         own = colormaps["viridis"](np.linspace(0, 1, len(events))) if many else _COLOURS[: len(events)]
-        colours = ["gainsboro", *own, panels.FAILED["color"]]
+        colours: list[Any] = ["gainsboro", *own, panels.FAILED["color"]]
         names = [_UNENDED, *map(panels.legend_text, events), "failed"]
         found = np.unique(codes)
         self.names, self.colours = [names[code] for code in found], [colours[code] for code in found]
@@ -37,7 +37,8 @@ class Outcomes:
 
         for name, colour in zip(self.names, self.colours, strict=True):
             ax.plot([], [], "s", color=colour, label=name)
-        ax.set_title("ended by" if self.samples == 1 else "most often ended by", fontsize="medium")
+        if not ax.get_title():
+            ax.set_title("ended by" if self.samples == 1 else "most often ended by", fontsize="medium")
         options = {"cmap": ListedColormap(self.colours), "vmin": -0.5, "vmax": len(self.names) - 0.5}
         return self.counts.argmax(axis=0), options
 
