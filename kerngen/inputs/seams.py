@@ -1,5 +1,6 @@
 """The times at which a Simulation's windows end."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +55,7 @@ class Grid:
 
 def not_before(t1: Time, t: Time) -> Time:
     """`t1`, which must be finite and no earlier than `t`, except by rounding."""
-    if _any(t1 - t1 != 0):
+    if _any((t1 != t1) | (abs(t1) == math.inf)):
         raise InputError("A window must end at a finite time. To run until an event, give a generous end.")
     if not _any(t1 < t):
         return t1

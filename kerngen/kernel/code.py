@@ -1,6 +1,7 @@
 """Renders a plan as a solver kernel in any dialect."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -139,6 +140,11 @@ class SolverCode:
             "noise": [zip(row, self._formulas(list(row.values())), strict=True) for row in dynamics.noise],
         }
         return environment().get_template("kernel/heading.j2").render(variables).strip()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """It changes with anything that could change what the kernel's fields mean."""
+        return hashlib.sha256(self.source("cpu").text.encode()).hexdigest()
 
     def source(self, target: str, lanes: Lanes | None = None) -> Source:
         """The kernel that launchers run."""

@@ -45,23 +45,15 @@ class Kept:
     def from_blocks(
         cls, layout: Layout, shape: tuple[int, ...], blocks: Mapping[str, Array], gpu: Launcher | None
     ) -> "Kept":
-        """If another release's `blocks` differ from the layout's, the kernel takes the state as an edit."""
+        """Of another release's `blocks`, those that fit."""
         matrix = np.zeros((layout.kept_rows, math.prod(shape)), layout.dtype)
-        own = {
-            block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"
-        }
-        fitting = [name for name, rows in own.items() if name in blocks and blocks[name].shape == rows.shape]
-        for name in fitting:
-            own[name][...] = blocks[name]
-        if not len(fitting) == len(own) == len(blocks):
-            own["touched"][...] = 1
+        for name, rows in _by_block(layout, matrix).items():
+            if name in blocks and blocks[name].shape == rows.shape:
+                rows[...] = blocks[name]
         return cls(layout, shape, matrix if gpu is None else device_array.upload(gpu, matrix))
 
     def blocks(self) -> dict[str, Array]:
-        layout, matrix = self.layout, np.array(self.matrix)
-        return {
-            block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"
-        }
+        return _by_block(self.layout, np.array(self.matrix))
 
     def rows(self, block: str) -> Any:
         return self.matrix[self.layout.rows(block)]
@@ -123,6 +115,10 @@ class Kept:
         for field, shifts in (("seed_high", (48, 32)), ("seed_low", (16, 0))):
             halves = key >> np.array(shifts, np.uint64)[:, None] & np.uint64(2**_HALF - 1)
             anywhere.assign(self.rows(f"kept_{field}"), halves)
+
+
+def _by_block(layout: Layout, matrix: Array) -> dict[str, Array]:
+    return {block.name: matrix[layout.rows(block.name)] for block in layout.blocks if block.buffer == "kept"}
 
 
 def _mixed(x: Array) -> Array:

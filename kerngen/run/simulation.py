@@ -269,6 +269,7 @@ class Simulation:
         outline = self._outline
         return self._stepping.described() | {
             "format": _FORMAT,
+            "kernel": self._stepping.digest,
             "kept": self._kept.blocks(),
             "lists": dict(self._editor.lists),
             "outline": (outline.shape, outline.arrays, outline.sampled, outline.facts, outline.views),
@@ -284,6 +285,9 @@ class Simulation:
             raise InputError("This Simulation was pickled by a later kerngen. Upgrade to carry it on.")
         stepping, outline = Stepping.restored(state), Contents(*state["outline"])
         kept = Kept.from_blocks(stepping.layout, outline.shape, state["kept"], stepping.gpu)
+        if state["kernel"] != stepping.digest:
+            # Another release wrote it, so the kernel is to work out all that it can from the states, as after an edit.
+            kept.mark_edited(np.ones(outline.shape, bool))
         seam = _Seam(state["t"], Stage.CARRYING_ON if state["has_begun"] else Stage.STARTING, kept.failed())
         Simulation.__init__(
             self,

@@ -17,6 +17,7 @@ from kerngen.kernel.parts.carrying import Stage
 from kerngen.model.model import Model
 from kerngen.run.ensemble import require_memory
 from kerngen.run.kept import Kept
+from kerngen.run.kernels import code_for
 from kerngen.run.prepared import Prepared
 from kerngen.run.task import Task
 from kerngen.runtime.driver import DriverLauncher
@@ -77,6 +78,10 @@ class Stepping:
             Task(model, spec, make_controls(model, spec, options), described["tables"], options.threads),
             options,
         )
+
+    @property
+    def digest(self) -> str:
+        return code_for(self.task.model, self.task.spec).digest
 
     @cached_property
     def saving_task(self) -> Task:
