@@ -18,6 +18,12 @@ class InputError(KerngenError, ValueError):
     """An option, a value or a file does not fit the model."""
 
 
+class MissingName(InputError, KeyError):
+    """A KeyError too, so that `in` and `get` work."""
+
+    __str__ = InputError.__str__
+
+
 class TargetError(KerngenError):
     """A device, driver or compiler is missing or failed."""
 

@@ -4,18 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import MissingName, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.model.scope import name_grid
 from kerngen.results.deferred import loaded
 from kerngen.runtime.anywhere import stack_last
-
-
-class MissingName(InputError, KeyError):
-    """A KeyError too, so that `in` and `get` work."""
-
-    __str__ = InputError.__str__
 
 
 def elements_of(base: str, names: Iterable[str]) -> Array | None:
