@@ -1,8 +1,8 @@
-"""A Model's equations in LaTeX, for notebooks."""
+"""A Model in one line, and its equations in LaTeX for notebooks."""
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol
 
 import sympy as sp
@@ -15,6 +15,7 @@ from kerngen.model.table import Lookup
 MAX_ROWS = 40
 MAX_TERMS = 300
 MAX_LISTED = 12
+_MAX_NAMED = 4
 
 Row = tuple[str, str]
 
@@ -32,6 +33,20 @@ class Equations(Protocol):
     noise: Mapping[sp.Basic, Any]
     calculus: str
     events: tuple[Event, ...]
+
+
+def model_outline(model: Equations) -> str:
+    parts = [_counted(model.states, "state", named=True), _counted(model.params, "parameter", named=True)]
+    others = {"observable": model.observables, "constraint": model.algebraic, "event": model.events}
+    parts += [_counted(items, noun) for noun, items in others.items() if items]
+    parts += ["a mass matrix"] * (model.mass is not None)
+    return ", ".join(parts + [f"{model.calculus.title()} noise"] * bool(model.noise))
+
+
+def _counted(items: Collection[Any], noun: str, named: bool = False) -> str:
+    names = [repr(name_of(item)[:30])[1:-1] for item in itertools.islice(items, _MAX_NAMED * named)]
+    listed = f" ({', '.join(names + ['...'] * (len(items) > _MAX_NAMED))})" if names else ""
+    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}{listed}"
 
 
 def _text(name: str) -> str:

@@ -72,7 +72,9 @@ class Inventory:
             is_name = expression in observables or (
                 self.declares(expression) and expression not in self.arrays
             )
-            expression = symbol(expression) if is_name else parse(expression, symbol)
+            expression = (
+                symbol(expression) if is_name else parse(expression, symbol, scope.has_compound_names())
+            )
         else:
             symbols = expression.atoms(sp.Symbol)
             named = {

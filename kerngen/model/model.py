@@ -3,17 +3,17 @@
 import pickle
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import sympy as sp
 
-from kerngen.errors import ModelError
-from kerngen.model.display import model_latex
+from kerngen.model.display import model_latex, model_outline
 from kerngen.model.equations import first_order_arguments
 from kerngen.model.event import Event
-from kerngen.model.expressions import name_of
-from kerngen.model.reader import Reader, equation_pairs, pairs
+from kerngen.model.extension import extended_fields
+from kerngen.model.reader import Reader
 from kerngen.model.scope import Scope
+from kerngen.model.symbols import Symbols
 from kerngen.model.verbatim import pickled
 
 
@@ -68,38 +68,7 @@ class Model:
         events: Sequence[Event] | None = None,
         name: str = "model",
     ) -> None:
-        if not isinstance(name, str) or not name:
-            raise ModelError(f"name must be some text, not {name!r}.")
-        if str(calculus).lower() not in ("ito", "stratonovich"):
-            raise ModelError(f"calculus must be 'ito' or 'stratonovich', not {calculus!r}.")
-        slopes, constraints = equation_pairs(rhs), pairs(algebraic, "algebraic")
-        if not (slopes or constraints or observables):
-            raise ModelError("rhs is empty: a model needs a state, or at least an observable.")
-        reader = Reader(
-            [state for state, _ in slopes + constraints],
-            pairs(params, "params"),
-            time,
-            [slopes, constraints, initial, observables, noise, events],
-        )
-        reader.scope.observables = [name_of(key) for key, _ in pairs(observables, "observables")]
-        fields: dict[str, Any] = {
-            "name": name,
-            "time": reader.scope.time,
-            "states": tuple(reader.scope.states.values()),
-            "rhs": reader.equations(slopes, "equation"),
-            "algebraic": reader.equations(constraints, "constraint"),
-            "initial": reader.initial(pairs(initial, "initial")),
-            "params": reader.defaults,
-            "observables": reader.observables(pairs(observables, "observables")),
-            "mass": reader.mass(mass, len(slopes)),
-            "calculus": calculus.lower(),
-            "events": reader.events(events),
-            "_scope": reader.scope,
-        }
-        fields["noise"] = reader.noise(pairs(noise, "noise"), fields["algebraic"])
-        if fields["noise"] and (constraints or mass is not None):
-            raise ModelError("noise cannot be combined with algebraic or mass: no method here solves both.")
-        self.__setstate__(fields)
+        self.__setstate__(Reader(dict(locals())).fields())
 
     @classmethod
     def from_equations(cls, equations: Any, **arguments: Any) -> "Model":
@@ -109,6 +78,21 @@ class Model:
         Model, and may use ``x(t).diff(t)`` in keys and expressions.
         """
         return cls(**first_order_arguments(equations, arguments))
+
+    def extend(self, **arguments: Any) -> Self:
+        """A new Model with these arguments of Model added: mappings merge name by name, and lists append.
+
+        Formulas may use the observables, and derivatives of states. `mass` is for all of `rhs`, or for the
+        new equations alone.
+        """
+        model = object.__new__(type(self))
+        model.__setstate__(vars(self) | extended_fields(vars(self), arguments))
+        return model
+
+    @property
+    def symbols(self) -> Mapping[str, Any]:
+        """The SymPy symbol of each name: the time, states, parameters, arrays and observables."""
+        return Symbols(self._scope)
 
     def _initial_given(self, names: frozenset[str]) -> Mapping[sp.Basic, sp.Basic]:
         return self.initial
@@ -123,13 +107,13 @@ class Model:
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("A Model is immutable: make a new one, or pass params= to solve().")
+        raise AttributeError("A Model is immutable: use extend(), or pass params= to solve().")
 
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
     def __repr__(self) -> str:
-        return f"<Model {self.name!r}: {len(self.states)} states, {len(self.params)} parameters>"
+        return f"<Model {self.name!r}: {model_outline(self)}>"
 
     def _repr_latex_(self) -> str:
         return model_latex(self)

@@ -33,6 +33,10 @@ _TOKEN = re.compile(
     | (?P<sign> \*\* | // | [<>=!]= | . )""",
     re.VERBOSE,
 )
+# As SBML's names: [S], or reaction.k. The bracket of an index follows a name.
+_COMPOUND_TOKEN = re.compile(
+    rf"(?P<compound> (?<![\w\]]) \[ [^\W\d]\w* \] | [^\W\d]\w* (?:\.\w+)+ ) | {_TOKEN.pattern}", re.VERBOSE
+)
 # As they are pasted from a paper.
 _TYPESET = str.maketrans("\u2212\u00d7", "-*")
 _COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -69,10 +73,10 @@ class _Group:
     rows: list[list[_Item]] = field(default_factory=lambda: [[]])
 
 
-def parse(text: str, lookup: Callable[[str], Any]) -> sp.Basic:
-    """The expression in `text`; `lookup` gives the symbol for each name."""
+def parse(text: str, lookup: Callable[[str], Any], compound: bool = False) -> sp.Basic:
+    """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`."""
     try:
-        return _Parser(lookup).read(text)
+        return _Parser(lookup).read(_tokens(text, _COMPOUND_TOKEN if compound else _TOKEN))
     except ModelError:
         raise
     except _UnreadableError as error:
@@ -88,11 +92,11 @@ def parse(text: str, lookup: Callable[[str], Any]) -> sp.Basic:
     raise ModelError(f"Cannot read the formula {text[:80]!r}{'...' * (len(text) > 80)}: {cause}.")
 
 
-def _tokens(text: str) -> Iterator[tuple[str, str]]:
+def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     """Each one's kind and text."""
     if len(text) > MAX_CHARACTERS:
         raise _UnreadableError(f"it has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    for match in _TOKEN.finditer(text.translate(_TYPESET)):
+    for match in pattern.finditer(text.translate(_TYPESET)):
         if match.lastgroup:
             yield match.lastgroup, match[0]
 
@@ -129,9 +133,9 @@ class _Parser:
     def __init__(self, lookup: Callable[[str], Any]) -> None:
         self._lookup, self._arithmetic = lookup, Arithmetic()
 
-    def read(self, text: str) -> sp.Basic:
+    def read(self, tokens: Iterator[tuple[str, str]]) -> sp.Basic:
         groups, name, before = [_Group("", "")], "", ""
-        for (kind, token), (_, after) in itertools.pairwise(itertools.chain(_tokens(text), [("", "")])):
+        for (kind, token), (_, after) in itertools.pairwise(itertools.chain(tokens, [("", "")])):
             row = groups[-1].rows[-1]
             follows_operand = bool(row) and not isinstance(row[-1], str)
             if token in _FOREIGN:
@@ -140,7 +144,7 @@ class _Parser:
                 _check_letters(token)
             if follows_operand and (kind != "sign" or token in "([~"):
                 raise _UnreadableError(f"an operator such as * is missing between {before!r} and {token!r}")
-            if kind == "name" and after in _CLOSING:
+            if kind in ("name", "compound") and after in _CLOSING:
                 name = token
             elif kind != "sign":
                 row.append(_number(token) if kind == "number" else self._named(token))

@@ -41,6 +41,20 @@ def equation_pairs(rhs: Any) -> Pairs:
     return list(zip(states, slopes, strict=True))
 
 
+def listed_events(events: Any) -> list[Event]:
+    listed = [events] if isinstance(events, Event) else events or []
+    if not isinstance(listed, list | tuple) or not all(isinstance(event, Event) for event in listed):
+        raise ModelError("events must be a list of kg.Event.")
+    return list(listed)
+
+
+def mass_matrix(matrix: Any) -> sp.ImmutableMatrix:
+    try:
+        return sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
+    except (TypeError, ValueError, NotImplementedError):
+        raise ModelError("mass must be a square matrix of numbers.") from None
+
+
 def _flatten(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping):
         value = list(value.items())
@@ -56,7 +70,48 @@ def _flatten(value: Any) -> Iterator[Any]:
 class Reader:
     """Reads one model's arguments, declaring its names as it goes."""
 
-    def __init__(self, states: list[Any], params: Pairs, time: Any, everything: list[Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        name, calculus = arguments["name"], arguments["calculus"]
+        if not isinstance(name, str) or not name:
+            raise ModelError(f"name must be some text, not {name!r}.")
+        if str(calculus).lower() not in ("ito", "stratonovich"):
+            raise ModelError(f"calculus must be 'ito' or 'stratonovich', not {calculus!r}.")
+        self._whole, self._slopes = arguments, equation_pairs(arguments["rhs"])
+        equations = self._slopes + self._pairs("algebraic")
+        if not (equations or arguments["observables"]):
+            raise ModelError("rhs is empty: a model needs a state, or at least an observable.")
+        others = [arguments[key] for key in ("initial", "observables", "noise", "events")]
+        states = [state for state, _ in equations]
+        self._declare(states, self._pairs("params"), arguments["time"], [equations, *others])
+        self.scope.observables = [name_of(key) for key, _ in self._pairs("observables")]
+        self._compound = self.scope.has_compound_names()
+
+    def _pairs(self, what: str) -> Pairs:
+        return pairs(self._whole[what], what)
+
+    def fields(self) -> dict[str, Any]:
+        """The attributes of the Model."""
+        arguments = self._whole
+        fields: dict[str, Any] = {
+            "name": arguments["name"],
+            "time": self.scope.time,
+            "states": tuple(self.scope.states.values()),
+            "rhs": self.equations(self._slopes, "equation"),
+            "algebraic": self.equations(self._pairs("algebraic"), "constraint"),
+            "initial": self.initial(self._pairs("initial")),
+            "params": self.defaults,
+            "observables": self.observables(self._pairs("observables")),
+            "mass": self.mass(arguments["mass"], len(self._slopes)),
+            "calculus": arguments["calculus"].lower(),
+            "events": self.events(arguments["events"]),
+            "_scope": self.scope,
+        }
+        fields["noise"] = self.noise(self._pairs("noise"), fields["algebraic"])
+        if fields["noise"] and (fields["algebraic"] or fields["mass"] is not None):
+            raise ModelError("noise cannot be combined with algebraic or mass: no method here solves both.")
+        return fields
+
+    def _declare(self, states: list[Any], params: Pairs, time: Any, everything: list[Any]) -> None:
         if len(states) > MAX_STATES:
             raise ModelError(f"The model has {len(states):,} states; the limit is {MAX_STATES:,}.")
         self._seen: dict[int, Any] = {}
@@ -81,10 +136,7 @@ class Reader:
 
     def _known(self) -> dict[str, sp.Basic]:
         if self._symbols is None:
-            try:
-                self._symbols = symbols_by_name(_flatten(self._arguments))
-            except ModelError:
-                self._symbols = {}  # Raised again below, where the equation's name is known.
+            self._symbols = symbols_by_name(_flatten(self._arguments))
         return self._symbols
 
     def _symbol(self, key: Any, array: bool = False) -> Any:
@@ -131,8 +183,17 @@ class Reader:
         # An event's free index may be a symbol in one of its formulas, and text in another.
         return sp.pi if name == "pi" else self._known().get(name, sp.Symbol(name))
 
+    def _written_out(self, formula: sp.Basic) -> sp.Basic:
+        """In terms of the declared names, for a reader that knows further ones."""
+        return formula
+
+    def _formula(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return parse(value, self._lookup, self._compound)
+        return self._written_out(value) if isinstance(value, sp.Basic) else value
+
     def expression(self, value: Any, where: str, equation: bool = False) -> sp.Basic:
-        expression = parse(value, self._lookup) if isinstance(value, str) else as_expression(value, where)
+        expression = self._formula(value if isinstance(value, str) else as_expression(value, where))
         if equation and isinstance(expression, sp.Eq):
             expression = expression.lhs - expression.rhs
         if is_condition(expression):
@@ -190,10 +251,7 @@ class Reader:
     def mass(self, matrix: Any, size: int) -> sp.ImmutableMatrix | None:
         if matrix is None:
             return None
-        try:
-            mass = sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
-        except (TypeError, ValueError, NotImplementedError):
-            raise ModelError("mass must be a square matrix of numbers.") from None
+        mass = mass_matrix(matrix)
         if mass.shape != (size, size):
             raise ModelError(f"mass has shape {mass.shape}, but rhs has {size} equations.")
         if not all(entry.is_number and entry.is_real for entry in mass.values()):
@@ -221,9 +279,7 @@ class Reader:
         return noise
 
     def events(self, events: Any) -> tuple[Event, ...]:
-        listed = [events] if isinstance(events, Event) else events or []
-        if not isinstance(listed, list | tuple) or not all(isinstance(event, Event) for event in listed):
-            raise ModelError("events must be a list of kg.Event.")
+        listed = listed_events(events)
         named = [self._parsed(event, event.name or f"event{k}") for k, event in enumerate(listed)]
         positions: dict[str | None, int] = {}
         for position, event in enumerate(named):
@@ -233,9 +289,7 @@ class Reader:
         return tuple(named)
 
     def _parsed(self, event: Event, name: str) -> Event:
-        def read(value: Any) -> Any:
-            return parse(value, self._lookup) if isinstance(value, str) else value
-
+        read = self._formula
         return dataclasses.replace(
             event,
             name=name,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
-from kerngen.model.expressions import is_variable, leaves, name_of
+from kerngen.model.expressions import is_variable, leaves, name_of, walk
 from kerngen.model.table import Lookup, Table
 
 
@@ -38,6 +38,10 @@ class Scope:
 
     def names(self) -> list[str]:
         return [self.time.name, *self.states, *self.params, *self.arrays]
+
+    def has_compound_names(self) -> bool:
+        """Whether some are written as SBML's are: [S], or reaction.k."""
+        return any(name.startswith("[") or "." in name for name in (*self.names(), *self.observables))
 
     def find(self, name: str) -> sp.Basic | None:
         if name == self.time.name:
@@ -82,7 +86,7 @@ class Scope:
         else:
             raise ModelError(
                 f"{where} uses the unknown symbol {name!r}: it is no state, parameter or time. "
-                f"Declare it in params. {suggest(name, self.names())}"
+                f"Declare it in params. {suggest(name, dict.fromkeys([*self.names(), *self.observables]))}"
             )
 
     def _note_table(self, table: Table) -> None:
@@ -130,7 +134,7 @@ def symbols_by_name(expressions: Iterable[Any]) -> dict[str, sp.Basic]:
     seen: dict[int, Any] = {}
     for expression in expressions:
         if isinstance(expression, sp.Basic) and not isinstance(expression, sp.IndexedBase):
-            for leaf in leaves(expression, "The model", seen):
+            for leaf, _ in walk([expression], seen):
                 if is_variable(leaf):
                     found.setdefault(name_of(leaf), leaf)
                 if isinstance(leaf, sp.Indexed):
@@ -146,5 +150,5 @@ def _require_same(symbol: sp.Basic, declared: sp.Basic) -> None:
     if symbol != declared:
         raise ModelError(
             f"Two different symbols are named {name_of(symbol)!r}: {sp.srepr(declared)} and "
-            f"{sp.srepr(symbol)}. Use one of them throughout."
+            f"{sp.srepr(symbol)}. Use one of them throughout; model.symbols has a model's own."
         )

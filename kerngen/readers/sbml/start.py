@@ -4,12 +4,15 @@ import contextlib
 import functools
 import math
 from collections.abc import Collection, Mapping
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Self
 
 import sympy as sp
 
 from kerngen.errors import InputError, ModelError
+from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
+from kerngen.model.reader import pairs
 from kerngen.readers.sbml.meanings import Meanings, Running
 from kerngen.readers.sbml.network import Network, Species
 from kerngen.readers.sbml.operators import divide, times
@@ -68,35 +71,60 @@ class SbmlModel(Model):
     """A Model that keeps its network, to work out the start again around the values given to `solve`."""
 
     _network: Network
+    # The initial values that `extend` has put in the place of the file's, by the name of a state or its alias.
+    _starts: Mapping[str, sp.Basic] = MappingProxyType({})
 
     def __init__(self, running: Running, rhs: Any, **arguments: Any) -> None:
         super().__init__(rhs, **arguments)
-        species = {
-            name: quantity
-            for name, quantity in running.network.quantities.items()
-            if isinstance(quantity, Species) and name in running.states
-        }
         aliases = {
             name if running.stores_concentration(name) else f"[{name}]": running.symbol(name).name
-            for name in species
+            for name in _species(running)
         }
-        scales = self._amount_scales(species, running)
+        scales = self._amount_scales(running)
         self.__setstate__({"_network": running.network, "_aliases": aliases, "_scales": scales})
 
     def _initial_given(self, names: frozenset[str]) -> Mapping[sp.Basic, sp.Basic]:
-        return _initial_given(self._network, self.time, names) if names else self.initial
+        return self._start_around(names) if names else self.initial
 
-    def _amount_scales(self, species: Mapping[str, Species], running: Running) -> dict[str, float]:
+    def extend(self, **arguments: Any) -> Self:
+        """As Model's. An initial value may be an amount or a concentration, and the others follow it."""
+        given = pairs(arguments.get("initial"), "initial")
+        names = {self._state_of(name_of(key)): name_of(key) for key, _ in given}
+        for key, _ in given:
+            if (other := names[self._state_of(name_of(key))]) != name_of(key):
+                raise ModelError(f"initial has both {name_of(key)!r} and {other!r}. Give one of them.")
+        initial = {self._aliases.get(name_of(key), key): value for key, value in given}
+        model = super().extend(**arguments | {"initial": initial})
+        if given or arguments.get("params"):
+            running = Running(self._network, model.time)
+            of_file = {running.symbol(name).name: running.symbol(name) for name in running.states}
+            starts = {n: value for n, value in self._starts.items() if self._state_of(n) not in names}
+            starts |= {n: model.initial[of_file[state]] for state, n in names.items() if state in of_file}
+            model.__setstate__({"_starts": starts})
+            start = model._start_around(frozenset())
+            model.__setstate__({"initial": start, "_scales": model._amount_scales(running)})
+        return model
+
+    def _state_of(self, name: str) -> str:
+        return self._aliases.get(name, name)
+
+    def _start_around(self, names: frozenset[str]) -> dict[sp.Basic, sp.Basic]:
+        given = set(map(self._state_of, names))
+        starts = {n: value for n, value in self._starts.items() if self._state_of(n) not in given}
+        linked = _initial_given(self._network, self.time, names.union(starts))
+        return {**self.initial, **{state: _with(value, starts) for state, value in linked.items()}}
+
+    def _amount_scales(self, running: Running) -> dict[str, float]:
         """A typical amount for each species: in a femtolitre, every amount is below the usual atol."""
-        starting = Starting(running)
-        defaults = {key: sp.Float(v) for key, v in self.params.items() if v is not None} | {
+        species, starting = _species(running), Starting(running, self._starts)
+        defaults = {key: sp.Float(v) for key, v in self.params.items() if isinstance(v, float)} | {
             self.time: sp.S.Zero
         }
 
         def magnitude(name: str) -> float:
             """At the default start; 0 if that is unknown."""
             with contextlib.suppress(ModelError, TypeError, ArithmeticError):
-                value = abs(float(starting.value(name).xreplace(defaults)))
+                value = abs(float(_with(starting.value(name), self._starts).xreplace(defaults)))
                 return value if math.isfinite(value) else 0.0
             return 0.0
 
@@ -110,6 +138,19 @@ class SbmlModel(Model):
             size = 1.0 if running.stores_concentration(name) else sizes[member.compartment]
             scales[running.symbol(name).name] = max(min(typical, 1) * min(size, 1), _SMALLEST_SCALE)
         return scales
+
+
+def _species(running: Running) -> dict[str, Species]:
+    """Those that are states."""
+    return {
+        name: quantity
+        for name, quantity in running.network.quantities.items()
+        if isinstance(quantity, Species) and name in running.states
+    }
+
+
+def _with(value: sp.Basic, starts: Mapping[str, sp.Basic]) -> sp.Basic:
+    return value.xreplace({sp.Symbol(name): start for name, start in starts.items()}) if starts else value
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,0 +1,200 @@
+"""Reads a model's own arguments again, together with further ones."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from kerngen.errors import ModelError, suggest
+from kerngen.model.expressions import name_of, walk
+from kerngen.model.reader import Reader, equation_pairs, listed_events, mass_matrix, pairs
+from kerngen.model.spelling import respelt
+
+Fields = Mapping[str, Any]  # Of a Model.
+
+_MERGED = ("rhs", "algebraic", "params", "observables", "noise")
+_ARGUMENTS = (*_MERGED, "initial", "events", "mass", "time", "calculus", "name")
+_DEFINITIONS = {"rhs": "The equation of {!r}", "observables": "The observable {!r}"}
+_ROLES = {"rhs": "a state with a derivative", "algebraic": "an algebraic state", "params": "a parameter"}
+
+
+def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of the Model that has both the `old` fields and `arguments`."""
+    for key in sorted(arguments.keys() - set(_ARGUMENTS)):
+        raise ModelError(f"extend takes no {key}=. {suggest(key, _ARGUMENTS)}")
+    given = {key: value for key, value in arguments.items() if value is not None}
+    new = {key: pairs(given.get(key), key) for key in (*_MERGED[1:], "initial")}
+    new["rhs"] = equation_pairs(given.get("rhs", {}))
+    names = {key: _distinct_names(listed, key) for key, listed in new.items()}
+    _check_roles(old, names)
+    merged = {key: _merge(old[key], new[key]) for key in _MERGED}
+    # The new go last, since a whole array's value overrides those of its elements.
+    merged["initial"] = {k: v for k, v in old["initial"].items() if name_of(k) not in names["initial"]}
+    merged["initial"] |= new["initial"]
+    time = _time(old, given.get("time"))
+    for key in _ROLES:
+        merged[key] = {_at_time(symbol, time): value for symbol, value in merged[key].items()}
+    whole = merged | {
+        "events": [*old["events"], *listed_events(given.get("events"))],
+        "mass": _mass(old, given.get("mass"), len(merged["rhs"])),
+        "time": time,
+        "calculus": _calculus(old, given.get("calculus", old["calculus"]), names["noise"]),
+        "name": given.get("name", old["name"]),
+    }
+    return _Reader(old, whole).fields()
+
+
+def _distinct_names(listed: list[tuple[Any, Any]], what: str) -> set[str]:
+    names: set[str] = set()
+    for key, _ in listed:
+        if name_of(key) in names:
+            raise ModelError(f"{what} names {name_of(key)!r} twice.")
+        names.add(name_of(key))
+    return names
+
+
+def _check_roles(old: Fields, names: Mapping[str, set[str]]) -> None:
+    roles = dict.fromkeys(old["observables"], "an observable, which follows from its formula")
+    roles |= {name_of(symbol): role for key, role in _ROLES.items() for symbol in old[key]}
+    for key, role in _ROLES.items():
+        for name in sorted(names[key]):
+            if roles.get(name, role) != role:
+                raise ModelError(f"{key} names {name!r}, but in this model that is {roles[name]}.")
+
+
+def _merge(old: Mapping[Any, Any], new: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """A name that both have keeps its place and its symbol."""
+    keys = {name_of(key): key for key in old}
+    return {**old, **{keys.get(name_of(key), key): value for key, value in new}}
+
+
+def _time(old: Fields, time: Any) -> Any:
+    if time is None or name_of(time) == old["time"].name:
+        return old["time"]
+    formulas = [*old["states"], *old["params"], *_formulas(old)]
+    if any(node == old["time"] for node, _ in walk(formulas, {}, _parts)):
+        raise ModelError(f"time is {time!s:.60}, but the model's formulas use {old['time']}.")
+    return time
+
+
+def _at_time(symbol: Any, time: Any) -> Any:
+    """A model that was given no symbol for the time has made up its own."""
+    if isinstance(symbol, AppliedUndef) and [*map(name_of, symbol.args)] == [name_of(time)]:
+        return symbol.func(time) if isinstance(time, sp.Symbol) else symbol
+    return symbol
+
+
+def _calculus(old: Fields, calculus: Any, noisy: set[str]) -> Any:
+    kept = [name for name in map(name_of, old["noise"]) if name not in noisy]
+    if noisy and kept and str(calculus).lower() != old["calculus"]:
+        raise ModelError(
+            f"calculus={calculus!r} would also change the meaning of the noise of {kept[0]!r}, which is "
+            f"{old['calculus']!r}. A model has one calculus."
+        )
+    return calculus
+
+
+def _mass(old: Fields, given: Any, size: int) -> Any:
+    """One that fits only the new equations goes on the diagonal, as the identity does without one."""
+    added = size - len(old["rhs"])
+    if given is None and (old["mass"] is None or not added):
+        return old["mass"]
+    block = sp.eye(added) if given is None else mass_matrix(given)
+    if block.shape != (added, added) or added == size:
+        return block
+    return sp.diag(sp.eye(size - added) if old["mass"] is None else old["mass"], block)
+
+
+def _formulas(old: Fields) -> list[sp.Basic]:
+    found = [value for key in ("rhs", "algebraic", "initial", "observables") for value in old[key].values()]
+    found += [g for row in old["noise"].values() for g in (row if isinstance(row, tuple) else [row])]
+    for event in old["events"]:
+        found += [event.when, *(event.at or ()), event.every, event.times, *event.set.values()]
+    return [formula for formula in found if isinstance(formula, sp.Basic)]
+
+
+def _parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    return () if isinstance(node, sp.IndexedBase) else tuple(node.args)
+
+
+class _Reader(Reader):
+    """Writes out the observables, and the states' derivatives, where the new formulas use them.
+
+    Each has its new formula if it gets one, except within that formula, where it has the old.
+    """
+
+    def __init__(self, old: Fields, arguments: Mapping[str, Any]) -> None:
+        super().__init__(arguments)
+        self._unchanged = {id(formula) for formula in _formulas(old)}
+        self._before = {key: {name_of(k): v for k, v in old[key].items()} for key in _DEFINITIONS}
+        self._has_mass = arguments["mass"] is not None
+        self._given = {key: {name_of(k): v for k, v in arguments[key].items()} for key in _DEFINITIONS}
+        self._read: dict[tuple[str, str], sp.Basic] = {}
+        self._pending: list[tuple[str, str]] = []
+
+    def _definition(self, key: str, name: str) -> sp.Basic:
+        """The formula of an observable, or the right-hand side of a state."""
+        entry = key, name
+        if self._pending[-1:] == [entry] and name in self._before[key]:
+            return self._before[key][name]
+        if entry in self._pending:
+            circle = " -> ".join(name for _, name in [*self._pending[self._pending.index(entry) :], entry])
+            raise ModelError(f"Formulas use each other in a circle: {circle:.300}.")
+        if entry not in self._read:
+            self._pending.append(entry)
+            self._read[entry] = self.expression(self._given[key][name], _DEFINITIONS[key].format(name))
+            self._pending.pop()
+        return self._read[entry]
+
+    def _lookup(self, name: str) -> sp.Basic:
+        known = [*self.scope.names(), *self.scope.observables]
+        spelt = name if name in known else respelt(name, known)
+        return self._definition("observables", spelt) if self._is_observable(spelt) else super()._lookup(name)
+
+    def _is_observable(self, name: str) -> bool:
+        return name in self._given["observables"] and self.scope.find(name) is None
+
+    def _written_out(self, formula: sp.Basic) -> sp.Basic:
+        if id(formula) in self._unchanged:
+            return formula
+        new: dict[int, sp.Basic] = {}
+        for node, parts in walk([formula], {}, _parts):
+            operands = [new[id(part)] for part in parts]
+            new[id(node)] = self._meaning(node, operands)
+        return new[id(formula)]
+
+    def _meaning(self, node: sp.Basic, operands: list[sp.Basic]) -> sp.Basic:
+        time = self.scope.time
+        if isinstance(node, sp.Symbol) and node.name == time.name:
+            return time
+        is_name = isinstance(node, sp.Symbol) or (isinstance(node, AppliedUndef) and operands == [time])
+        if is_name and self._is_observable(node.name):
+            return self._definition("observables", node.name)
+        if isinstance(node, sp.Derivative) and {name_of(v) for v in node.variables} == {time.name}:
+            return functools.reduce(self._rate, node.variables, operands[0])
+        same = all(a is b for a, b in zip(operands, _parts(node), strict=True))
+        return node if same else node.func(*operands)
+
+    def _rate(self, formula: sp.Basic, _: sp.Symbol) -> sp.Basic:
+        name = name_of(formula) if formula in self.scope.states.values() else ""
+        if name not in self._given["rhs"] or self._has_mass:
+            raise ModelError(
+                f"A formula uses the derivative of {formula!s:.60}, which no equation gives. Only states "
+                "in rhs have one, in a model without mass."
+            )
+        return self._definition("rhs", name)
+
+    def equations(self, equations: list[tuple[Any, Any]], what: str) -> dict[sp.Basic, sp.Basic]:
+        if what == "equation":
+            equations = [(key, self._final("rhs", key)) for key, _ in equations]
+        return super().equations(equations, what)
+
+    def observables(self, values: list[tuple[Any, Any]]) -> dict[str, sp.Basic]:
+        return super().observables([(key, self._final("observables", key)) for key, _ in values])
+
+    def _final(self, key: str, symbol: Any) -> sp.Basic:
+        formula = self._definition(key, name_of(symbol))
+        self._unchanged.add(id(formula))
+        return formula
