@@ -3,6 +3,7 @@
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
 from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import summary
+from kerngen.model.c_function import c_function
 from kerngen.model.event import Event
 from kerngen.model.functions import exprel, logistic
 from kerngen.model.model import Model
@@ -41,6 +42,7 @@ __all__ = [
     "Table",
     "TargetError",
     "__version__",
+    "c_function",
     "devices",
     "elementwise",
     "exprel",

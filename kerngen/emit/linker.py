@@ -9,6 +9,7 @@ may also set these variables:
     instances   {macro: {name: arguments}}, where a macro with arguments defines several names
     replaces    {template: names}, for each name that another template defines too
     builtins    patterns for the names that the language itself provides
+    scalar_math a format for the name by which a user's C function reaches one of C's math library
 """
 
 import functools
@@ -20,10 +21,12 @@ from typing import Any
 
 import jinja2
 
+from kerngen.emit.bodies import Bodies, body_name
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
 from kerngen.emit.dialect import Dialect
 from kerngen.emit.formatting import COMMENT, banner, tidy
 from kerngen.emit.templates import environment
+from kerngen.model.calls import Body
 
 # Every file opens with these two sections. What a template without a section defines is a helper.
 TYPES, HELPERS = "Types", "Helpers"
@@ -35,6 +38,7 @@ _DECLARED = re.compile(
     r"#define (\w+)|\b(?!return|else)\w+ (?:__\w+\(\d+\) )?(\w+)\(|(?:\}|struct) (\w+)|typedef ([^;{]*)|enum \{([^}]*)"
     r"|(\w+_t) ="  # A variable that is named after a user's symbol, such as y_x_t.
 )
+_BODIES = "/* Users' C functions go here, once the rest is laid out. */"
 _STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
 
 
@@ -55,6 +59,8 @@ class Linker:
         self, dialect: Dialect, templates: Mapping[str, Mapping[str, Any]], shared: Mapping[str, Any]
     ) -> None:
         self._dialect, self._builtins = dialect, [*_STANDARD]
+        self._shared = shared
+        self._called: Mapping[str, Body] = {}
         self._definitions: dict[str, _Definition] = {}
         self._modules = {name: _exports(name, {**shared, **own}) for name, own in templates.items()}
         offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
@@ -90,6 +96,28 @@ class Linker:
             raise LinkError(f"{name} is defined twice.")
         self._definitions[name] = _Definition(write, TYPES if name.endswith("_t") else section)
 
+    def include(self, called: Mapping[str, Body], lanes: str = "ALL_LANES") -> None:
+        """Add users' C functions, which a printer notes in `called` as it goes. They run for these `lanes`."""
+        shared = self._shared
+        spellings = [module["scalar_math"] for module in self._modules.values() if "scalar_math" in module]
+        own = () if spellings else self._definitions
+        self._called = called
+        self._bodies = Bodies(
+            shared["scalar"],
+            shared["INLINE"],
+            shared["OUTLINE"],
+            shared["simd"],
+            [*spellings, "{}"][0],
+            own,
+            lanes,
+        )
+
+    def _define_wrappers(self) -> None:
+        for name, body in self._called.items():
+            if name not in self._definitions:
+                self.define(name, functools.partial(self._bodies.wrapper, body))
+                self._builtins.append(body_name(body))
+
     def render(self, name: str) -> str:
         if name not in self._definitions:
             raise LinkError(f"No template defines {name}.")
@@ -99,7 +127,10 @@ class Linker:
         """The text of all that `roots` lead to, and the definitions that each mentions."""
         texts, needs, unknown, declared = dict(roots), {}, dict[str, str](), set[str]()
         for name in (queue := list(roots)):
+            self._define_wrappers()
             code = _NOT_CODE.sub("", texts[name])
+            if name in self._called:
+                code += "\n".join(self._bodies.prototypes(self._called[name]))
             declared.update(re.findall(r"\w+", " ".join(map(" ".join, _DECLARED.findall(code)))))
             # The language's own opening lines are written in more than the subset that all dialects share.
             mentions = dict.fromkeys(() if name in ("prelude", "types") else _MENTION.findall(code))
@@ -139,7 +170,8 @@ class Linker:
             placed.add(name)
             return [*(text for other in needs[name] for text in place(other)), texts[name]]
 
-        body = []
+        called = [self._bodies.function(each) for name, each in self._called.items() if name in texts]
+        body = [banner("C functions"), _BODIES] if called else []
         for section in order:
             members = [n for n, definition in self._definitions.items() if definition.section == section]
             found = [text for name in members if name in texts for text in place(name) if text]
@@ -161,7 +193,8 @@ class Linker:
         # So that another model's source, or the user's own code, can follow.
         defined = dict.fromkeys(re.findall(r"^\s*#define (\w+)", text, re.MULTILINE))
         undefined = [f"#undef {name}" for name in defined if name not in kept_macros]
-        return tidy("\n\n".join([text, "\n".join(undefined)]), self._dialect)
+        text = tidy("\n\n".join([text, "\n".join(undefined)]), self._dialect)
+        return text.replace(_BODIES, "\n\n".join(called))
 
 
 def define_constant(name: str, value: Any, meaning: str = "") -> str:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from kerngen.emit.bodies import wrapper_name
 from kerngen.errors import ModelError
 from kerngen.graph.nodes import CONDITIONS, Node, ordered
 from kerngen.graph.operations import OPERATIONS
+from kerngen.model.calls import Body
 
 # Compilers take more than linear time on straight-line code, so longer code is split into functions.
 SEGMENT_OPERATIONS = 1000
@@ -31,6 +33,7 @@ class Printer:
     ) -> None:
         self._dtype, self._cast = np.dtype(dtype), "(real)" if cast_literals else ""
         self._renamed = renamed or {}
+        self.called: dict[str, Body] = {}  # The users' C functions so far, by the names that it gave them.
 
     def number(self, value: float) -> str:
         """A finite constant of the scalar type."""
@@ -81,6 +84,16 @@ class Printer:
                 if not terms:
                     return f"spread(job->tables[{offset}])", _ATOM
                 return f"gather(job->tables + {offset}, {' + '.join(terms)})", _ATOM
+            case "call":
+                body = node.detail.function.definition.body
+                self.called[wrapper_name(body)] = body
+                return f"{wrapper_name(body)}({', '.join(texts)})", _ATOM
+            case "no_slope":
+                raise ModelError(
+                    "The c_function {!r} has no derivative by {!r}. Give it derivatives=, or do without what "
+                    "needs one: implicit methods, sensitivities, Stratonovich noise, and events' conditions, "
+                    "maxima and minima that call it.".format(*node.detail)
+                )
             case "select":
                 return f"pick({', '.join(texts)})", _ATOM
         operation = OPERATIONS[node.op]
@@ -166,6 +179,8 @@ def describe(roots: Sequence[Node], name: Callable[[Node], str], width: int = 20
             text = f"{node.detail:.12g}", _UNARY if node.detail < 0 else _ATOM
         elif node.op == "element":
             text = f"{name(node)}[{args[0][0]}]", _ATOM
+        elif node.op == "call":
+            text = f"{node.detail.function.name}({', '.join(text for text, _ in args)})", _ATOM
         elif node.op == "power":
             text = (
                 f"{args[0][0] if args[0][1] == _ATOM else f'({args[0][0]})'}^{float(node.detail):g}",

@@ -80,7 +80,9 @@ class ElementwiseCode:
         }
         entries = TARGETS[dialect.name].template("elementwise")
         templates = ["math/basics", "math/logarithm", *dialect.templates, "fused/kernel", entries]
-        return Linker(dialect, dict.fromkeys(templates, own), base_context(dialect, self.dtype, lanes))
+        linker = Linker(dialect, dict.fromkeys(templates, own), base_context(dialect, self.dtype, lanes))
+        linker.include(printer.called)
+        return linker
 
     def source(self, target: str, lanes: Lanes) -> Source:
         """The kernel that launchers run."""

@@ -12,6 +12,7 @@ import sympy as sp
 from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
+from kerngen.graph.calls import Callee
 from kerngen.graph.composites import COMPOSITES
 from kerngen.graph.growth import logarithm
 from kerngen.graph.ladders import piecewise
@@ -19,6 +20,7 @@ from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
 from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
 from kerngen.graph.rules import sign
 from kerngen.graph.tables import TableData
+from kerngen.model.calls import Call
 from kerngen.model.expressions import is_variable, name_of, walk
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.model.size import MAX_OPERATIONS, TOO_MANY_OPERATIONS
@@ -204,6 +206,10 @@ class Converter:
         if isinstance(part, Lookup):
             assert self._tables is not None
             return self._tables.lookup(part.table, args)
+        if isinstance(part, Call):
+            graph.has_calls = True
+            callee = Callee(type(part), functools.partial(_converted, graph, self._dtype))
+            return graph.make("call", *(arg.as_number() for arg in args), detail=callee)
         if isinstance(part, sp.Add | sp.Sum):
             # What is fixed goes first, to be computed once; products go last, to be fused.
             args.sort(key=lambda n: (n.varies, (n.args[0] if n.op == "neg" else n).op == "mul"))
@@ -258,6 +264,12 @@ class Converter:
         for varying in (True, False):
             result = result / math.prod((n for n in below if n.varies == varying), start=self._graph.one)
         return result * last / bottom
+
+
+def _converted(
+    graph: Graph, dtype: str, expression: sp.Basic, variables: dict[str, Node], where: str
+) -> Node:
+    return Converter(graph, variables, dtype)(expression, where)
 
 
 def _magnitude(number: sp.Number) -> float:

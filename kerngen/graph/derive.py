@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
+from kerngen.graph.calls import estimated
 from kerngen.graph.limits import Limits, TangentOf
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.operations import OPERATIONS
@@ -74,6 +75,14 @@ def along(roots: Sequence[Node], motion: Mapping[Node, Node], kinks: bool = True
     return [tangent.get(0, root.graph.zero) for root, tangent in zip(roots, found, strict=True)]
 
 
+def has_rate(root: Node) -> bool:
+    """Whether every C function in it has the derivatives that its rate along a step needs."""
+    if not root.graph.has_calls:
+        return True
+    moving = [node for node in ordered([root]) if node.op == "input" and node.varies]
+    return not along([root], dict.fromkeys(moving, root.graph.input("rate", 0)))[0].uses("no_slope")
+
+
 def rounding_scale(roots: Sequence[Node]) -> list[Node]:
     """For each root, a first-order bound on its rounding error in units of epsilon."""
     scales: dict[Node, Node] = {}
@@ -91,4 +100,4 @@ def rounding_scale(roots: Sequence[Node]) -> list[Node]:
                 for k in range(len(node.args))
             )
             scales[node] = abs(node) + graph.total(abs(_tangent(node, d)) for d in alone)
-    return [scales[root] for root in roots]
+    return estimated([scales[root] for root in roots])

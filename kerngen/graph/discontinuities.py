@@ -36,6 +36,9 @@ class _Point:
             self.inputs[node] = (
                 chance.choice((-1, 1)) if node.op == "input" and node.detail[0] == "side" else size
             )
+        if node.op == "call":
+            # Some smooth function of all its arguments, so that a jump in one of them shows.
+            return self.inputs[node] * (2 + sum(math.atan(x) / k for k, x in enumerate(operands, start=2)))
         return self.inputs[node]
 
     def knots(self, cell: Node) -> Array:

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from kerngen.graph.calls import estimated
 from kerngen.graph.derive import tangents
 from kerngen.graph.nodes import Graph, Node, ordered, rewrite, smooth
 from kerngen.graph.shapes import Shapes, factors
 
 _PARTIAL = frozenset(
-    "log log2 log10 log1p asin acos acosh atanh tan tgamma lgamma pow remainder fmod".split()
+    "log log2 log10 log1p asin acos acosh atanh tan tgamma lgamma pow remainder fmod call".split()
 )
 # The steepest power law, in each precision, whose integral over the time's last bit is negligible.
 _INTEGRABLE = {"float64": 1.0, "float32": 0.6}
@@ -48,7 +49,7 @@ def state_tolerances(graph: Graph, states: Sequence[Node]) -> dict[Node, Node]:
 def uncertainty(root: Node, errors: Mapping[Node, Node]) -> Node:
     """To first order, how far `root` is off if each input is off by its error."""
     [slopes] = tangents([root], lambda node: {node: node.graph.one} if node in errors else None)
-    return root.graph.total(abs(slope) * errors[node] for node, slope in slopes.items())
+    return estimated([root.graph.total(abs(slope) * errors[node] for node, slope in slopes.items())])[0]
 
 
 class Edges:

@@ -15,7 +15,11 @@ def _expand(node: Node, args: list[Node]) -> Node | None:
 def _exact(roots: Sequence[Node]) -> set[Node]:
     """The nodes to compute just as written, because a jump or the edge of a domain depends on their last bit."""
     order = ordered(roots)
-    jumps = [node for node in order if node.op in COMPARISONS | {"floor", "fmod"} and node.detail != "smooth"]
+    jumps = [
+        node
+        for node in order
+        if node.op in COMPARISONS | {"floor", "fmod", "call"} and node.detail != "smooth"
+    ]
     exact = set(ordered(arg for node in jumps for arg in node.args))
     for node in order:
         if node.op in ("sqrt", "pow", "log", "acos", "asin"):

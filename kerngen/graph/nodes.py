@@ -20,7 +20,8 @@ FIXED, TIME, STATE, OTHER = 1, 2, 4, 8
 _DEPENDS = {"p": FIXED, "side": FIXED, "t": TIME, "y": STATE}
 COMPARISONS = frozenset({"lt", "le", "eq"})
 CONDITIONS = COMPARISONS | {"and", "or", "not", "truth"}
-DATA = frozenset({"element", "entry", "cell", "position", "density"})
+# Only a kernel knows their values.
+DATA = frozenset({"element", "entry", "cell", "position", "density", "call", "no_slope"})
 
 
 class Node:
@@ -143,6 +144,7 @@ class Graph:
         self.zero, self.one, self.nan = self.node(0), self.node(1), self.node(math.nan)
         self.false, self.true = self._share("truth", (), False), self._share("truth", (), True)
         self.time = self.input("t")
+        self.has_calls = False  # Of users' C functions.
 
     def _share(self, op: str, args: tuple[Node, ...], detail: Any) -> Node:
         key = (op, args, repr(detail) if op == "const" else detail)

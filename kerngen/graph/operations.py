@@ -21,7 +21,7 @@ class Operation:
     """One operation of the graph. In its rules, `f` is the operation's own node.
 
     Attributes:
-        value: The result for Python floats. None for a look-up in the kernel's data.
+        value: The result for Python floats. None for a look-up in the kernel's data, or a user's C.
         slope: ``(x, f)`` to the derivative, for a function of one operand.
         tangent: ``(f, *operands, *their tangents)`` to the tangent, for any other.
         flat: It is constant between jumps, and so has neither of those.
@@ -125,6 +125,13 @@ _LOOKUPS = [
         bound=lambda f, x: (f.graph.zero, f.graph.node(1e30)),
         lower=rules.lower_density,
     ),
+]
+
+_USERS = [
+    # Of the C function in `detail`: see calls.py.
+    Operation("call", None, tangent=rules.call_tangent, steep=True, cost=40),
+    # A derivative that such a function lacks. `detail` names the function and the argument.
+    Operation("no_slope", None, tangent=lambda f, *both: f * f.graph.total(both[len(f.args) :])),
 ]
 
 _C_FUNCTIONS = [
@@ -377,7 +384,9 @@ _LOWERED = [
     ),
 ]
 
-OPERATIONS = {each.name: each for each in (*_ARITHMETIC, *_CONDITIONS, *_LOOKUPS, *_C_FUNCTIONS, *_LOWERED)}
+OPERATIONS = {
+    each.name: each for each in (*_ARITHMETIC, *_CONDITIONS, *_LOOKUPS, *_USERS, *_C_FUNCTIONS, *_LOWERED)
+}
 
 
 def compute(op: str, detail: Any, operands: Sequence[float]) -> float:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kerngen.graph.calls import estimated
 from kerngen.graph.derive import tangents
 from kerngen.graph.fluxes import signed_terms
 from kerngen.graph.nodes import DATA, Node, evaluate, ordered, substitute
@@ -127,7 +128,9 @@ def _grown(
     seeds = {states[j]: {k: graph.one} for k, j in enumerate(members)}
     rows = tangents([equations[i] for i in members], seeds.get)
     entries = [row.get(k, graph.zero) for row in rows for k in range(size)]
-    entries = substitute(entries, dict.fromkeys(seeds, graph.zero))
+    # A C function keeps its arguments: it need not be defined at 0.
+    calls = {node: node for node in ordered(entries) if node.op == "call"}
+    entries = substitute(estimated(entries), dict.fromkeys(seeds, graph.zero) | calls)
     order, chance = ordered(entries), random.Random(0)
     matrices = []
     for trial in range(_TRIALS):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kerngen.graph.calls import estimated
 from kerngen.graph.derive import along, rounding_scale
 from kerngen.graph.nodes import COMPARISONS, TIME, Node, ordered, rewrite
 
@@ -31,7 +32,7 @@ def on_the_instant(roots: Sequence[Node], dtype: str) -> list[Node]:
         return list(roots)
     graph = roots[0].graph
     width = abs(graph.time) * (_INSTANT_ULPS * float(np.finfo(dtype).eps))
-    rates = along(list(arguments.values()), {graph.time: graph.one})
+    rates = estimated(along(list(arguments.values()), {graph.time: graph.one}))
     slacks = {
         node: _finite_or_zero(abs(rate) * width)
         for node, rate in zip(arguments, rates, strict=True)

@@ -133,3 +133,10 @@ def lower_density(f: Node, x: Node) -> Node:
 def lower_remainder(f: Node, a: Node, b: Node, _: Node) -> Node:
     rest = a.call("fmod", b)
     return (((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))).select(rest + b, rest)
+
+
+def call_tangent(f: Node, *both: Node) -> Node:
+    arguments, tangents = both[: len(f.args)], both[len(f.args) :]
+    return f.graph.total(
+        f.detail.slope(k, arguments).weak(d) for k, d in enumerate(tangents) if not d.equals(0)
+    )

@@ -1,5 +1,7 @@
 """What can be told of an expression's shape from its form alone: its sign, its terms, and whether it turns."""
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -71,6 +73,8 @@ class Shapes:
         moving = [shape for shape in operands if shape.drivers]
         if not moving or node.op in CONDITIONS or OPERATIONS[node.op].flat:
             return Trend.FLAT, 0
+        if node.op in ("call", "no_slope"):
+            return Trend.TURNING, functools.reduce(operator.or_, (shape.drivers for shape in moving))
         trend, drivers = max(shape.trend for shape in moving), moving[0].drivers | moving[-1].drivers
         shared = len(moving) > 1 and moving[0].drivers & moving[-1].drivers
         if node.op == "select" or (node.op in ("add", "sub") and (trend == Trend.LINEAR or not shared)):

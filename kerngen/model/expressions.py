@@ -9,6 +9,7 @@ from sympy.core.function import AppliedUndef
 from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from kerngen.errors import ModelError
+from kerngen.model.calls import Call
 from kerngen.model.functions import FUNCTION_NAMES, REMEDIES
 from kerngen.model.table import Lookup
 
@@ -63,11 +64,16 @@ def unexpanded(node: sp.Basic) -> Operands:
     """As `operands`, but a Sum has none."""
     if type(node) is sp.Piecewise:
         return tuple(part for pair in node.args for part in pair.args)
-    if type(node) in FUNCTION_NAMES:
+    if type(node) in FUNCTION_NAMES or isinstance(node, Call):
         return tuple(node.args)
     if isinstance(node, sp.Indexed):
         return () if is_variable(node) else tuple(node.indices)
     return tuple(node.args[1:]) if isinstance(node, Lookup) else ()
+
+
+def parts_of(node: sp.Basic) -> Operands:
+    """All that `node` is built from, whether a kernel computes it or not."""
+    return () if isinstance(node, sp.IndexedBase) else tuple(node.args)
 
 
 def sum_range(first: sp.Basic, last: sp.Basic) -> range:
@@ -127,9 +133,12 @@ def leaves(expression: sp.Basic, where: str, seen: dict[int, Any] | None = None)
             raise ModelError(f"{where} uses the array {node.name!r} without an index.")
         elif not (
             type(node) in FUNCTION_NAMES
-            or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum)
+            or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum | Call)
         ):
             kind = type(node).__name__
             remedy = REMEDIES.get(kind, "Rewrite it in elementary functions, or tabulate it with kg.Table.")
+            if isinstance(node, sp.Derivative | sp.Subs):
+                for call in node.atoms(Call):
+                    remedy += f" The c_function {call.name!r} needs derivatives= for that."
             raise ModelError(f"{where} uses {kind}, which kerngen cannot compute. {remedy}")
     return found

@@ -8,8 +8,16 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
-from kerngen.model.expressions import name_of, walk
-from kerngen.model.reader import Reader, equation_pairs, listed_events, mass_matrix, pairs
+from kerngen.model.expressions import name_of, parts_of, walk
+from kerngen.model.reader import (
+    Reader,
+    equation_pairs,
+    formulas_in,
+    functions_in,
+    listed_events,
+    mass_matrix,
+    pairs,
+)
 from kerngen.model.spelling import respelt
 
 Fields = Mapping[str, Any]  # Of a Model.
@@ -73,8 +81,7 @@ def _merge(old: Mapping[Any, Any], new: list[tuple[Any, Any]]) -> dict[Any, Any]
 def _time(old: Fields, time: Any) -> Any:
     if time is None or name_of(time) == old["time"].name:
         return old["time"]
-    formulas = [*old["states"], *old["params"], *_formulas(old)]
-    if any(node == old["time"] for node, _ in walk(formulas, {}, _parts)):
+    if any(node == old["time"] for node, _ in walk(formulas_in(old), {}, parts_of)):
         raise ModelError(f"time is {time!s:.60}, but the model's formulas use {old['time']}.")
     return time
 
@@ -107,18 +114,6 @@ def _mass(old: Fields, given: Any, size: int) -> Any:
     return sp.diag(sp.eye(size - added) if old["mass"] is None else old["mass"], block)
 
 
-def _formulas(old: Fields) -> list[sp.Basic]:
-    found = [value for key in ("rhs", "algebraic", "initial", "observables") for value in old[key].values()]
-    found += [g for row in old["noise"].values() for g in (row if isinstance(row, tuple) else [row])]
-    for event in old["events"]:
-        found += [event.when, *(event.at or ()), event.every, event.times, *event.set.values()]
-    return [formula for formula in found if isinstance(formula, sp.Basic)]
-
-
-def _parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
-    return () if isinstance(node, sp.IndexedBase) else tuple(node.args)
-
-
 class _Reader(Reader):
     """Writes out the observables, and the states' derivatives, where the new formulas use them.
 
@@ -127,8 +122,9 @@ class _Reader(Reader):
 
     def __init__(self, old: Fields, arguments: Mapping[str, Any]) -> None:
         super().__init__(arguments)
-        self._unchanged = {id(formula) for formula in _formulas(old)}
+        self._unchanged = {id(formula) for formula in formulas_in(old)}
         self._before = {key: {name_of(k): v for k, v in old[key].items()} for key in _DEFINITIONS}
+        self._functions = functions_in([formulas_in(old), self._arguments])
         self._has_mass = arguments["mass"] is not None
         self._given = {key: {name_of(k): v for k, v in arguments[key].items()} for key in _DEFINITIONS}
         self._read: dict[tuple[str, str], sp.Basic] = {}
@@ -160,7 +156,7 @@ class _Reader(Reader):
         if id(formula) in self._unchanged:
             return formula
         new: dict[int, sp.Basic] = {}
-        for node, parts in walk([formula], {}, _parts):
+        for node, parts in walk([formula], {}, parts_of):
             operands = [new[id(part)] for part in parts]
             new[id(node)] = self._meaning(node, operands)
         return new[id(formula)]
@@ -174,7 +170,7 @@ class _Reader(Reader):
             return self._definition("observables", node.name)
         if isinstance(node, sp.Derivative) and {name_of(v) for v in node.variables} == {time.name}:
             return functools.reduce(self._rate, node.variables, operands[0])
-        same = all(a is b for a, b in zip(operands, _parts(node), strict=True))
+        same = all(a is b for a, b in zip(operands, parts_of(node), strict=True))
         return node if same else node.func(*operands)
 
     def _rate(self, formula: sp.Basic, _: sp.Symbol) -> sp.Basic:

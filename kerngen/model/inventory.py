@@ -13,6 +13,7 @@ from kerngen.model.expressions import name_of
 from kerngen.model.lifetime import ModelCache, detached
 from kerngen.model.model import Model
 from kerngen.model.parse import parse
+from kerngen.model.reader import formulas_in, functions_in
 from kerngen.model.size import check_size
 from kerngen.model.spelling import respelt
 from kerngen.model.table import Table
@@ -36,6 +37,10 @@ class Inventory:
     def state_arrays(self) -> Mapping[str, NDArray[np.str_]]:
         """For states u[0], u[1], ... that fill a grid: "u", and their names in that grid's shape."""
         return self._scope.state_arrays()
+
+    @functools.cached_property
+    def _functions(self) -> Sequence[Any]:
+        return functions_in(formulas_in(vars(self._model)))
 
     def declares(self, name: str) -> bool:
         """Whether it is the time, a state or a parameter."""
@@ -73,7 +78,9 @@ class Inventory:
                 self.declares(expression) and expression not in self.arrays
             )
             expression = (
-                symbol(expression) if is_name else parse(expression, symbol, scope.has_compound_names())
+                symbol(expression)
+                if is_name
+                else parse(expression, symbol, scope.has_compound_names(), lambda: self._functions)
             )
         else:
             symbols = expression.atoms(sp.Symbol)

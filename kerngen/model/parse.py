@@ -9,7 +9,7 @@ import itertools
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -58,6 +58,8 @@ _FUNCTIONS |= {"sqrt": sp.sqrt, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "Eq
 
 # An operator as text, an expression, or a tuple of expressions.
 _Item = Any
+# Gives the model's own functions, which come before SymPy's.
+Functions = Callable[[], Collection[Any]]
 
 
 class _UnreadableError(Exception):
@@ -73,10 +75,12 @@ class _Group:
     rows: list[list[_Item]] = field(default_factory=lambda: [[]])
 
 
-def parse(text: str, lookup: Callable[[str], Any], compound: bool = False) -> sp.Basic:
+def parse(
+    text: str, lookup: Callable[[str], Any], compound: bool = False, functions: Functions = tuple
+) -> sp.Basic:
     """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`."""
     try:
-        return _Parser(lookup).read(_tokens(text, _COMPOUND_TOKEN if compound else _TOKEN))
+        return _Parser(lookup, functions).read(_tokens(text, _COMPOUND_TOKEN if compound else _TOKEN))
     except ModelError:
         raise
     except _UnreadableError as error:
@@ -130,8 +134,14 @@ def _misplaced(sign: str) -> _UnreadableError:
 class _Parser:
     """Brackets are kept on a stack, and each row is split by its operators, so neither recurses."""
 
-    def __init__(self, lookup: Callable[[str], Any]) -> None:
-        self._lookup, self._arithmetic = lookup, Arithmetic()
+    def __init__(self, lookup: Callable[[str], Any], functions: Functions) -> None:
+        self._lookup, self._functions, self._arithmetic = lookup, functions, Arithmetic()
+
+    def _own_function(self, name: str) -> Any:
+        found = [function for function in self._functions() if function.name == name]
+        if len(found) > 1:
+            raise _UnreadableError(f"the model has {len(found)} different functions named {name!r}")
+        return found[0] if found else None
 
     def read(self, tokens: Iterator[tuple[str, str]]) -> sp.Basic:
         groups, name, before = [_Group("", "")], "", ""
@@ -151,7 +161,7 @@ class _Parser:
             elif token == "(" or (token == "[" and name):
                 if len(groups) > MAX_BRACKETS:
                     raise _UnreadableError(f"brackets are nested deeper than the limit of {MAX_BRACKETS}")
-                if name and token == "(":
+                if name and token == "(" and not self._own_function(name):
                     _check_function(name)
                 groups.append(_Group(token, name))
                 name = ""
@@ -186,6 +196,8 @@ class _Parser:
             if isinstance(base, sp.IndexedBase):
                 return base[indices]
             return self._lookup(f"{group.name}[{', '.join(map(str, indices))}]")
+        if group.name and (function := self._own_function(group.name)):
+            return function(*map(_numeric, values))
         if group.name:
             return self._call(_FUNCTIONS[group.name], values)
         return tuple(map(_single, values)) if len(group.rows) > 1 else values[0]

@@ -1,6 +1,7 @@
 """Turns the many forms of Model's arguments into one checked form."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,8 +11,9 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
+from kerngen.model.calls import Call
 from kerngen.model.event import Event
-from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of
+from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of, parts_of, walk
 from kerngen.model.parse import parse
 from kerngen.model.scope import Scope, symbols_by_name
 from kerngen.model.size import check_size
@@ -55,16 +57,30 @@ def mass_matrix(matrix: Any) -> sp.ImmutableMatrix:
         raise ModelError("mass must be a square matrix of numbers.") from None
 
 
-def _flatten(value: Any) -> Iterator[Any]:
+def flatten(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping):
         value = list(value.items())
     if isinstance(value, Event):
         value = [value.when, value.at, value.every, value.times, value.set]
     if isinstance(value, list | tuple | sp.MatrixBase):
         for item in value:
-            yield from _flatten(item)
+            yield from flatten(item)
     else:
         yield value
+
+
+def formulas_in(fields: Mapping[str, Any]) -> list[sp.Basic]:
+    """All SymPy objects among a Model's fields."""
+    holders = [
+        fields[key] for key in ("rhs", "algebraic", "params", "initial", "observables", "noise", "events")
+    ]
+    return [value for value in flatten(holders) if isinstance(value, sp.Basic)]
+
+
+def functions_in(arguments: Any) -> list[type[Call]]:
+    """The C functions that SymPy objects bring along, so that text can call them."""
+    nodes = walk((value for value in flatten(arguments) if isinstance(value, sp.Basic)), {}, parts_of)
+    return list(dict.fromkeys(type(node) for node, _ in nodes if isinstance(node, Call)))
 
 
 class Reader:
@@ -116,7 +132,7 @@ class Reader:
             raise ModelError(f"The model has {len(states):,} states; the limit is {MAX_STATES:,}.")
         self._seen: dict[int, Any] = {}
         self._arguments = [states, params, everything]
-        check_size(_flatten(everything))
+        check_size(flatten(everything))
         self._symbols: dict[str, sp.Basic] | None = None
         symbols = [self._symbol(state) for state in states]
         keys = [self._symbol(key, array=np.ndim(default) > 0) for key, default in params]
@@ -136,8 +152,12 @@ class Reader:
 
     def _known(self) -> dict[str, sp.Basic]:
         if self._symbols is None:
-            self._symbols = symbols_by_name(_flatten(self._arguments))
+            self._symbols = symbols_by_name(flatten(self._arguments))
         return self._symbols
+
+    @functools.cached_property
+    def _functions(self) -> list[type[Call]]:
+        return functions_in(self._arguments)
 
     def _symbol(self, key: Any, array: bool = False) -> Any:
         if not isinstance(key, str):
@@ -189,7 +209,7 @@ class Reader:
 
     def _formula(self, value: Any) -> Any:
         if isinstance(value, str):
-            return parse(value, self._lookup, self._compound)
+            return parse(value, self._lookup, self._compound, lambda: self._functions)
         return self._written_out(value) if isinstance(value, sp.Basic) else value
 
     def expression(self, value: Any, where: str, equation: bool = False) -> sp.Basic:

@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from kerngen.model.calls import Call
 from kerngen.model.expressions import walk
 from kerngen.model.functions import FUNCTION_NAMES
 
@@ -28,7 +29,7 @@ def pickled(value: Any) -> bytes:
 
 
 def _is_operation(value: Any) -> bool:
-    return type(value) in FUNCTION_NAMES or type(value) is ExprCondPair
+    return type(value) in FUNCTION_NAMES or type(value) is ExprCondPair or isinstance(value, Call)
 
 
 def _rebuilt(_descendants: list[sp.Basic], function: Any, *operands: sp.Basic) -> sp.Basic:
