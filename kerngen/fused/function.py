@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kerngen.emit.bodies import compiled
 from kerngen.errors import InputError
 from kerngen.fused.code import ElementwiseCode
 from kerngen.inputs.arrays import Array, numbers
@@ -39,7 +40,7 @@ class _Kernel:
         self._code = code = ElementwiseCode(function, dtype)
         self._launcher = launcher = launcher_for(device)
         self._lanes = launcher.lanes(dtype, code.operations, code.operations)
-        self._handle = launcher.compile(code.source(device.target, self._lanes))
+        self._handle = compiled(launcher.compile, code.source(device.target, self._lanes))
         self._tables = [launcher.to_device(code.tables.pack())] if code.tables.size else []
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array], threads: int | None) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kerngen.graph.derive import has_rate
 from kerngen.graph.domains import Partiality, is_root
 from kerngen.graph.nodes import (
     COMPARISONS,
@@ -58,7 +59,7 @@ class Branches:
     ) -> None:
         """Without `search_states`, only conditions have their states' switches located. `exact` skips no stair."""
         self._graph, self._search_time, self._search_states = graph, search_time, search_states
-        self._stairs = math.inf if exact else _MOST_STAIRS
+        self._exact, self._stairs = exact, math.inf if exact else _MOST_STAIRS
         self._shapes, self._partial = Shapes(), Partiality()
         self._kinks: set[Node] = set()  # The kinks to locate.
         self._wraps: set[Node] = set()  # The floors in remainders.
@@ -160,7 +161,9 @@ class Branches:
 
     def _may_search(self, node: Node, states: bool) -> bool:
         timed = node.depends | FIXED == TIME | FIXED
-        return bool(self._shapes[node].drivers) and (self._search_time if timed else states)
+        wanted = bool(self._shapes[node].drivers) and (self._search_time if timed else states)
+        # Without a rate it is left to the step control, unless sensitivities need its time.
+        return wanted and (self._exact or has_rate(node))
 
     def _note_jump(self, surface: Node, written: Node) -> None:
         known = self._spellings.get(surface, (surface,))[0]

@@ -84,6 +84,7 @@ class SolverCode:
         for name, value in self._constants().items():
             linker.define(name, functools.partial(define_constant, name, int(value)), HELPERS)
         printer = printer_for(dialect, layout.dtype, lanes)
+        linker.include(printer.called, lanes="run->status != VACANT")
         qualifiers = {name: shared[name] for name in QUALIFIERS}
         for routine in plan.routines:
             write = functools.partial(routine.function, printer, self._leaf, qualifiers, inline)

@@ -7,7 +7,7 @@ stays on it (Filippov). Each switch is mixed in turn, the earlier mixtures inclu
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kerngen.graph.derive import along
+from kerngen.graph.derive import along, has_rate
 from kerngen.graph.nodes import COMPARISONS, STATE, Node, ordered, rewrite, smooth, substitute
 from kerngen.graph.signs import proportion
 from kerngen.kernel.branches import BRANCH, Branches, Flag
@@ -73,7 +73,7 @@ def add_sliding(
             along([substitute([surface], {branch: graph.node(side)})[0]], _motion(states, slopes))[0]
             for side, slopes in ((1, above), (-1, below))
         ]
-        if rates[0] is rates[1]:
+        if rates[0] is rates[1] or not all(map(has_rate, rates)):
             continue
         gap = rates[1] - rates[0]
         # It goes on past each exit, for the step that finds that and for the later switches' mixtures.

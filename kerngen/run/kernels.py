@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from kerngen.emit.bodies import compiled
 from kerngen.emit.source import Lanes
 from kerngen.kernel.code import SolverCode
 from kerngen.kernel.spec import Spec
@@ -58,7 +59,7 @@ def _code(model: Model, spec: Spec) -> SolverCode:
 def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
     code, launcher = _code(model, spec), launcher_for(device)
     lanes = launcher.lanes(spec.dtype, code.live_values, code.private_values, code.tight)
-    return Kernel(code, launcher, lanes, launcher.compile(code.source(device.target, lanes)))
+    return Kernel(code, launcher, lanes, compiled(launcher.compile, code.source(device.target, lanes)))
 
 
 def code_for(model: Model, spec: Spec) -> SolverCode:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerngen.emit.routines import Members, Routine
+from kerngen.graph.calls import estimated
 from kerngen.graph.derive import along, rounding_scale
 from kerngen.graph.domains import state_tolerances, uncertainty
 from kerngen.graph.nodes import Node
@@ -25,9 +26,11 @@ class Probes(Part):
         motion = dict(zip(self._model.y, graph.inputs("x", self._model.size), strict=True)) | {
             graph.time: graph.one
         }
+        rate = along([value], motion)
         return {
             "value": value,
-            "rate": along([value], motion)[0],
+            # A noisy path has none, so that no derivative is missed.
+            "rate": (estimated(rate) if self._model.model.noise else rate)[0],
             "rounding": rounding_scale([value])[0],
             "tolerance": uncertainty(value, state_tolerances(graph, self._model.y)),
             "stair": [(value.args[0] + 0.5).call("floor") if value.op == "zigzag" else graph.zero]
