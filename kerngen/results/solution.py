@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred, loaded
 from kerngen.results.formats import dataset, describe, files, table
-from kerngen.results.named import MissingName, NamedArrays, elements_of
+from kerngen.results.named import NamedArrays, elements_of
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
 

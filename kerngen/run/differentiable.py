@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
@@ -15,7 +15,7 @@ from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.results.deferred import DeferredCounts, loaded
-from kerngen.results.named import MissingName, elements_of
+from kerngen.results.named import elements_of
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_ensemble
 from kerngen.status import Status
