@@ -39,6 +39,8 @@ _NEEDS_FINITE = re.compile(r"\b(?:for|while|goto)\b|\[")
 _ENDS_IN_RETURN = re.compile(r"(?:\A|[;}])\s*return\b[^;{}]*;\Z")
 _OPENING, _CLOSING = "/* The body of the c_function {}. */", "/* The end of that body. */"
 _OPENED = re.compile(re.escape(_OPENING).replace(r"\{\}", r"(\w+)"))
+# With the indented lines that show its place. Later ones repeat it, for another compiler, or follow from it.
+_FIRST_ERROR = re.compile(r"^(?=.*\berror\b).*?c_function\.(\w+)[:(]\d.*(?:\n[ \t].*)*", re.MULTILINE)
 
 
 def wrapper_name(body: Body) -> str:
@@ -107,8 +109,8 @@ class Bodies:
             "    {",
             f"        {_OPENING.format(body.name)}",
             *(f"        {line}".rstrip() for line in statements.split("\n")),
-            f"        {_CLOSING}",
             "    }",
+            f"    {_CLOSING}",
             *ends,
             "}",
         ]
@@ -162,12 +164,9 @@ def compiled(build: Callable[[Source], T], source: Source) -> T:
     try:
         return build(replace(source, text=text))
     except TargetError as error:
-        lines = str(error).splitlines()
-        for number, line in enumerate(lines):
-            if "error" in line.lower() and (found := re.search(r"c_function\.(\w+)", line)):
-                message = "\n".join(lines[number : number + 12])
-                raise ModelError(
-                    f"The body of the c_function {found[1]!r} does not compile:\n{message}"
-                ) from None
+        if found := _FIRST_ERROR.search(str(error)):
+            raise ModelError(
+                f"The body of the c_function {found[1]!r} does not compile:\n{found[0]}"
+            ) from None
         suspects = " or ".join(map(repr, dict.fromkeys(names)))
         raise TargetError(f"{error}\nThe cause may lie in the body of the c_function {suspects}.") from error

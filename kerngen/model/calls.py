@@ -66,26 +66,27 @@ class Call(sp.Function, metaclass=_Named):
     def _pretty(self, printer: Any) -> Any:
         return printer._print(sp.Function(self.name)(*self.args))
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        # Without its class, which cloudpickle would copy.
-        return _call, (self.definition, *self.args)
-
 
 _FUNCTIONS: weakref.WeakValueDictionary[str, type[Call]] = weakref.WeakValueDictionary()
 
 
 def function_of(definition: Definition) -> type[Call]:
     """SymPy's printers and ordering, and stored runs, know a class by its name. So that holds the digest."""
-    body = definition.body
-    members = {"name": body.name, "definition": definition, "nargs": len(body.arguments)}
-    function = _FUNCTIONS.get(definition.digest) or _Named(
-        f"{body.name}_{definition.digest}", (Call,), members
-    )
-    return _FUNCTIONS.setdefault(definition.digest, function)
+    body, unique = definition.body, f"{definition.body.name}_{definition.digest}"
+    members = {
+        "__module__": __name__,
+        "name": body.name,
+        "definition": definition,
+        "nargs": len(body.arguments),
+    }
+    return _FUNCTIONS.setdefault(unique, _Named(unique, (Call,), members))
 
 
-def _call(definition: Definition, *arguments: sp.Expr) -> sp.Expr:
-    return function_of(definition)(*arguments)
+def __getattr__(name: str) -> type[Call]:
+    """cloudpickle copies a class that it cannot find in its module, and so would pass over `function_of`."""
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _FUNCTIONS[name]
 
 
 copyreg.pickle(_Named, lambda function: "Call" if function is Call else (function_of, (function.definition,)))

@@ -66,6 +66,9 @@ def _distinct_names(listed: list[tuple[Any, Any]], what: str) -> set[str]:
 def _check_roles(old: Fields, names: Mapping[str, set[str]]) -> None:
     roles = dict.fromkeys(old["observables"], "an observable, which follows from its formula")
     roles |= {name_of(symbol): role for key, role in _ROLES.items() for symbol in old[key]}
+    for event in old["events"]:
+        if (index := old["_scope"].free_index(event.at or (), "An event")) is not None:
+            roles[name_of(index)] = f"the index of the event {event.name!r}"
     for key, role in _ROLES.items():
         for name in sorted(names[key]):
             if roles.get(name, role) != role:

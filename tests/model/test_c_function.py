@@ -63,6 +63,11 @@ def test_a_fresh_process_reads_it():
     assert pickle.loads(done.stdout) == (identity(model), source(model, method="rodas4"))
 
 
+def test_cloudpickle_keeps_the_function():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    assert pickle.loads(cloudpickle.dumps((FADE, FADE(k, x)))) == (FADE, FADE(k, x))
+
+
 def test_derivatives_serve_stiff_methods_events_and_sensitivities():
     """x = log(1 + k t), and it stops where exp(x) = 3."""
     model = kg.Model(

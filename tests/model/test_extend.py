@@ -94,6 +94,13 @@ def test_a_whole_array_overrides_its_elements():
     assert longer.params == {c: (1, 2)} and longer.rhs[u[1]] == c[1]
 
 
+def test_an_events_index_cannot_become_a_parameter():
+    model = kg.Model({x: 0}, params={c: [1, 2]}, events=[kg.Event(at=c[k], set={x: x + 1})])
+    assert model.extend(observables={"k": x}).events[0].at == (c[k],)
+    with pytest.raises(kg.ModelError, match="the index of the event 'event0'"):
+        model.extend(params={k: 0})
+
+
 def test_mass_grows_with_the_states():
     model = kg.Model({x: -x, y: x - y}, mass=[[2, 1], [0, 0]])
     assert model.extend(rhs={z: x}).mass == sp.diag(sp.Matrix([[2, 1], [0, 0]]), 1)
