@@ -9,7 +9,7 @@ import itertools
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -33,6 +33,10 @@ _TOKEN = re.compile(
     | (?P<sign> \*\* | // | [<>=!]= | . )""",
     re.VERBOSE,
 )
+# As SBML's names: [S], or reaction.k. The bracket of an index follows a name.
+_COMPOUND_TOKEN = re.compile(
+    rf"(?P<compound> (?<![\w\]]) \[ [^\W\d]\w* \] | [^\W\d]\w* (?:\.\w+)+ ) | {_TOKEN.pattern}", re.VERBOSE
+)
 # As they are pasted from a paper.
 _TYPESET = str.maketrans("\u2212\u00d7", "-*")
 _COMPARISONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -54,6 +58,8 @@ _FUNCTIONS |= {"sqrt": sp.sqrt, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "Eq
 
 # An operator as text, an expression, or a tuple of expressions.
 _Item = Any
+# Gives the model's own functions, which come before SymPy's.
+Functions = Callable[[], Collection[Any]]
 
 
 class _UnreadableError(Exception):
@@ -69,10 +75,12 @@ class _Group:
     rows: list[list[_Item]] = field(default_factory=lambda: [[]])
 
 
-def parse(text: str, lookup: Callable[[str], Any]) -> sp.Basic:
-    """The expression in `text`; `lookup` gives the symbol for each name."""
+def parse(
+    text: str, lookup: Callable[[str], Any], compound: bool = False, functions: Functions = tuple
+) -> sp.Basic:
+    """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`."""
     try:
-        return _Parser(lookup).read(text)
+        return _Parser(lookup, functions).read(_tokens(text, _COMPOUND_TOKEN if compound else _TOKEN))
     except ModelError:
         raise
     except _UnreadableError as error:
@@ -88,11 +96,11 @@ def parse(text: str, lookup: Callable[[str], Any]) -> sp.Basic:
     raise ModelError(f"Cannot read the formula {text[:80]!r}{'...' * (len(text) > 80)}: {cause}.")
 
 
-def _tokens(text: str) -> Iterator[tuple[str, str]]:
+def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     """Each one's kind and text."""
     if len(text) > MAX_CHARACTERS:
         raise _UnreadableError(f"it has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    for match in _TOKEN.finditer(text.translate(_TYPESET)):
+    for match in pattern.finditer(text.translate(_TYPESET)):
         if match.lastgroup:
             yield match.lastgroup, match[0]
 
@@ -126,12 +134,18 @@ def _misplaced(sign: str) -> _UnreadableError:
 class _Parser:
     """Brackets are kept on a stack, and each row is split by its operators, so neither recurses."""
 
-    def __init__(self, lookup: Callable[[str], Any]) -> None:
-        self._lookup, self._arithmetic = lookup, Arithmetic()
+    def __init__(self, lookup: Callable[[str], Any], functions: Functions) -> None:
+        self._lookup, self._functions, self._arithmetic = lookup, functions, Arithmetic()
 
-    def read(self, text: str) -> sp.Basic:
+    def _own_function(self, name: str) -> Any:
+        found = [function for function in self._functions() if function.name == name]
+        if len(found) > 1:
+            raise _UnreadableError(f"the model has {len(found)} different functions named {name!r}")
+        return found[0] if found else None
+
+    def read(self, tokens: Iterator[tuple[str, str]]) -> sp.Basic:
         groups, name, before = [_Group("", "")], "", ""
-        for (kind, token), (_, after) in itertools.pairwise(itertools.chain(_tokens(text), [("", "")])):
+        for (kind, token), (_, after) in itertools.pairwise(itertools.chain(tokens, [("", "")])):
             row = groups[-1].rows[-1]
             follows_operand = bool(row) and not isinstance(row[-1], str)
             if token in _FOREIGN:
@@ -140,14 +154,14 @@ class _Parser:
                 _check_letters(token)
             if follows_operand and (kind != "sign" or token in "([~"):
                 raise _UnreadableError(f"an operator such as * is missing between {before!r} and {token!r}")
-            if kind == "name" and after in _CLOSING:
+            if kind in ("name", "compound") and after in _CLOSING:
                 name = token
             elif kind != "sign":
                 row.append(_number(token) if kind == "number" else self._named(token))
             elif token == "(" or (token == "[" and name):
                 if len(groups) > MAX_BRACKETS:
                     raise _UnreadableError(f"brackets are nested deeper than the limit of {MAX_BRACKETS}")
-                if name and token == "(":
+                if name and token == "(" and not self._own_function(name):
                     _check_function(name)
                 groups.append(_Group(token, name))
                 name = ""
@@ -182,6 +196,8 @@ class _Parser:
             if isinstance(base, sp.IndexedBase):
                 return base[indices]
             return self._lookup(f"{group.name}[{', '.join(map(str, indices))}]")
+        if group.name and (function := self._own_function(group.name)):
+            return function(*map(_numeric, values))
         if group.name:
             return self._call(_FUNCTIONS[group.name], values)
         return tuple(map(_single, values)) if len(group.rows) > 1 else values[0]

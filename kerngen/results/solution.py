@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.contents import WHOLE_SEED, Contents
@@ -17,7 +17,7 @@ from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.fresh import Fresh
 from kerngen.results.member import member
-from kerngen.results.named import MissingName, NamedArrays, elements_of
+from kerngen.results.named import NamedArrays, elements_of
 from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
