@@ -41,10 +41,12 @@ class Input:
     name: str
     values: Array
     indexed: bool = False
+    sampled: bool = False  # Whether its last axis is that of the noise's samples instead.
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return self.values.shape[:-1] if self.indexed else self.values.shape
+        """That of the members."""
+        return self.values.shape[:-1] if self.indexed or self.sampled else self.values.shape
 
     @property
     def length(self) -> int:
@@ -85,16 +87,19 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
 
 
 def by_name(given: Any, what: str) -> dict[str, Any]:
-    """A dict with symbols or text as keys, or a data frame, as a dict with text as keys."""
+    """A dict with symbols or text as keys, a data frame or a structured array, as a dict with text as keys."""
     if given is None:
         return {}
     if isinstance(given, Mapping):
         pairs = list(given.items())
     elif hasattr(given, "columns"):
         pairs = [(name, given[name]) for name in getattr(given, "column_names", given.columns)]
+    elif isinstance(given, np.ndarray) and given.dtype.names:
+        pairs = [(name, given[name]) for name in given.dtype.names]
     else:
+        hint = f" Name a matrix's columns with {what}=dict(zip(names, matrix.T))." * hasattr(given, "ndim")
         raise InputError(
-            f"{what} must be a dict, a data frame or a table's path, not a {type(given).__name__}."
+            f"{what} must be a dict, a data frame or a table's path, not a {type(given).__name__}.{hint}"
         )
     named = {name_of(key): value for key, value in pairs}
     if len(named) < len(pairs):

@@ -62,13 +62,22 @@ class Batch:
     """The inputs, checked against the model and against each other."""
 
     def __init__(
-        self, model: Model, t_span: Any, options: Options, labels: Mapping[str, Array] | None = None
+        self,
+        model: Model,
+        t_span: Any,
+        options: Options,
+        labels: Mapping[str, Array] | None = None,
+        sampled: frozenset[str] = frozenset(),
     ) -> None:
-        """`labels` name the members, and broadcast like the other inputs. A pandas index adds its own."""
+        """`labels` name the members, and broadcast like the other inputs. A pandas index adds its own.
+
+        The initial values that are `sampled` have one for each of a member's samples, on their last axis.
+        """
         self._model, self._dtype = model, options.dtype
         self.times = read_times(t_span, options.saveat, options.dtype)
         given = dict(options.params)
         self.initial = self._read_initial(options.initial)
+        self.initial |= {name: replace(self.initial[name], sampled=True) for name in sampled}
         self.tables = {
             t.name: given.pop(t.name) for t in inventory(model).tables if t.name and t.name in given
         }
@@ -80,7 +89,7 @@ class Batch:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
-        self.seed = read_seed(options.seed) if model.noise else None
+        self.seed = _read_seed(options.seed) if model.noise else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self.slots = [  # In the layout's order; None for a state that is not given.
             self.times.t0,
@@ -200,7 +209,7 @@ class Batch:
                 )
 
     def _count_varying(self) -> int:
-        own = sum(source.length for source in self.inputs if source.batch_shape)
+        own = sum(source.length for source in self.inputs if source.batch_shape or source.sampled)
         spans_vary = self.times.t0.batch_shape or self.times.t1.batch_shape
         return own + (self.times.saves if isinstance(self.times.saveat, int) and spans_vary else 0)
 
@@ -208,7 +217,8 @@ class Batch:
         if not source.values.ndim:
             return source.values.reshape(1, 1)
         values = source.values if source.indexed else source.values[..., None]
-        return flat_range(values if self.samples is None else values[..., None, :], self.shape, start, stop)
+        is_whole = self.samples is None or source.sampled
+        return flat_range(values if is_whole else values[..., None, :], self.shape, start, stop)
 
     def chunk(self, start: int, stop: int) -> Chunk:
         columns = [None if source is None else self._range(source, start, stop) for source in self.slots]
@@ -223,17 +233,28 @@ class Batch:
         return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
 
 
-def read_seed(seed: Any) -> int | Input:
+def one_seed(seed: int | None) -> int:
+    """The seed of a whole batch: a fresh one for None."""
     if seed is None:
         return secrets.randbits(63)
-    if type(seed) is int and 0 <= seed < 2**64:
-        return seed
+    if isinstance(seed, bool) or not 0 <= seed < 2**64:
+        raise _bad_seed(seed)
+    return int(seed)
+
+
+def _read_seed(seed: Any) -> int | Input:
+    if seed is None or isinstance(seed, int):
+        return one_seed(seed)
     values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
     if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
-        raise InputError(
-            f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
-        )
+        raise _bad_seed(seed)
     return Input("seed", values) if values.ndim else int(values)
+
+
+def _bad_seed(seed: Any) -> InputError:
+    return InputError(
+        f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
+    )
 
 
 def _broadcast(inputs: list[Input]) -> tuple[int, ...]:

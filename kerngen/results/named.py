@@ -8,6 +8,7 @@ from kerngen.errors import MissingName, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.model.scope import name_grid
+from kerngen.results.contents import Contents
 from kerngen.results.deferred import loaded
 from kerngen.runtime.anywhere import stack_last
 from kerngen.wording import listing
@@ -50,3 +51,11 @@ class NamedArrays(Mapping[Any, Array]):
             by_shape.setdefault(array.shape, []).append(name)
         groups = [f"{listing(names)} with shape {shape}" for shape, names in by_shape.items()]
         return f"<Arrays by name: {'; '.join(groups[:4]) or 'none'}{'; ...' * (len(groups) > 4)}>"
+
+
+class FinalStates(NamedArrays):
+    """``sol.final``. A solve that starts from it can see where it came from."""
+
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents.named("final"), "state")
+        self.contents = contents

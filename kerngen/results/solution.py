@@ -17,7 +17,7 @@ from kerngen.results.endings import ended_by
 from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.fresh import Fresh
 from kerngen.results.member import member
-from kerngen.results.named import NamedArrays, elements_of
+from kerngen.results.named import FinalStates, NamedArrays, elements_of
 from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
@@ -105,7 +105,7 @@ class Solution:
         return NamedArrays(values, "saved value or summary")
 
     def __getitem__(self, name: Any) -> Array:
-        found = self._fresh and self._fresh.saved(name)
+        found = self._fresh.saved(name) if self._fresh else None
         return self._values[name] if found is None else found
 
     def __contains__(self, name: Any) -> bool:
@@ -126,7 +126,7 @@ class Solution:
     @cached_property
     def y(self) -> Array:
         """All saved values, with a last axis in the order of `names`."""
-        if (found := self._fresh and self._fresh.all_saved()) is not None:
+        if self._fresh and (found := self._fresh.all_saved()) is not None:
             return found
         contents = self._trajectories
         if ("value",) in contents.views:
@@ -148,7 +148,7 @@ class Solution:
     @property
     def status(self) -> Array:
         """How each trajectory ended, as the numbers of `Status`: shape B."""
-        found = self._fresh and self._fresh.status()
+        found = self._fresh.status() if self._fresh else None
         return loaded(self._trajectories.arrays["status",]) if found is None else found
 
     @cached_property
@@ -178,9 +178,10 @@ class Solution:
     def final(self) -> Mapping[Any, Array]:
         """Each state's last good value, also of a trajectory that failed: shape B.
 
-        Like `y`, it may share its memory with ``sol["x"]``.
+        Like `y`, it may share its memory with ``sol["x"]``. As the `initial` of a solve with as many
+        `samples`, it starts each path from its own end. `Solver.start` carries on more than the states.
         """
-        return NamedArrays(self._trajectories.named("final"), "state")
+        return FinalStates(self._trajectories)
 
     @property
     def stats(self) -> Mapping[str, Array]:

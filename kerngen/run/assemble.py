@@ -37,7 +37,8 @@ def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> C
 
     arrays: dict[Key, Any] = {}
     for name, source in (batch.params | batch.initial).items():
-        if source.batch_shape:
+        # Where each path starts is no part of the sweep.
+        if source.batch_shape and not source.sampled:
             is_state = name in inventory(task.model).states
             role = "array_param" if source.indexed else "initial" if is_state else "param"
             arrays[role, name] = aligned(kept(source))

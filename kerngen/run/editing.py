@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array, broadcasts_to, numbers
 from kerngen.inputs.resident import usable
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.results.named import MissingName
 from kerngen.run.kept import Kept
 
 

@@ -38,15 +38,19 @@ _STORED_MOMENTS = 2**20  # Numbers in one piece of a stored mean or variance.
 
 
 def solve_ensemble(
-    model: Model, t_span: Any, options: Options, labels: Mapping[str, Array] | None = None
+    model: Model,
+    t_span: Any,
+    options: Options,
+    labels: Mapping[str, Array] | None = None,
+    sampled: frozenset[str] = frozenset(),
 ) -> Solution:
-    """`labels` name the members, as a pandas index does."""
+    """`labels` and `sampled` are those of `Batch`."""
     require_model(model)
     t_span, options, resident = adopt(model, t_span, options)
     with nullcontext() if options.out is None else claiming(options.out) as store:
         if store and options.seed is None:
             options = options._replace(seed=store.seed)
-        batch = Batch(model, t_span, options, labels)
+        batch = Batch(model, t_span, options, labels, sampled)
         return solve_batch(make_task(model, batch, options), batch, options, resident, store)
 
 

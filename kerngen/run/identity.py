@@ -49,6 +49,8 @@ def identity(task: Task, batch: Batch) -> dict[str, str]:
     }
     parts |= {f"the parameter {name!r}": source for name, source in batch.params.items()}
     parts |= {f"the initial value of {name!r}": source for name, source in batch.initial.items()}
+    if any(source.sampled for source in batch.initial.values()):
+        parts["where each sample starts"] = True
     parts |= {f"the table {name!r}": np.asarray(given, np.float64) for name, given in batch.tables.items()}
     # They decide no number, but the store would go on showing the old ones.
     parts |= {f"the label {source.name!r}": repr(source.values.tolist()) for source in batch.labels}

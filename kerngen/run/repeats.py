@@ -8,9 +8,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
-from kerngen.inputs.arrays import Array, Input
-from kerngen.inputs.batch import Batch, read_seed
+from kerngen.inputs.batch import Batch, one_seed
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.times import check_times, even_points, read_times
 from kerngen.model.expressions import name_of
@@ -25,18 +25,19 @@ from kerngen.results.unpack import unpack
 from kerngen.run.assemble import assemble
 from kerngen.run.copies import borrowed
 from kerngen.run.ensemble import make_task, solve_batch, solve_ensemble
-from kerngen.run.packing import LARGE_COLUMN
+from kerngen.run.packing import LARGE_COLUMN, Packed
 from kerngen.run.prepared import Prepared
 from kerngen.run.task import Task
-from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import choose
 
 _MOST_REPEATS = 8
 _SMALL_BYTES = 2**24  # Of a solve's outputs. Beyond this, or LARGE_COLUMN inputs, its set-up hardly counts.
 _ELSEWHERE = ("executor", "out", "reduce", "chunk")
 _PLAIN = (np.ndarray, np.float64, np.float32, np.int64, int, list, tuple)
+_IMMUTABLE = (str, float, int, type, np.dtype, np.generic, sp.Basic)
 # Where a number or an array was given, by the option and its key there; and a copy of it.
 Given = dict[tuple[str, Any], Any]
+_START, _END, _SAVEAT = ("t_span", 0), ("t_span", 1), ("saveat", None)
 
 
 class Unusual(Exception):
@@ -82,7 +83,8 @@ def _split(t_span: Any, keywords: Mapping[str, Any]) -> tuple[Hashable, Given]:
     if type(t_span) not in (tuple, list, np.ndarray):
         raise Unusual
     start, end = t_span
-    given, kind = {("t_span", 0): start, ("t_span", 1): end}, []
+    given: Given = {_START: start, _END: end}
+    kind = []
     for name, option in keywords.items():
         if option is None:
             continue
@@ -92,7 +94,7 @@ def _split(t_span: Any, keywords: Mapping[str, Any]) -> tuple[Hashable, Given]:
             for key, values in option.items():
                 given[name, key] = values
         elif name == "saveat" and type(option) is not int:
-            given[name, None] = option
+            given[_SAVEAT] = option
         elif name in _ELSEWHERE or (name == "seed" and not isinstance(option, int | np.integer)):
             raise Unusual
         elif name != "seed":
@@ -112,15 +114,13 @@ def _split(t_span: Any, keywords: Mapping[str, Any]) -> tuple[Hashable, Given]:
     return (*kind, *given, *shapes, backward), given
 
 
-def _frozen(option: Any) -> Hashable:
+def _frozen(option: Any) -> Any:
     """One that can change without a trace, such as an iterator, is refused."""
-    if type(option) in (str, float, int, bool) or isinstance(option, type | np.dtype | np.generic):
-        return option  # type: ignore[no-any-return]
     if isinstance(option, dict | list | tuple):
         return tuple(option.items() if isinstance(option, dict) else option)
-    if hasattr(option, "is_Atom"):
-        return option  # type: ignore[no-any-return]
-    raise Unusual
+    if not isinstance(option, _IMMUTABLE):
+        raise Unusual
+    return option
 
 
 class Repeat:
@@ -139,52 +139,15 @@ class Repeat:
             raise Unusual
         self._task, self._options, self._shape, self._size = task, options, batch.shape, batch.size
         self._saves, self._count = times.saves, times.saveat if isinstance(times.saveat, int) else None
-        self._prepare(batch, devices[0], given)
-        self._times = self._times_of(given)
-
-    def _prepare(self, batch: Batch, device: Device, given: Given) -> None:
-        self._prepared = Prepared(self._task, batch.chunk(0, batch.size), device)
-        if len(self._prepared.launches) > 1:
+        self._prepared = Prepared(task, batch.chunk(0, batch.size), devices[0])
+        self._launch, *others = self._prepared.launches
+        if others:
             raise Unusual
-        [self._launch] = self._prepared.launches
-        packed, slots = self._launch.packed, {id(source): slot for slot, source in enumerate(batch.slots)}
-        members = np.arange(batch.size).reshape(batch.shape)
-        # With the samples' axis first, a member's values broadcast over it.
-        members = members if batch.samples is None else np.moveaxis(members, -1, 0)
-
-        def places(source: Input) -> Array:
-            """Where in the packed inputs its numbers lie."""
-            if id(source) not in slots:
-                raise Unusual
-            offset, step, row, length = packed.slots[slots[id(source)]].tolist()
-            items = offset + row * np.arange(length)
-            found = members[..., None] + items if step else items.reshape(*source.batch_shape, length)
-            return found if source.indexed else found[..., 0]
-
-        times, arrays = batch.times, inventory(self._task.model).state_arrays
-        sources = {"params": batch.params, "initial": batch.initial}
-        named = {name_of(key) for option, key in given if option == "initial"}
-        self._places: list[Any] = []
-        for option, key in given:
-            if option not in sources:
-                found = places(times.saveat if option == "saveat" else (times.t0, times.t1)[key])  # type: ignore[arg-type]
-            elif name_of(key) in sources[option]:
-                found = places(sources[option][name_of(key)])
-            elif named.isdisjoint((elements := arrays[name_of(key)]).flat):
-                found = np.stack([places(batch.initial[name]) for name in elements.flat], axis=-1)
-                found = found.reshape(found.shape[:-1] + elements.shape)
-            else:
-                raise Unusual
-            self._places.append(found if found.ndim else int(found))
-        self._inputs = packed.inputs
-        periods = {name_of(e.every) for e in self._task.model.events if hasattr(e.every, "name")}
+        self._places, self._times = _places(batch, task, self._launch.packed, given), _times_of(given)
+        periods = {name_of(event.every) for event in task.model.events if hasattr(event.every, "name")}
         self._periods = [
             (option, key) for option, key in given if option == "params" and name_of(key) in periods
         ]
-
-    def _times_of(self, given: Given) -> list[Any]:
-        times = (given["t_span", 0], given["t_span", 1], given.get(("saveat", None), 0.0))
-        return [t if type(t) is float else (t.dtype, t.tobytes()) for t in times]
 
     def takes(self, given: Given) -> bool:
         """Write these numbers into the launch, unless a period or a number's range calls for a message."""
@@ -193,15 +156,15 @@ class Repeat:
         dtype = self._options.dtype
         if dtype == "float32" and not _within_float32(given):
             return False
-        if (now := self._times_of(given)) != self._times:
-            span = given["t_span", 0], given["t_span", 1]
-            times = read_times(span, given.get(("saveat", None), self._count), "float64")
+        if (now := _times_of(given)) != self._times:
+            span = given[_START], given[_END]
+            times = read_times(span, given.get(_SAVEAT, self._count), "float64")
             check_times(times, self._options.dt, dtype)
             if self._count:
                 column = self._launch.packed.columns[self._task.layout.slots["save"]]
                 column[:, 0] = even_points(times.t0.values, times.t1.values, self._count)
             self._times = now
-        inputs = self._inputs
+        inputs = self._launch.packed.inputs
         for places, values in zip(self._places, given.values(), strict=True):
             inputs[places] = values
         return True
@@ -209,12 +172,50 @@ class Repeat:
     def solve(self, given: Given, seed: Any) -> Solution:
         task, options = self._task, self._options
         if task.layout.noise:
-            seed = self._launch.seed = read_seed(seed)  # type: ignore[assignment]
+            seed = self._launch.seed = one_seed(seed)
         outputs, failures = self._prepared.solve(options.progress)
         failures.report(self._size, options)
-        contents = functools.partial(_contents, task, options._replace(seed=seed), given, outputs, failures)
+        contents = functools.partial(_contents, task, options, given, seed, outputs, failures)
         plain = None if failures.by_status else outputs
         return Solution(Fresh(contents, task.layout, self._shape, self._saves, plain))
+
+
+def _places(batch: Batch, task: Task, packed: Packed, given: Given) -> list[Any]:
+    """For each of `given`, the indices in the packed inputs to which its numbers broadcast."""
+    slots = {id(source): slot for slot, source in enumerate(batch.slots)}
+    members = np.arange(batch.size).reshape(batch.shape)
+    # With the samples' axis first, a member's values broadcast over it.
+    members = members if batch.samples is None else np.moveaxis(members, -1, 0)
+
+    def of(source: Any) -> Any:
+        if id(source) not in slots:
+            raise Unusual
+        offset, step, row, length = packed.slots[slots[id(source)]].tolist()
+        items = offset + row * np.arange(length)
+        found = members[..., None] + items if step else items.reshape(*source.batch_shape, length)
+        return found if source.indexed else found[..., 0]
+
+    times, arrays = batch.times, inventory(task.model).state_arrays
+    sources = {_START: times.t0, _END: times.t1, _SAVEAT: times.saveat}
+    named = {"params": batch.params, "initial": batch.initial}
+    initial, places = {name_of(key) for option, key in given if option == "initial"}, []
+    for option, key in given:
+        if option not in named:
+            found = of(sources[option, key])
+        elif name_of(key) in named[option]:
+            found = of(named[option][name_of(key)])
+        elif initial.isdisjoint((elements := arrays[name_of(key)]).flat):
+            found = np.stack([of(batch.initial[name]) for name in elements.flat], axis=-1)
+            found = found.reshape(found.shape[:-1] + elements.shape)
+        else:
+            raise Unusual
+        places.append(found if found.ndim else int(found))
+    return places
+
+
+def _times_of(given: Given) -> list[Any]:
+    times = given[_START], given[_END], given.get(_SAVEAT, 0.0)
+    return [t if type(t) is float else (t.dtype, t.tobytes()) for t in times]
 
 
 def _within_float32(given: Given) -> bool:
@@ -227,14 +228,17 @@ def _within_float32(given: Given) -> bool:
     return True
 
 
-def _contents(task: Task, options: Options, given: Given, outputs: Outputs, failures: Failures) -> Contents:
-    named = {
-        what: {name_of(key): values for (option, key), values in given.items() if option == what}
+def _contents(
+    task: Task, options: Options, given: Given, seed: int | None, outputs: Outputs, failures: Failures
+) -> Contents:
+    params, initial = (
+        {name_of(key): values for (option, key), values in given.items() if option == what}
         for what in ("params", "initial")
-    }
+    )
+    saveat = given.get(_SAVEAT, options.saveat)
     # Their range has been checked, and must not be warned of twice.
-    options = options._replace(**named, saveat=given.get(("saveat", None), options.saveat), dtype="float64")
-    batch = Batch(task.model, (given["t_span", 0], given["t_span", 1]), options)
+    options = options._replace(params=params, initial=initial, saveat=saveat, seed=seed, dtype="float64")
+    batch = Batch(task.model, (given[_START], given[_END]), options)
     return assemble(
         task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures), borrowed
     )

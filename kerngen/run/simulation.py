@@ -45,14 +45,15 @@ class _Seam(NamedTuple):
     failed: Counter[int]  # By status, so that only new failures are reported.
 
 
-def start(model: Model, t0: Any, options: Options) -> "Simulation":
+def start(model: Model, t0: Any, options: Options, sampled: frozenset[str]) -> "Simulation":
+    """`sampled` is that of `Batch`."""
     require_steps_only(options)
     (t0, _), options, resident = adopt(model, (t0, 0.0), options)
     origin = np.array(numbers(t0, "t0", options.dtype), np.float64)
     if not np.isfinite(origin).all():
         raise InputError("A Simulation must start at a finite time.")
     try:
-        batch = Batch(model, (origin, origin), options)
+        batch = Batch(model, (origin, origin), options, sampled=sampled)
     except InputError as error:
         raise InputError(
             str(error).replace("t_span[0]", "t0").replace(f", t_span[1] {origin.shape}", "")

@@ -16,10 +16,12 @@ from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.summary import Summary
+from kerngen.results.named import FinalStates
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_ensemble
 from kerngen.run.kernels import kernel_for
 from kerngen.run.repeats import Repeats
+from kerngen.run.restarts import own_samples, solve_from
 from kerngen.run.simulation import Simulation, start
 from kerngen.runtime.targets import choose
 from kerngen.wording import listing
@@ -99,6 +101,8 @@ def solve(
         unknown: Any other keyword is an `InputError` that suggests the nearest option.
     """
     options = read_options(with_tables(model, keywords_of(locals())))
+    if isinstance(initial, FinalStates):
+        return solve_from(initial, model, t_span, options)
     return solve_ensemble(model, t_span, options)
 
 
@@ -186,7 +190,10 @@ class Solver:
         An option that is given overrides the Solver's, and None brings back the default. `params` and
         `initial` override name by name.
         """
-        return self._repeats.solve(t_span, self._with(keywords_of(locals(), _INHERITED)))
+        keywords, final = self._with(keywords_of(locals(), _INHERITED)), self._initial(initial)
+        if isinstance(final, FinalStates):
+            return solve_from(final, self._model, t_span, read_options(keywords))
+        return self._repeats.solve(t_span, keywords)
 
     def start(
         self,
@@ -219,8 +226,11 @@ class Solver:
 
         Save times belong to a window, so the Solver's own are not used. `max_steps` holds for each window.
         """
-        keywords = self._with({"saveat": None} | keywords_of(locals(), _INHERITED))
-        return start(self._model, t0, read_options(keywords))
+        options = read_options(self._with({"saveat": None} | keywords_of(locals(), _INHERITED)))
+        return start(self._model, t0, options, own_samples(self._initial(initial), options))
+
+    def _initial(self, given: Any) -> Any:
+        return self._keywords.get("initial") if given is _INHERITED else given
 
     def _with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         given = with_tables(self._model, given)

@@ -40,7 +40,9 @@ def taken(values: Array, shape: tuple[int, ...], columns: Array) -> Array:
     own = values.shape[len(shape) :]
     if values.shape[: len(shape)] == (1,) * len(shape):
         return values.reshape((1,) * columns.ndim + own)
-    return np.broadcast_to(values, shape + own)[(*np.unravel_index(columns, shape), ...)]
+    return np.broadcast_to(values, shape + own)[np.unravel_index(columns.ravel(), shape)].reshape(
+        columns.shape + own
+    )
 
 
 @dataclass(slots=True)

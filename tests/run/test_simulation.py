@@ -78,7 +78,9 @@ def test_a_crossing_at_a_seam_survives_an_edit_to_something_else(dt):
     # Rounding decides on which side of each seam the clock gets there.
     seams = np.arange(1, 41) * (dt or 0.1)
     for shift in (-2, -1, 0, 1, 2):
-        run = kg.Solver(DOSED, dt=dt).start(0, params={"alarm": seams + shift * np.spacing(seams), "period": 99})
+        run = kg.Solver(DOSED, dt=dt).start(
+            0, params={"alarm": seams + shift * np.spacing(seams), "period": 99}
+        )
         first = run.advance(seams)
         run["A"] += 1
         np.testing.assert_array_equal(first.events["alarm"].count + run.advance(6).events["alarm"].count, 1)
