@@ -157,3 +157,23 @@ def test_wind_landing(run):
         )
         flight = solve_ivp(slope, (0, 60), start, events=ground, rtol=1e-9, atol=1e-9)
         np.testing.assert_allclose([*sol.y[k], sol.t_end[k]], [*flight.y[:2, -1], flight.t[-1]], atol=0.02)
+
+
+def test_lorenz96_filter(run):
+    example, (times, truth, estimates) = run("lorenz96_filter")
+
+    def slope(_, x):
+        return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+    # The truth is Lorenz's model, to the error of one long RK4 step.
+    np.testing.assert_allclose(truth[1], solve_ivp(slope, times[:2], truth[0], **TIGHT).y[:, -1], atol=0.02)
+    errors = np.sqrt(np.mean((estimates - truth)[example.SPIN_UP :] ** 2, axis=1))
+    assert abs(errors.mean() - 0.22) < 0.02
+
+
+def test_particle_filter(run):
+    _, (_, (mean, variance, likelihood), (exact_mean, exact_variance, exact)) = run("particle_filter")
+    # 50,000 particles, of which a surprising reading leaves a few thousand.
+    np.testing.assert_allclose(mean, exact_mean, atol=0.02)
+    np.testing.assert_allclose(variance, exact_variance, rtol=0.08)
+    assert abs(likelihood - exact) < 0.15

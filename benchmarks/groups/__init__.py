@@ -29,6 +29,7 @@ GROUPS = {
     "cores": Group("Two cores", "parallel", 2),
     "dask": Group("Dask", "parallel", 2),
     "latency": Group("Latency", "startup", 2),
+    "calls": Group("Small calls", "calls"),
     "compilation": Group("From model to first result", "startup", 2),
     "tables": Group("Parameter tables", "startup", 2),
     "memory": Group("Memory", "scale", 2),

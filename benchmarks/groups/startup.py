@@ -10,7 +10,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 import kerngen as kg
-from benchmarks.ensembles import LORENZ, scaled_error
+from benchmarks.ensembles import scaled_error
 from benchmarks.processes import in_new_process
 from benchmarks.results import Reading, Row
 from benchmarks.settings import ROOT, scaled
@@ -78,13 +78,6 @@ def latency():
     _python("-c", LORENZ_SCRIPT)
     whole = Reading("the whole process", best_time(lambda: _python("-c", LORENZ_SCRIPT)))
     yield Row("new process, warm cache, with imports", whole, at_most=1)
-
-    solver, params = kg.Solver(LORENZ.model, target="cpu"), {"rho": LORENZ.values(16)}
-    error = LORENZ.error(solver.solve((0, 1), params=params).y)
-    seconds = best_time(lambda: [solver.solve((0, 1), params=params) for _ in range(100)]) / 100
-    yield Row(
-        "one more Solver.solve call", Reading("16 trajectories", seconds, "s", error, 1e-4), at_most=200e-6
-    )
 
 
 def compilation():

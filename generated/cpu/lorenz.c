@@ -238,6 +238,11 @@ static inline void put_value(const run_t *run, const job_t *job, integer row, re
     if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
 }
 
+/* Into consecutive rows of an output buffer. */
+static inline void write_rows(const run_t *run, const job_t *job, scalar *buffer, int row, int rows, const real *values, mask where) {
+    if (where) EACH(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
+}
+
 static inline void put_count(const run_t *run, const job_t *job, int row, integer count, mask where) {
     if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
 }
@@ -544,12 +549,16 @@ static inline mask accept_step(run_t *run, const job_t *job, const step_t *step)
     return ok;
 }
 
+static inline real time_ahead(const run_t *run, real t) {
+    return fabs(run->t1 - t);
+}
+
 static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
     const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
     if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
@@ -598,7 +607,7 @@ static inline void save(const run_t *run, const job_t *job, real t, const real *
 }
 
 static inline void write_final_state(const run_t *run, const job_t *job, mask present) {
-    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
+    write_rows(run, job, job->values, FINAL_ROW, STATES, run->y, present);
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
@@ -696,8 +705,8 @@ static void load(run_t *run, const job_t *job, int first) {
     clear(run);
     run->index = first;
     run->status = RUNNING;
-    run->t = read_input(job, START_SLOT, first);
     run->t1 = read_input(job, END_SLOT, first);
+    run->t = read_input(job, START_SLOT, first);
     load_state(run, job, first);
     run->h = spread(job->settings.dt);
     start(run, job);
@@ -1114,7 +1123,7 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
     if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 5 * count * sizeof(int));
     if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 184 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 4 * sizeof(int));
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -1128,7 +1137,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     settings.saves = 1;
     settings.budget = 1 << 30;
     for (;; settings.resume = 1) {
-        int progress[4] = {0};
+        int progress[5] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);

@@ -527,12 +527,16 @@ static inline mask accept_step(run_t *run, const job_t *job, const step_t *step)
     return ok;
 }
 
+static inline real time_ahead(const run_t *run, real t) {
+    return fabs(run->t1 - t);
+}
+
 static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
     const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
     if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);

@@ -286,6 +286,11 @@ static inline __attribute__((always_inline)) void put_value(const run_t *run, co
     if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
 }
 
+/* Into consecutive rows of an output buffer. */
+static inline __attribute__((always_inline)) void write_rows(const run_t *run, const job_t *job, __global scalar *buffer, int row, int rows, const real *values, mask where) {
+    if (where) EACH(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
+}
+
 static inline __attribute__((always_inline)) void put_count(const run_t *run, const job_t *job, int row, integer count, mask where) {
     if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
 }
@@ -592,12 +597,16 @@ static inline __attribute__((always_inline)) mask accept_step(run_t *run, const 
     return ok;
 }
 
+static inline __attribute__((always_inline)) real time_ahead(const run_t *run, real t) {
+    return fabs(run->t1 - t);
+}
+
 static inline __attribute__((always_inline)) void check_limits(run_t *run, const job_t *job, const step_t *step) {
     const integer attempts = run->accepted + run->rejected;
     const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
     const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);
+    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
     if (!seldom(any_lane(stuck || due || long_way))) return;
     detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
     if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
@@ -646,7 +655,7 @@ static inline __attribute__((always_inline)) void save(const run_t *run, const j
 }
 
 static inline __attribute__((always_inline)) void write_final_state(const run_t *run, const job_t *job, mask present) {
-    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);
+    write_rows(run, job, job->values, FINAL_ROW, STATES, run->y, present);
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
@@ -744,8 +753,8 @@ static inline __attribute__((always_inline)) void load(run_t *run, const job_t *
     clear(run);
     run->index = first;
     run->status = RUNNING;
-    run->t = read_input(job, START_SLOT, first);
     run->t1 = read_input(job, END_SLOT, first);
+    run->t = read_input(job, START_SLOT, first);
     load_state(run, job, first);
     run->h = spread(job->settings.dt);
     start(run, job);

@@ -323,6 +323,11 @@ static const char *host_source[] = {
     "    if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;\n",
     "}\n",
     "\n",
+    "/* Into consecutive rows of an output buffer. */\n",
+    "static inline __attribute__((always_inline)) void write_rows(const run_t *run, const job_t *job, __global scalar *buffer, int row, int rows, const real *values, mask where) {\n",
+    "    if (where) EACH(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];\n",
+    "}\n",
+    "\n",
     "static inline __attribute__((always_inline)) void put_count(const run_t *run, const job_t *job, int row, integer count, mask where) {\n",
     "    if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;\n",
     "}\n",
@@ -629,12 +634,16 @@ static const char *host_source[] = {
     "    return ok;\n",
     "}\n",
     "\n",
+    "static inline __attribute__((always_inline)) real time_ahead(const run_t *run, real t) {\n",
+    "    return fabs(run->t1 - t);\n",
+    "}\n",
+    "\n",
     "static inline __attribute__((always_inline)) void check_limits(run_t *run, const job_t *job, const step_t *step) {\n",
     "    const integer attempts = run->accepted + run->rejected;\n",
     "    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;\n",
     "    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */\n",
     "    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);\n",
-    "    const mask long_way = wanted && fabs(run->t1 - step->t) > LONG_WAY * fabs(step->h);\n",
+    "    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);\n",
     "    if (!seldom(any_lane(stuck || due || long_way))) return;\n",
     "    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);\n",
     "    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);\n",
@@ -683,7 +692,7 @@ static const char *host_source[] = {
     "}\n",
     "\n",
     "static inline __attribute__((always_inline)) void write_final_state(const run_t *run, const job_t *job, mask present) {\n",
-    "    EACH(i, STATES) put_row(run, job, FINAL_ROW + i, run->y[i], present);\n",
+    "    write_rows(run, job, job->values, FINAL_ROW, STATES, run->y, present);\n",
     "}\n",
     "\n",
     "/* ---- The loop ------------------------------------------------------------------ */\n",
@@ -781,8 +790,8 @@ static const char *host_source[] = {
     "    clear(run);\n",
     "    run->index = first;\n",
     "    run->status = RUNNING;\n",
-    "    run->t = read_input(job, START_SLOT, first);\n",
     "    run->t1 = read_input(job, END_SLOT, first);\n",
+    "    run->t = read_input(job, START_SLOT, first);\n",
     "    load_state(run, job, first);\n",
     "    run->h = spread(job->settings.dt);\n",
     "    start(run, job);\n",
@@ -1276,7 +1285,7 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
     if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
     if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 5 * count * sizeof(int));
     if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 184 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 4 * sizeof(int));
+    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
 }
 
 static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
@@ -1291,7 +1300,7 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     /* Launches stay short, since a display's watchdog ends long ones. */
     settings.budget = 16 + 114942528 / (batch->count > 1000 ? batch->count : 1000);
     for (;; settings.resume = 1) {
-        int progress[4] = {0};
+        int progress[5] = {0};
         int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
         if (!code) code = host_launch(place, &settings, buffers);
         if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);

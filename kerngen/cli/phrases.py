@@ -68,6 +68,7 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     "with save, saveat or summaries": ("with --save, --saveat or --summary", "with --save or --saveat"),
     "with save, saveat, summaries or reduce": "with --save, --saveat, --summary or --reduce",
     "the trajectories with out{stop}": "the trajectories with -o out.zarr",
+    "sol.member and xarray.open_zarr read a part": "Save less, or read a part with xarray",
     "A run with out= resumes": "A run with -o out.zarr resumes",
     "The executor could not": "The cluster could not",
     "differs in {option}{stop}": "differs in {option}",

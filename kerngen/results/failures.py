@@ -50,7 +50,7 @@ _CAUSES = {
         "had {} change faster than the time can resolve; its equation is singular at t_end, or the span lies "
         "too far from 0"
     ),
-    Cause.STIFFNESS: "used up max_steps because the model is stiff; use method='rodas5p', or leave method out",
+    Cause.STIFFNESS: "used up max_steps because the model is stiff; use method='rodas5p'{or_no_method}",
     Cause.STALLED: (
         "used up max_steps on steps that are too short ever to reach the end; look at the equation of {} at t_end"
     ),
@@ -121,6 +121,7 @@ class Failures:
         # Remedies that only some solves have.
         remedies = {
             "or_max_dt": " or max_dt" * (options.max_dt is not None),
+            "or_no_method": ", or leave method out" * (options.method is not None),
             "or_float64": ", or use float64" * (options.dtype == "float32"),
         }
         if self.by_status:

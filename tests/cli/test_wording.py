@@ -37,7 +37,15 @@ PYTHON = re.compile(
 OUT_OF_REACH = (
     *("jax.py", "torch.py", "run/differentiable.py", "run/solver.py", "fused/function.py"),
     *("results/solution.py", "runtime/device_array.py", "runtime/forks.py"),
-    *("inputs/labels.py", "inputs/resident.py", "model/", "cli/phrases.py", "cli/wording.py"),
+    *(f"run/{name}.py" for name in ("simulation", "stepping", "editing", "kept", "restarts")),
+    *(
+        "inputs/seams.py",
+        "inputs/labels.py",
+        "inputs/resident.py",
+        "model/",
+        "cli/phrases.py",
+        "cli/wording.py",
+    ),
 )
 # They read the formulas of --summary too.
 WITHIN_REACH = ("model/functions.py", "model/parse.py", "model/scope.py", "model/summary.py")
@@ -49,7 +57,13 @@ KEPT = (
     *("Write the jump as a kg.Event", "model = kg.Model(...)", "with a Table runs from Python"),
     *("an observable or t_end has it", "holds Python objects", ", Python 1"),
     # The commands never pass what provokes these.
-    *("must be a dict", "Expected a kg.Model", "a count of points as an int", "must be a pair"),
+    *(
+        "must be a dict",
+        "Expected a kg.Model",
+        "a count of points as an int",
+        "must be a pair",
+        "a matrix's columns",
+    ),
     *("holds a flat table", "sol.save writes others", "steers a run from Python"),
     "does not record which events are terminal",
     # Whole only when they are raised, as they are in test_commands_name_flags.

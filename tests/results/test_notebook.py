@@ -87,6 +87,8 @@ def test_every_public_object_has_a_short_repr(launcher):  # noqa: F811
         kg.summary.max(sum(many)),
         kg.Table(range(1000), range(1000)),
         kg.elementwise([x, a], x * a),
+        solver := kg.Solver(GROWTH, params={a: -np.ones(500)}, saveat=list(np.linspace(0, 1, 999))),
+        solver.start(0),
         kg.solve(GROWTH, (0, 1), params={a: Foreign(launcher, -np.ones(500))})["x"],
         DifferentiableSolution(values, sol.t, sol.status, {}, (), None, np.stack),
     ]
@@ -94,7 +96,7 @@ def test_every_public_object_has_a_short_repr(launcher):  # noqa: F811
         assert " at 0x" not in text and len(text) < 600 and text.count("\n") < 16, text
     classes = {item for name in kg.__all__ if inspect.isclass(item := getattr(kg, name))}
     untried = {kind for kind in classes - set(map(type, objects)) if not issubclass(kind, Exception)}
-    assert untried <= {kg.Solver, kg.exprel, kg.logistic}
+    assert untried <= {kg.exprel, kg.logistic}
 
 
 def test_reprs_say_what_an_object_is():

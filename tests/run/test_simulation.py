@@ -4,6 +4,8 @@ import copy
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -336,6 +338,28 @@ def test_ctrl_c_leaves_it_as_it_was():
         run.advance(1e8)
     assert (run.t == 1).all()
     np.testing.assert_array_equal(run.advance(2)["x"], twin.advance(2)["x"])
+
+
+def test_reprs_say_where_it_stands():
+    solver = kg.Solver(DOSED, dt=0.125, params={"level": np.array([[0.5], [9]])}, target="cpu")
+    run = solver.start(0, params={"dose": [1, 1, 0]})
+    run.advance(1.5)
+    assert repr(solver) == "<Solver of 'model': params={level}, dt=0.125, target='cpu'>"
+    assert (
+        repr(run)
+        == "<Simulation of 'model' at t=1.5: 6 trajectories in shape (2, 3); states A, clock (tsit5, float64, cpu)>"
+    )
+
+
+def test_a_pickle_gives_the_same_bits_in_another_process():
+    run = kg.Solver(DOSED, params={"on": 0.25, "dose": 1e-20}).start(0)
+    run.advance(0.5)
+    script = "import pickle, sys; run = pickle.load(sys.stdin.buffer); "
+    script += "print(run._kept.rows('touched'), run.advance(3).y.tolist())"
+    child = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(run), capture_output=True, check=True
+    )
+    assert child.stdout.decode().strip() == f"[[0.]] {run.advance(3).y.tolist()}"
 
 
 def test_a_stored_simulation_carries_on():

@@ -11,7 +11,7 @@ import sympy as sp
 import kerngen as kg
 from kerngen.results.plots.figure import save_plot
 from kerngen.run.differentiable import counts_in_place
-from kerngen.runtime import device_array, dlpack, targets
+from kerngen.runtime import anywhere, device_array, dlpack, targets
 from tests import doubles
 from tests.support import require
 
@@ -337,3 +337,32 @@ def test_pytorch_tensors_go_in_and_come_out(launcher):
     rates = torch.linspace(1, 2, 2000, device="cuda", dtype=torch.float64)[::2]
     found = torch.from_dlpack(kg.solve(RELAXATION, (0, 1), params={a: rates}, saveat=3)["x"])
     torch.testing.assert_close(found[:, -1], -torch.expm1(-rates), rtol=1e-5, atol=0)
+
+
+def test_a_simulation_stays_on_the_gpu(launcher, double):
+    model = kg.Model({"x": "-k*x"}, initial={"x": 1}, params={"k": 1.0})
+    solver, size = kg.Solver(model, method="rk4", dt=0.01, target=launcher.device.target), 5000
+    run = solver.start(0, initial={"x": np.ones(size)})
+    before = double["uploaded"] + double["downloaded"]
+    first = run.advance(0.5)
+    # Another library doubles the states in their own memory, and gives new rates.
+    assert dlpack.location(run.y) == (launcher.device.target, 0)
+    shared, waits = device_array.borrow(launcher, run.y), double["device waits"]
+    moved = double["uploaded"] + double["downloaded"] - before
+    anywhere.assign(shared, 2.0)
+    run["k"] = Foreign(launcher, np.linspace(1, 2, size))
+    before = double["uploaded"] + double["downloaded"]
+    second = run.advance(1)
+    assert (
+        moved + double["uploaded"] + double["downloaded"] - before < size and double["device waits"] > waits
+    )
+    np.testing.assert_allclose(second["x"], 2 * np.exp(-np.linspace(1, 2, size) / 2))
+    assert isinstance(first["x"], np.ndarray) and np.allclose(first["x"], np.exp(-0.5))
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(run.y)[0] = 0
+
+    resident = solver.start(0, initial={"x": Foreign(launcher, np.arange(3.0))})
+    found = resident.take(Foreign(launcher, np.array([2, 0]))).advance(Foreign(launcher, np.array([1.0, 2])))[
+        "x"
+    ]
+    assert isinstance(found, kg.DeviceArray) and np.allclose(np.asarray(found), [2 / np.e, 0])

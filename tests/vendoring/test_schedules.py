@@ -71,3 +71,22 @@ def test_counts_periods_and_long_formulas_across_calls(target, tmp_path):
     expected = [24 + 48 + 72 + 96 + 120 + 156 + 192, sum(range(40))]
     assert_allclose([c["y"], c["whole"]], [expected] * 2, rtol=1e-12)
     assert c["status"] == kg.Status.TERMINATED and c["t_end"] == 192
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "rk4", "dt": 0.05}], ids=["adaptive", "fixed"])
+def test_a_crossing_within_rounding_of_a_seam_fires_once(options, tmp_path):
+    count = kg.Event(when=x >= a, set={v: v + 1})
+    model = kg.Model({x: 1, v: 0}, initial={x: 0, v: 0}, params={a: 1.0}, events=[count], name="m")
+    seams = np.arange(1, 20) * 0.1
+    levels = (seams + np.arange(-3, 4)[:, None] * np.spacing(seams)).ravel()
+    body = declared(y=np.zeros(2 * levels.size), params=levels)
+    body += f"""
+    enum {{ N = {levels.size} }};
+    int status[N] = {{0}};
+    const m_cells cells = {{.count = N, .y = y, .status = status, .params = params, .param_columns = N}};
+    m_options options = M_DEFAULT_OPTIONS;
+    options.origin = 0;
+    for (int n = 0; n < 20; n++) CHECK(ADVANCE(&cells, n * 0.1, (n + 1) * 0.1, &options) == M_OK);
+    SHOW(y);
+    """
+    assert_array_equal(run_main(tmp_path, model, "cpu", body, **options)["y"][levels.size :], 1)

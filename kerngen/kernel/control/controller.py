@@ -5,7 +5,7 @@ It owns the time and the steps' lengths, and sees a method only through step_t. 
     lay_grid(run, job)              fixed steps only: as the start begins
     choose_first_step(run, job)     adaptive steps only: once the start is complete
     next_stop(run)                  the time of run->stop, or the end of the span if that comes first
-    is_stop_in_span(run)            whether run->stop comes no later than the end of the span, within rounding
+    is_stop_in_span(run)            fixed steps only: whether run->stop comes no later than that end, within rounding
     has_arrived(run)                whether the present is that end, within rounding
     propose_step(run, step)         sets t, h, t_end and arrives: whether the step ends at NEXT_STOP
     accept_step(run, job, step)     returns where the attempt is kept, counts it, and prepares the next length
