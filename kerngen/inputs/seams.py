@@ -32,16 +32,17 @@ class Grid:
         steps = ((t - origin) / dt + 0.5) // 1
         point, scale = origin + steps * dt, abs(t) + abs(origin)
         gap, rounding = abs(t - point), LIMITS[self.dtype][0] * scale
-        if _any(steps > MOST_STEPS):
+        off = (gap > 2 * rounding) | (gap > dt / 16)
+        too_many, too_coarse = steps > MOST_STEPS, (rounding > dt / 8) & self.noise
+        if not _any(off | too_many | too_coarse):
+            return t
+        if _any(too_many):
             raise InputError(f"dt={dt:g} would take more than {MOST_STEPS:,} steps since the start.")
-        if self.noise and _any(rounding > dt / 8):
+        if _any(too_coarse):
             raise InputError(
                 f"{self.dtype} cannot tell steps of dt={dt:g} apart near t={np.max(np.abs(t)):g}, as a seam in "
                 "noise must. Use float64 or longer steps, or start nearer to 0."
             )
-        off = (gap > 2 * rounding) | (gap > dt / 16)
-        if not _any(off):
-            return t
         drifted = off & (gap <= 4 * rounding + steps * _EPSILON * scale) & (gap <= _MOST_DRIFT * dt)
         if self.noise and _any(off ^ drifted):
             bad, first = _first(off ^ drifted, t), _first(off ^ drifted, origin)

@@ -193,7 +193,8 @@ class Launch:
             return None
         progress = self._add_buffers(buffers, launcher.allocate, self._chunk.count)
         settings, items, zeros = buffers["settings"], progress.data, np.zeros_like(progress).data
-        settings["budget"], seeded = budget, kernel.code.layout.noise and self._chunk.kept is None
+        settings["budget"], settings["workers"] = budget, 1
+        seeded = kernel.code.layout.noise and self._chunk.kept is None
         call = launcher.bind(kernel.handle, [buffers[a.name] for a in kernel.code.layout.arguments])
 
         def attempt() -> Ending | None:

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from kerngen.results.solution import Solution
 from kerngen.run.editing import Editor
 from kerngen.run.ensemble import make_task
 from kerngen.run.kept import Kept
+from kerngen.run.launch import ALL_WELL
 from kerngen.run.prepared import Prepared
 from kerngen.run.stepping import Stepping, require_steps_only
 from kerngen.run.window import Window, outline_of, taken, taken_outline, window_times
@@ -34,10 +35,12 @@ from kerngen.runtime import anywhere
 from kerngen.status import Status
 from kerngen.wording import listing
 
+_NUMBERS = (float, int)
 _FORMAT = 1  # Of a pickle.
 
 
-class _Seam(NamedTuple):
+@dataclass(slots=True)
+class _Seam:
     """Where a Simulation stands, besides its kept rows."""
 
     t: Time  # The end of the last window, as the user gave it.
@@ -98,8 +101,8 @@ class Simulation:
         task, layout = stepping.task, stepping.layout
         self._editor, self._params = Editor(task.model, kept, lists), kept.rows("params")
         self._grid = Grid(origin, task.controls.dt, layout.dtype, layout.noise) if task.spec.fixed else None
-        # By the stage and the number of shared save times; the last of each.
-        self._prepared: dict[tuple[Stage, int], tuple[Prepared, list[Array], list[Array]]] = {}
+        # Each with its number of save times, and the columns that take a window's end and those times.
+        self._prepared: dict[int, tuple[int, Prepared, list[Array], list[Array]]] = {}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -146,16 +149,18 @@ class Simulation:
         was already complete.
         """
         stepping, seam = self._stepping, self._seam
-        t1 = not_before(float(t1) if isinstance(t1, float | int) else self._read_end(t1), seam.t)
+        t1 = float(t1) if isinstance(t1, _NUMBERS) else self._read_end(t1)
+        if not (isinstance(t1, float) and isinstance(seam.t, float) and seam.t <= t1 < math.inf):
+            t1 = not_before(t1, seam.t)
         end = t1 if self._grid is None else self._grid.aligned(t1)
         times, saves = (None, None) if saveat is None else self._read_saves(saveat, t1, end)
         outputs, failures = self._run(seam.stage, end, saves)
-        if failures:
+        if failures is not ALL_WELL.failures:
             new = replace(failures, by_status=failures.by_status - seam.failed)
             new.report(math.prod(self.shape), stepping.options)
 
         layout = stepping.layout if saves is None else stepping.saving_task.layout
-        params = anywhere.converted(self._params, layout.dtype)
+        params = anywhere.converted(self._params, self._params.dtype)
         outline, span, lists = self._outline, (seam.t, t1), self._editor.lists
         window = Window(outline, layout, span, times, params, lists, outputs, failures, self._resident)
         plain = None if failures.by_status or stepping.gpu else outputs
@@ -192,18 +197,23 @@ class Simulation:
         if editor.is_lending and editor.collect():
             self._prepared.clear()
         if not isinstance(end, float) or (saves is not None and saves.ndim > 1):
-            return stepping.window(self._kept, editor.lists, stage, end, saves).solve(
-                stepping.options.progress
-            )
-        key = stage, 0 if saves is None else len(saves)
-        if key not in self._prepared:
+            prepared = stepping.window(self._kept, editor.lists, stage, end, saves)
+            return prepared.solve(stepping.options.progress)
+        # The last of each stage, with save times and without.
+        place, count = 2 * stage + (saves is None), 0 if saves is None else len(saves)
+        ready = self._prepared.get(place)
+        if ready is None or ready[0] != count:
             prepared, slots = (
                 stepping.window(self._kept, editor.lists, stage, end, saves),
                 stepping.layout.slots,
             )
-            self._prepared = {k: v for k, v in self._prepared.items() if not k[1] and k[0] != Stage.STARTING}
-            self._prepared[key] = prepared, prepared.columns(slots["end"]), prepared.columns(slots["save"])
-        prepared, ends, save_times = self._prepared[key]
+            ready = self._prepared[place] = (
+                count,
+                prepared,
+                prepared.columns(slots["end"]),
+                prepared.columns(slots["save"]),
+            )
+        _, prepared, ends, save_times = ready
         for column in ends:
             column[0, 0] = end
         for column in save_times:

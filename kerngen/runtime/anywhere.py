@@ -1,5 +1,6 @@
 """Operations on NumPy arrays and DeviceArrays alike. Each runs where its arrays are, and is complete on return."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kerngen.runtime import device_array
+from kerngen.runtime.cpu import aligned_bytes
 from kerngen.runtime.device_array import DeviceArray, duplicate, launcher_of
 from kerngen.runtime.launcher import Launcher
 
@@ -18,7 +20,9 @@ _SEARCH = np.dtype(
 
 def empty(gpu: Launcher | None, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
     """On that GPU, or on the host."""
-    return np.empty(shape, dtype) if gpu is None else device_array.empty(gpu, shape, dtype)
+    if gpu is not None:
+        return device_array.empty(gpu, shape, dtype)
+    return np.ndarray(shape, dtype, aligned_bytes(math.prod(shape) * np.dtype(dtype).itemsize))
 
 
 def rearranged(array: Any, arrange: Callable[[Any], Any]) -> Any:

@@ -74,6 +74,12 @@ def host_memory() -> int:
     return memory
 
 
+def aligned_bytes(size: int) -> NDArray[np.uint8]:
+    """At least so many, from the start of a cache line: a vector that straddles two is slow to store."""
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :]
+
+
 def too_many_threads(count: int, error: RuntimeError) -> TargetError:
     return TargetError(
         f"Cannot start {count} threads ({error}). Pass fewer threads, or raise the process's limits on threads "
@@ -167,8 +173,7 @@ class CpuLauncher(Launcher):
         return _Kernel(function, library, source.private_bytes <= _BORROWED_STACK_BYTES, _stack_bytes(source))
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-        return memory[-memory.ctypes.data % _ALIGNMENT :]
+        return aligned_bytes(size)
 
     def upload(
         self, buffer: Any, array: NDArray[Any], offset: int = 0, dtype: DTypeLike | None = None
