@@ -20,6 +20,7 @@ from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
 from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
 from kerngen.graph.rules import sign
 from kerngen.graph.tables import TableData
+from kerngen.model.arrays import Place
 from kerngen.model.calls import Call
 from kerngen.model.expressions import is_variable, name_of, walk
 from kerngen.model.functions import FUNCTION_NAMES
@@ -186,6 +187,8 @@ class Converter:
 
     def _convert(self, part: sp.Basic, operands: Sequence[sp.Basic]) -> Node:
         graph = self._graph
+        if isinstance(part, Place):
+            return graph.node(int(part.args[0]))
         if isinstance(part, sp.Indexed) and name_of(part) not in self._variables:
             index = graph.node(int(part.indices[0])) if not operands else self._operand(operands[0])
             return graph.make("element", index, detail=self._arrays.index(part.base.name))

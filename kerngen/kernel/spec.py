@@ -22,3 +22,5 @@ class Spec:
     compact: bool = True
     # Whether it takes one window of a Simulation.
     carried: bool = False
+    # For each array of summaries that a range defined: its name, and those of its axes. No kernel reads this.
+    axes: tuple[tuple[str, tuple[str, ...]], ...] = ()

@@ -9,6 +9,7 @@ from sympy.core.function import AppliedUndef
 from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from kerngen.errors import ModelError
+from kerngen.model.arrays import Item, Numbers, Place
 from kerngen.model.calls import Call
 from kerngen.model.functions import FUNCTION_NAMES, REMEDIES
 from kerngen.model.table import Lookup
@@ -68,6 +69,8 @@ def unexpanded(node: sp.Basic) -> Operands:
         return tuple(node.args)
     if isinstance(node, sp.Indexed):
         return () if is_variable(node) else tuple(node.indices)
+    if isinstance(node, Item):
+        return (node.args[1], *(() if isinstance(node.args[0], Numbers) else node.args[0].args))
     return tuple(node.args[1:]) if isinstance(node, Lookup) else ()
 
 
@@ -133,7 +136,7 @@ def leaves(expression: sp.Basic, where: str, seen: dict[int, Any] | None = None)
             raise ModelError(f"{where} uses the array {node.name!r} without an index.")
         elif not (
             type(node) in FUNCTION_NAMES
-            or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum | Call)
+            or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum | Call | Item | Place)
         ):
             kind = type(node).__name__
             remedy = REMEDIES.get(kind, "Rewrite it in elementary functions, or tabulate it with kg.Table.")

@@ -32,6 +32,10 @@ class Inventory:
         self.aliases = model._aliases
         # The typical size of each state that is known to be below 1. Its atol follows that.
         self.scales = model._scales
+        # For each array of states or observables that was defined as a whole: the name of each of its axes.
+        self.axes = model._axes
+        # Those of `arrays` that have two indices.
+        self.matrices = model._matrices
 
     @functools.cached_property
     def state_arrays(self) -> Mapping[str, NDArray[np.str_]]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import sympy as sp
 
+from kerngen.model.arrays import Matrix
 from kerngen.model.display import model_latex, model_outline
 from kerngen.model.equations import first_order_arguments
 from kerngen.model.event import Event
@@ -52,6 +53,9 @@ class Model:
     # Readers of files set these. inventory.py explains them.
     _aliases: Mapping[str, str] = MappingProxyType({})
     _scales: Mapping[str, float] = MappingProxyType({})
+    # And these, where a model has ranges or matrices.
+    _axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    _matrices: Mapping[str, Matrix] = MappingProxyType({})
 
     def __init__(
         self,
