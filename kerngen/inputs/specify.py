@@ -11,6 +11,7 @@ from kerngen.kernel.spec import Spec
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.model.ranges import Axes, Pairs, Ranges, is_range, require_distinct
 from kerngen.model.summary import Summary
 
 DTYPES = ("float64", "float32")
@@ -47,15 +48,17 @@ def make_spec(
     lengths: Mapping[str, int],
 ) -> Spec:
     """`given` are the names in initial=, and `lengths` those of indexed parameters that have new values."""
+    named, axes = _summaries(model, summaries)
     return Spec(
         _method(model, method, fixed),
         dtype,
         fixed,
         saveat,
         _saved(model, save),
-        _summaries(model, summaries),
+        named,
         _directions(model, sensitivities, lengths),
         _given(model, given, sensitivities is not None),
+        axes=tuple(axes.items()),
     )
 
 
@@ -97,7 +100,7 @@ def _saved(model: Model, save: Any) -> tuple[str, ...]:
     known = [*inventory(model).states, *model.observables]
     if save is None:
         return tuple(known)
-    arrays, names = inventory(model).state_arrays, []
+    arrays, names = {**inventory(model).observable_arrays, **inventory(model).state_arrays}, []
     for name in _names(save, "save"):
         if name not in known and name not in arrays:
             raise InputError(f"save names {name!r}, which is no state or observable. {suggest(name, known)}")
@@ -105,18 +108,38 @@ def _saved(model: Model, save: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _summaries(model: Model, summaries: Any) -> tuple[tuple[str, Summary], ...]:
+def _summaries(model: Model, summaries: Any) -> tuple[tuple[tuple[str, Summary], ...], Axes]:
     if summaries is None:
-        return ()
+        return (), {}
     if not isinstance(summaries, Mapping) or not all(isinstance(s, Summary) for s in summaries.values()):
         raise InputError("summaries must be a dict such as {'peak': kg.summary.max(x)}.")
-    taken = {*inventory(model).states, *inventory(model).state_arrays, *model.observables, "t_end"}
-    for name in map(name_of, summaries):
+    declared, ranges = inventory(model), Ranges()
+    named = _each_element(model, summaries, ranges)
+    taken = {*declared.states, *declared.state_arrays, *model.observables, *declared.axes, "t_end"}
+    for name in (*ranges.axes, *(name for name, _ in named)):
         if name in taken:
             raise InputError(
                 f"The summary {name!r} needs another name: a state, an observable or t_end has it."
             )
-    return tuple((name_of(key), summary) for key, summary in summaries.items())
+    return tuple(named), ranges.axes
+
+
+def _each_element(model: Model, summaries: Mapping[Any, Summary], ranges: Ranges) -> Pairs:
+    read, named = inventory(model).parsed, []
+    for key, summary in summaries.items():
+        if not is_range(key):
+            named.append((key, summary))
+            continue
+        keys = list(ranges.keys(key, "The summary"))
+        parts = [part for part in (summary.expression, summary.after) if part is not None]
+        shared = [ranges.shared(part, list(keys[0][1]), len(keys), "A summary") for part in parts]
+        named += [(made, Summary(summary.kind, *(s.at(point, read) for s in shared))) for made, point in keys]
+    if ranges.formulas:
+        require_distinct(named, "summaries")
+        ranges.note_axes(list(filter(is_range, summaries)))
+        ranges.require_whole((name_of(key) for key, _ in named), "summary")
+        named = ranges.in_order(named)
+    return [(name_of(key), summary) for key, summary in named]
 
 
 def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) -> tuple[str, ...]:
@@ -125,7 +148,11 @@ def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) ->
     declared, names = inventory(model), []
     state_arrays = declared.state_arrays
     for name in _names(sensitivities, "sensitivities"):
-        if name in declared.arrays:
+        if name in declared.matrices:
+            matrix = declared.matrices[name]
+            places = np.arange(matrix.length) if matrix.pattern is None else matrix.pattern
+            names += [f"{name}{list(divmod(place, matrix.shape[1]))}" for place in places.tolist()]
+        elif name in declared.arrays:
             default = model.params[declared.arrays[name]]
             if default is None and name not in lengths:
                 raise InputError(f"sensitivities names {name!r}, whose length is unknown: give it in params.")

@@ -88,6 +88,9 @@ class Arithmetic:
             return self._checked(sp.Piecewise(*pairs))
         return self._keep(sp.Piecewise, *(as_written(ExprCondPair, *pair) for pair in pairs))
 
+    def loop(self, kind: Any, body: sp.Basic, limits: Sequence[sp.Tuple]) -> sp.Basic:
+        return self._keep(kind, body, *limits)
+
     def _check_arguments(self, operands: Sequence[sp.Basic]) -> None:
         """SymPy would carry all the digits of such an argument or exponent, which no kernel could hold."""
         for operand in operands:

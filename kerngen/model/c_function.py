@@ -11,8 +11,9 @@ from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError
 from kerngen.model.calls import Body, Definition, function_of
-from kerngen.model.expressions import as_expression, is_condition, leaves, name_of
+from kerngen.model.expressions import as_expression, is_condition, name_of
 from kerngen.model.parse import parse
+from kerngen.model.survey import Survey
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = frozenset(
@@ -114,7 +115,7 @@ def _derivative(value: Any, body: Body, where: str) -> sp.Expr:
         if len(call.args) != len(body.arguments):
             raise ModelError(f"{where} uses {call!s:.60}, but it takes {len(body.arguments)} argument(s).")
     for part in (expression, *(argument for call in own for argument in call.args)):
-        for leaf in leaves(part, where):
+        for leaf in Survey().leaves(part, where):
             if leaf not in own and not (leaf.is_Symbol and name_of(leaf) in body.arguments):
                 raise ModelError(
                     f"{where} uses {leaf!s:.60}, which is not among its arguments: {', '.join(body.arguments)}."

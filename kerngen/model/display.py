@@ -127,7 +127,7 @@ def _some(items: list[str], separator: str = r",\ ") -> str:
 
 
 def _default(value: Any) -> str:
-    return "?" if value is None else r"[\ldots]" if isinstance(value, tuple) else sp.latex(sp.Float(value, 6))
+    return "?" if value is None else sp.latex(sp.Float(value, 6)) if isinstance(value, float) else r"[\ldots]"
 
 
 def _noise(model: Equations, state: sp.Basic, printer: _Printer) -> str:

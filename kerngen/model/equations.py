@@ -14,6 +14,7 @@ from kerngen.errors import ModelError
 from kerngen.model.elimination import solve_linear_system
 from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, name_of
+from kerngen.model.ranges import is_range
 from kerngen.model.reader import pairs
 from kerngen.model.structure import match, slope_of
 
@@ -32,7 +33,10 @@ def first_order_arguments(equations: Any, arguments: Mapping[str, Any]) -> dict[
 
     reduced = {key: system.translate(value) for key, value in arguments.items() if key != "params"}
     guesses = {name_of(key): 0 for key in system.linear_constraints}
-    given = {name_of(key): value for key, value in pairs(reduced.get("initial"), "initial")}
+    given = {
+        key if is_range(key) else name_of(key): value
+        for key, value in pairs(reduced.get("initial"), "initial")
+    }
     return {
         **arguments,
         **reduced,

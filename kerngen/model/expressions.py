@@ -1,23 +1,24 @@
 """Naming, walking and checking SymPy expressions, without recursion or printing."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
-from sympy.logic.boolalg import Boolean, BooleanAtom
+from sympy.logic.boolalg import Boolean
 
 from kerngen.errors import ModelError
-from kerngen.model.arrays import Item, Numbers, Place
+from kerngen.model.arrays import Item, Numbers
 from kerngen.model.calls import Call
-from kerngen.model.functions import FUNCTION_NAMES, REMEDIES
+from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.model.table import Lookup
 
 MAX_DEPTH = 10_000
 MAX_SUM_TERMS = 10_000
 
 Operands = tuple[sp.Basic, ...]
+Loop: TypeAlias = sp.Sum | sp.Product
 
 
 def name_of(key: Any) -> str:
@@ -25,7 +26,8 @@ def name_of(key: Any) -> str:
     if isinstance(key, str):
         return key
     if isinstance(key, sp.Indexed):
-        return f"{key.base.name}[{', '.join(str(index) for index in key.indices)}]"
+        indices = (str(index.p if index.is_Integer else index) for index in key.indices)
+        return f"{key.base.name}[{', '.join(indices)}]"
     if isinstance(key, sp.Derivative) and isinstance(key.expr, AppliedUndef):
         return f"{key.expr.name}_{''.join(map(name_of, key.variables))}"
     name = getattr(key, "name", None)
@@ -58,11 +60,11 @@ def as_expression(value: Any, where: str) -> sp.Basic:
 
 def operands(node: sp.Basic) -> Operands:
     """The subexpressions that the value of `node` is computed from. What no kernel computes has none."""
-    return _terms(node) if isinstance(node, sp.Sum) else unexpanded(node)
+    return terms_of(node) if isinstance(node, Loop) else unexpanded(node)
 
 
 def unexpanded(node: sp.Basic) -> Operands:
-    """As `operands`, but a Sum has none."""
+    """As `operands`, but a Sum or a Product has none."""
     if type(node) is sp.Piecewise:
         return tuple(part for pair in node.args for part in pair.args)
     if type(node) in FUNCTION_NAMES or isinstance(node, Call):
@@ -72,6 +74,13 @@ def unexpanded(node: sp.Basic) -> Operands:
     if isinstance(node, Item):
         return (node.args[1], *(() if isinstance(node.args[0], Numbers) else node.args[0].args))
     return tuple(node.args[1:]) if isinstance(node, Lookup) else ()
+
+
+def within(node: sp.Basic) -> Operands:
+    """As `operands`, but a Sum or a Product has its body, and an Item has its row as one."""
+    if isinstance(node, Loop):
+        return (node.function,)
+    return tuple(node.args) if isinstance(node, Item | sp.Tuple) else unexpanded(node)
 
 
 def parts_of(node: sp.Basic) -> Operands:
@@ -88,15 +97,16 @@ def sum_range(first: sp.Basic, last: sp.Basic) -> range:
     return range(first, last + 1)
 
 
-def _terms(total: sp.Sum) -> Operands:
-    *inner, (index, first, last) = total.limits
-    term = sp.Sum(total.function, *inner) if inner else total.function
+def terms_of(loop: Loop) -> Operands:
+    """A Sum's terms or a Product's factors, over its outermost index, as SymPy works them out."""
+    *inner, (index, first, last) = loop.limits
+    term = type(loop)(loop.function, *inner) if inner else loop.function
     return tuple(term.subs(index, k) for k in sum_range(first, last))
 
 
 def walk(
-    roots: Iterable[sp.Basic], seen: dict[int, Any], operands: Callable[[sp.Basic], Operands] = operands
-) -> Iterator[tuple[sp.Basic, Operands]]:
+    roots: Iterable[Any], seen: dict[int, Any], operands: Callable[[Any], tuple[Any, ...]] = operands
+) -> Iterator[tuple[Any, tuple[Any, ...]]]:
     """Each node that is not in `seen`, with its operands, after those operands.
 
     Nodes are told apart by identity: comparing them would walk shared subtrees again and again.
@@ -122,26 +132,3 @@ def walk(
                 stack.pop()
                 seen[id(node)] = node  # Keeps the node alive, and so its id unique.
                 yield node, parts
-
-
-def leaves(expression: sp.Basic, where: str, seen: dict[int, Any] | None = None) -> list[sp.Basic]:
-    """The variables, array elements and table look-ups in `expression`. Refuses what no kernel computes."""
-    found = []
-    for node, _ in walk([expression], {} if seen is None else seen):
-        if is_variable(node) or isinstance(node, sp.Indexed | sp.Idx | Lookup):
-            found.append(node)
-        elif node is sp.I or node is sp.zoo:
-            raise ModelError(f"{where} contains {node}, which is not a real number.")
-        elif isinstance(node, sp.IndexedBase):
-            raise ModelError(f"{where} uses the array {node.name!r} without an index.")
-        elif not (
-            type(node) in FUNCTION_NAMES
-            or isinstance(node, sp.Number | sp.NumberSymbol | BooleanAtom | sp.Sum | Call | Item | Place)
-        ):
-            kind = type(node).__name__
-            remedy = REMEDIES.get(kind, "Rewrite it in elementary functions, or tabulate it with kg.Table.")
-            if isinstance(node, sp.Derivative | sp.Subs):
-                for call in node.atoms(Call):
-                    remedy += f" The c_function {call.name!r} needs derivatives= for that."
-            raise ModelError(f"{where} uses {kind}, which kerngen cannot compute. {remedy}")
-    return found

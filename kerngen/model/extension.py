@@ -8,10 +8,12 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
-from kerngen.model.expressions import name_of, parts_of, walk
+from kerngen.model.expressions import Loop, is_variable, name_of, parts_of, walk
+from kerngen.model.observed import observed_element
+from kerngen.model.ranges import Ranges, require_distinct
 from kerngen.model.reader import (
     Reader,
-    equation_pairs,
+    element_pairs,
     formulas_in,
     functions_in,
     listed_events,
@@ -19,6 +21,7 @@ from kerngen.model.reader import (
     pairs,
 )
 from kerngen.model.spelling import respelt
+from kerngen.model.verbatim import as_written
 
 Fields = Mapping[str, Any]  # Of a Model.
 
@@ -33,11 +36,16 @@ def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]
     for key in sorted(arguments.keys() - set(_ARGUMENTS)):
         raise ModelError(f"extend takes no {key}=. {suggest(key, _ARGUMENTS)}")
     given = {key: value for key, value in arguments.items() if value is not None}
-    new = {key: pairs(given.get(key), key) for key in (*_MERGED[1:], "initial")}
-    new["rhs"] = equation_pairs(given.get("rhs", {}))
-    names = {key: _distinct_names(listed, key) for key, listed in new.items()}
+    ranges = Ranges(old.get("_axes"))
+    new = element_pairs(given, ranges) | {"params": pairs(given.get("params"), "params")}
+    for key, listed in new.items():
+        require_distinct(listed, key)
+    names = {key: {name_of(symbol) for symbol, _ in listed} for key, listed in new.items()}
     _check_roles(old, names)
     merged = {key: _merge(old[key], new[key]) for key in _MERGED}
+    # The rows of a mass matrix go by position.
+    for key in ("algebraic", "observables", *["rhs"] * (old["mass"] is None and "mass" not in given)):
+        merged[key] = dict(ranges.in_order(list(merged[key].items())))
     # The new go last, since a whole array's value overrides those of its elements.
     merged["initial"] = {k: v for k, v in old["initial"].items() if name_of(k) not in names["initial"]}
     merged["initial"] |= new["initial"]
@@ -51,16 +59,7 @@ def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]
         "calculus": _calculus(old, given.get("calculus", old["calculus"]), names["noise"]),
         "name": given.get("name", old["name"]),
     }
-    return _Reader(old, whole).fields()
-
-
-def _distinct_names(listed: list[tuple[Any, Any]], what: str) -> set[str]:
-    names: set[str] = set()
-    for key, _ in listed:
-        if name_of(key) in names:
-            raise ModelError(f"{what} names {name_of(key)!r} twice.")
-        names.add(name_of(key))
-    return names
+    return _Reader(old, whole, ranges).fields()
 
 
 def _check_roles(old: Fields, names: Mapping[str, set[str]]) -> None:
@@ -123,14 +122,15 @@ class _Reader(Reader):
     Each has its new formula if it gets one, except within that formula, where it has the old.
     """
 
-    def __init__(self, old: Fields, arguments: Mapping[str, Any]) -> None:
-        super().__init__(arguments)
+    def __init__(self, old: Fields, arguments: Mapping[str, Any], ranges: Ranges) -> None:
+        super().__init__(arguments, ranges)
+        self._bases, self._observed = self.scope.bases(), self.scope.observable_arrays()
         self._unchanged = {id(formula) for formula in formulas_in(old)}
         self._before = {key: {name_of(k): v for k, v in old[key].items()} for key in _DEFINITIONS}
         self._functions = functions_in([formulas_in(old), self._arguments])
         self._has_mass = arguments["mass"] is not None
-        self._given = {key: {name_of(k): v for k, v in arguments[key].items()} for key in _DEFINITIONS}
-        self._read: dict[tuple[str, str], sp.Basic] = {}
+        self._formulas = {key: {name_of(k): v for k, v in arguments[key].items()} for key in _DEFINITIONS}
+        self._done: dict[tuple[str, str], sp.Basic] = {}
         self._pending: list[tuple[str, str]] = []
 
     def _definition(self, key: str, name: str) -> sp.Basic:
@@ -141,19 +141,24 @@ class _Reader(Reader):
         if entry in self._pending:
             circle = " -> ".join(name for _, name in [*self._pending[self._pending.index(entry) :], entry])
             raise ModelError(f"Formulas use each other in a circle: {circle:.300}.")
-        if entry not in self._read:
+        if entry not in self._done:
             self._pending.append(entry)
-            self._read[entry] = self.expression(self._given[key][name], _DEFINITIONS[key].format(name))
+            self._done[entry] = self.expression(self._formulas[key][name], _DEFINITIONS[key].format(name))
             self._pending.pop()
-        return self._read[entry]
+        return self._done[entry]
 
     def _lookup(self, name: str) -> sp.Basic:
+        if name in self._bases and self.scope.find(name) is None and not self._is_observable(name):
+            return self._bases[name]
         known = [*self.scope.names(), *self.scope.observables]
         spelt = name if name in known else respelt(name, known)
-        return self._definition("observables", spelt) if self._is_observable(spelt) else super()._lookup(name)
+        if not self._is_observable(spelt):
+            return super()._lookup(name)
+        # Its formula goes in with those of the symbols that SymPy formulas use.
+        return sp.Symbol(spelt)
 
     def _is_observable(self, name: str) -> bool:
-        return name in self._given["observables"] and self.scope.find(name) is None
+        return name in self._formulas["observables"] and self.scope.find(name) is None
 
     def _written_out(self, formula: sp.Basic) -> sp.Basic:
         if id(formula) in self._unchanged:
@@ -171,14 +176,24 @@ class _Reader(Reader):
         is_name = isinstance(node, sp.Symbol) or (isinstance(node, AppliedUndef) and operands == [time])
         if is_name and self._is_observable(node.name):
             return self._definition("observables", node.name)
+        if isinstance(node, sp.Indexed) and self._is_observable(name_of(node)):
+            return self._definition("observables", name_of(node))
+        if isinstance(node, sp.Indexed) and node.base.name in self._observed and not is_variable(node):
+            return observed_element(node, self._observed, functools.partial(self._definition, "observables"))
         if isinstance(node, sp.Derivative) and {name_of(v) for v in node.variables} == {time.name}:
             return functools.reduce(self._rate, node.variables, operands[0])
         same = all(a is b for a, b in zip(operands, parts_of(node), strict=True))
-        return node if same else node.func(*operands)
+        return (
+            node
+            if same
+            else as_written(type(node), *operands)
+            if isinstance(node, Loop)
+            else node.func(*operands)
+        )
 
     def _rate(self, formula: sp.Basic, _: sp.Symbol) -> sp.Basic:
         name = name_of(formula) if formula in self.scope.states.values() else ""
-        if name not in self._given["rhs"] or self._has_mass:
+        if name not in self._formulas["rhs"] or self._has_mass:
             raise ModelError(
                 f"A formula uses the derivative of {formula!s:.60}, which no equation gives. Only states "
                 "in rhs have one, in a model without mass."

@@ -1,12 +1,14 @@
 """Expressions of named arguments, with no time and no states."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import sympy as sp
 
 from kerngen.errors import ModelError
-from kerngen.model.expressions import as_expression, is_variable, leaves, name_of
+from kerngen.model.expressions import as_expression, is_variable, name_of
 from kerngen.model.size import check_size
+from kerngen.model.survey import Elements, Survey
 from kerngen.model.table import Lookup, Table
 
 # Each array is an argument of the kernel, and OpenCL promises only 1,024 bytes for those.
@@ -39,9 +41,9 @@ class Formulas:
         """Refuse what is no argument, and give the tables."""
         declared = {name_of(argument): argument for argument in self.arguments}
         tables: dict[Table, None] = {}
-        seen: dict[int, Any] = {}
+        survey = Survey()
         for expression, where in zip(self.expressions, self._titles, strict=True):
-            for leaf in leaves(expression, where, seen):
+            for leaf in _one_by_one(survey.leaves(expression, where)):
                 name = "" if isinstance(leaf, Lookup) else name_of(leaf)
                 if isinstance(leaf, Lookup):
                     tables[leaf.table] = None
@@ -58,6 +60,11 @@ class Formulas:
     def __repr__(self) -> str:
         count = len(self.expressions)
         return f"<{self.name}({', '.join(map(name_of, self.arguments))}): {count} output{'s' * (count > 1)}>"
+
+
+def _one_by_one(leaves: list[Any]) -> Iterator[sp.Basic]:
+    for leaf in leaves:
+        yield from (leaf.base[at] for at in leaf.distinct()) if isinstance(leaf, Elements) else [leaf]
 
 
 def _read_arguments(given: Any) -> tuple[sp.Basic, ...]:

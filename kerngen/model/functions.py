@@ -56,6 +56,5 @@ REMEDIES = {
     "Subs": "Work it out with .doit().",
     "Limit": "Work it out with .doit().",
     "Integral": "Work it out with .doit(). For one over time, add a state or use kg.summary.integral.",
-    "Product": "Write its factors out with .doit() or math.prod.",
     "DiracDelta": "Write an impulse as kg.Event(at=..., set=...).",
 }

@@ -9,9 +9,11 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from kerngen.model.expressions import name_of
+from kerngen.model.expressions import is_variable, name_of, parts_of, walk
 from kerngen.model.lifetime import ModelCache, detached
+from kerngen.model.matrices import Entries
 from kerngen.model.model import Model
+from kerngen.model.observed import observed_element
 from kerngen.model.parse import parse
 from kerngen.model.reader import formulas_in, functions_in
 from kerngen.model.size import check_size
@@ -43,6 +45,22 @@ class Inventory:
         return self._scope.state_arrays()
 
     @functools.cached_property
+    def observable_arrays(self) -> Mapping[str, NDArray[np.str_]]:
+        """The same for observables flux[0], flux[1], ..."""
+        return self._scope.observable_arrays()
+
+    def flat_default(self, name: str) -> NDArray[np.float64] | None:
+        """An indexed parameter's default, as the list that a kernel gets."""
+        default = self._model.params[self.arrays[name]]
+        if default is None:
+            return None
+        return default.values if isinstance(default, Entries) else np.array(default, np.float64)
+
+    @functools.cached_property
+    def _bases(self) -> Mapping[str, sp.IndexedBase]:
+        return self._scope.bases()
+
+    @functools.cached_property
     def _functions(self) -> Sequence[Any]:
         return functions_in(formulas_in(vars(self._model)))
 
@@ -66,35 +84,49 @@ class Inventory:
         index = self._scope.free_index(times, where)
         return None if index is None else name_of(index)
 
-    def formula(self, expression: Any, where: str, constant: bool) -> tuple[sp.Basic, Sequence[Table]]:
-        """An option of `solve`, which may be text and may name observables, and the tables with its own."""
+    def parsed(self, formula: Any, indices: Sequence[sp.Idx] = ()) -> sp.Basic:
+        """Text as an expression, in which `indices` are known by name."""
+        if not isinstance(formula, str):
+            return formula
         scope, observables = self._scope, self._model.observables
+        named = {index.name: index for index in indices}
 
         def symbol(name: str) -> sp.Basic:
+            if name in named:
+                return named[name]
             if not self.declares(name) and name not in observables:
+                if name in self._bases:
+                    return self._bases[name]
                 name = respelt(name, [*scope.names(), *observables])
             unknown = sp.pi if name == "pi" else sp.Symbol(name)
             return scope.find(name) if self.declares(name) else observables.get(name, unknown)
 
+        if formula in observables or (self.declares(formula) and formula not in self.arrays):
+            return symbol(formula)
+        return parse(formula, symbol, scope.has_compound_names(), lambda: self._functions)
+
+    def _meanings(self, expression: sp.Basic, is_text: bool) -> dict[sp.Basic, sp.Basic]:
+        """What its observables stand for, and its time. Text has only elements left to look up."""
+        scope, observables = self._scope, self._model.observables
+        meanings = {}
+        for node, _ in walk([expression], {}, parts_of):
+            if isinstance(node, sp.Indexed) or (isinstance(node, sp.Symbol) and not is_text):
+                name = name_of(node)
+                if name in observables and not self.declares(name):
+                    meanings[node] = observables[name]
+                # A model that never mentions the time has made up its own symbol for it.
+                elif name == scope.time.name:
+                    meanings[node] = scope.time
+                elif not is_variable(node) and node.base.name in self.observable_arrays:
+                    meanings[node] = observed_element(node, self.observable_arrays, observables.__getitem__)
+        return meanings
+
+    def formula(self, expression: Any, where: str, constant: bool) -> tuple[sp.Basic, Sequence[Table]]:
+        """An option of `solve`, which may be text and may name observables, and the tables with its own."""
+        scope, is_text = self._scope, isinstance(expression, str)
         check_size([expression])
-        if isinstance(expression, str):
-            is_name = expression in observables or (
-                self.declares(expression) and expression not in self.arrays
-            )
-            expression = (
-                symbol(expression)
-                if is_name
-                else parse(expression, symbol, scope.has_compound_names(), lambda: self._functions)
-            )
-        else:
-            symbols = expression.atoms(sp.Symbol)
-            named = {
-                s: observables[s.name] for s in symbols if s.name in observables and not self.declares(s.name)
-            }
-            # A model that never mentions the time has made up its own symbol for it.
-            expression = expression.xreplace(
-                named | {s: scope.time for s in symbols if s.name == scope.time.name}
-            )
+        expression = self.parsed(expression)
+        expression = expression.xreplace(self._meanings(expression, is_text))
         # A copy, so that a table of this expression is not added to the model.
         scope = dataclasses.replace(scope, tables=list(scope.tables))
         scope.check(expression, where, constant=constant)

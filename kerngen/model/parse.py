@@ -19,7 +19,7 @@ from sympy.logic.boolalg import Boolean, BooleanFunction
 
 from kerngen.errors import ModelError
 from kerngen.model.arithmetic import MAX_DIGITS, OUT_OF_RANGE, Arithmetic
-from kerngen.model.expressions import is_condition
+from kerngen.model.expressions import is_condition, name_of
 from kerngen.model.functions import FUNCTION_NAMES, REMEDIES
 
 MAX_CHARACTERS = 1_000_000
@@ -46,6 +46,7 @@ _LEVEL_OF = {sign: level for level, signs in enumerate(_LEVELS) for sign in sign
 _OPERATORS = {*_LEVEL_OF, "**", "~"}
 _CLOSING = {"(": ")", "[": "]"}
 _JOIN = "join conditions as in (x < 0) & (v < 0), or with |, and negate one with ~"
+_LIMITS = "write a Sum or a Product as in Sum(u[j], (j, 0, 9))"
 _FOREIGN = {
     "^": "write powers with **",
     "//": "write floor(a/b) for a//b",
@@ -55,6 +56,7 @@ _FOREIGN = {
 }
 _FUNCTIONS: dict[str, Any] = {name: function for function, name in FUNCTION_NAMES.items()}
 _FUNCTIONS |= {"sqrt": sp.sqrt, "abs": sp.Abs, "min": sp.Min, "max": sp.Max, "Eq": sp.Eq, "Ne": sp.Ne}
+_FUNCTIONS |= {"Sum": sp.Sum, "Product": sp.Product}
 
 # An operator as text, an expression, or a tuple of expressions.
 _Item = Any
@@ -76,11 +78,20 @@ class _Group:
 
 
 def parse(
-    text: str, lookup: Callable[[str], Any], compound: bool = False, functions: Functions = tuple
+    text: str,
+    lookup: Callable[[str], Any],
+    compound: bool = False,
+    functions: Functions = tuple,
+    indices: Callable[[], Collection[sp.Idx]] = tuple,
 ) -> sp.Basic:
-    """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`."""
+    """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`.
+
+    `indices` gives those from which a Sum without limits takes them.
+    """
     try:
-        return _Parser(lookup, functions).read(_tokens(text, _COMPOUND_TOKEN if compound else _TOKEN))
+        return _Parser(lookup, functions, indices).read(
+            _tokens(text, _COMPOUND_TOKEN if compound else _TOKEN)
+        )
     except ModelError:
         raise
     except _UnreadableError as error:
@@ -134,7 +145,10 @@ def _misplaced(sign: str) -> _UnreadableError:
 class _Parser:
     """Brackets are kept on a stack, and each row is split by its operators, so neither recurses."""
 
-    def __init__(self, lookup: Callable[[str], Any], functions: Functions) -> None:
+    def __init__(
+        self, lookup: Callable[[str], Any], functions: Functions, indices: Callable[[], Collection[sp.Idx]]
+    ) -> None:
+        self._indices = indices
         self._lookup, self._functions, self._arithmetic = lookup, functions, Arithmetic()
 
     def _own_function(self, name: str) -> Any:
@@ -207,6 +221,10 @@ class _Parser:
             if not all(isinstance(v, tuple) and len(v) == 2 and _is_truth(v[1]) for v in values):
                 raise _UnreadableError("Piecewise takes pairs (value, condition)")
             return self._arithmetic.piecewise(values)
+        if function in (sp.Sum, sp.Product):
+            if len(values) < 2:
+                raise _UnreadableError(_LIMITS)
+            return self._arithmetic.loop(function, _numeric(values[0]), list(map(self._limits, values[1:])))
         if function is sp.sqrt:
             if len(values) != 1:
                 raise _UnreadableError("sqrt takes exactly 1 argument")
@@ -215,6 +233,15 @@ class _Parser:
             raise _UnreadableError(_JOIN)
         takes_conditions = issubclass(function, BooleanFunction | sp.Eq | sp.Ne)
         return self._arithmetic.apply(function, *map(_single if takes_conditions else _numeric, values))
+
+    def _limits(self, value: _Item) -> sp.Tuple:
+        if isinstance(value, sp.Symbol | sp.Idx):
+            for index in [value] if isinstance(value, sp.Idx) else self._indices():
+                if index.name == name_of(value) and index.lower is not None:
+                    return sp.Tuple(value, index.lower, index.upper)
+        if not (isinstance(value, tuple) and len(value) == 3 and isinstance(value[0], sp.Symbol | sp.Idx)):
+            raise _UnreadableError(_LIMITS)
+        return sp.Tuple(*map(_numeric, value))
 
     def _reduce(self, row: list[_Item]) -> _Item:
         """The value of operands and operators with no brackets between them."""
@@ -271,8 +298,6 @@ class _Parser:
 def _check_function(name: str) -> None:
     if name in REMEDIES:
         raise _UnreadableError(f"kerngen cannot compute {name}. {REMEDIES[name].rstrip('.')}")
-    if name == "Sum":
-        raise _UnreadableError("text has no Sum. Write its terms out, or build it with sympy.Sum")
     if name not in _FUNCTIONS:
         nearest = "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(name, _FUNCTIONS, 1))
         raise _UnreadableError(f"{name!r} is no known function{nearest}. For a product, write {name}*(...)")

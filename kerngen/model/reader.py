@@ -1,9 +1,8 @@
 """Turns the many forms of Model's arguments into one checked form."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,22 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
+from kerngen.model.arrays import Matrix
 from kerngen.model.calls import Call
 from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of, parts_of, walk
+from kerngen.model.matrices import Entries, is_sparse, matrix_of, sparse_entries
 from kerngen.model.parse import parse
+from kerngen.model.ranged_events import expanded_events
+from kerngen.model.ranges import Pairs, Ranges, Share, split_name
 from kerngen.model.scope import Scope, symbols_by_name
 from kerngen.model.size import check_size
 from kerngen.model.spelling import respelt
+from kerngen.model.survey import Survey
 
 MAX_STATES = 1000
-Pairs = list[tuple[Any, Any]]
+# The arguments whose keys may be ranges, and whether they define an array.
+RANGED = {"rhs": True, "algebraic": True, "observables": True, "initial": False, "noise": False}
 
 
 def pairs(argument: Any, what: str) -> Pairs:
@@ -41,6 +46,13 @@ def equation_pairs(rhs: Any) -> Pairs:
     if len(states) != len(slopes):
         raise ModelError(f"rhs has {len(states)} states but {len(slopes)} expressions.")
     return list(zip(states, slopes, strict=True))
+
+
+def element_pairs(arguments: Mapping[str, Any], ranges: Ranges) -> dict[str, Pairs]:
+    """The arguments in `RANGED`, with a pair for each element."""
+    given = {key: pairs(arguments.get(key), key) for key in RANGED if key != "rhs"}
+    given["rhs"] = equation_pairs(arguments.get("rhs", {}))
+    return {key: ranges.expanded(given[key], key, defines) for key, defines in RANGED.items()}
 
 
 def listed_events(events: Any) -> list[Event]:
@@ -83,27 +95,62 @@ def functions_in(arguments: Any) -> list[type[Call]]:
     return list(dict.fromkeys(type(node) for node, _ in nodes if isinstance(node, Call)))
 
 
+def _has_axes(default: Any) -> bool:
+    return isinstance(default, list | tuple) or np.ndim(default) > 0
+
+
+def _default(name: str, default: Any, indexed: bool) -> Any:
+    if default is None or (indexed and isinstance(default, Entries)):
+        return default
+    try:
+        if np.iscomplexobj(default) or isinstance(default, str):
+            raise TypeError
+        if indexed and is_sparse(default) and default.ndim == 2:
+            return sparse_entries(default)
+        value = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, np.float64)
+    except (TypeError, ValueError):
+        value = None
+    except OverflowError:
+        raise ModelError(f"The default of {name!r} is too large for float64.") from None
+    if (
+        value is None
+        or value.ndim not in ((1, 2) if indexed else (0,))
+        or (not indexed and math.isnan(value))
+    ):
+        kind = "a list of numbers, a matrix of them," if indexed else "a number"
+        raise ModelError(f"The default of {name!r} must be {kind} or None. Sweeps go to solve().")
+    if value.ndim == 2:
+        return Entries(Matrix((len(value), value.shape[1])), value.ravel())
+    return tuple(value.tolist()) if indexed else float(value)
+
+
 class Reader:
     """Reads one model's arguments, declaring its names as it goes."""
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], ranges: Ranges | None = None) -> None:
         name, calculus = arguments["name"], arguments["calculus"]
         if not isinstance(name, str) or not name:
             raise ModelError(f"name must be some text, not {name!r}.")
         if str(calculus).lower() not in ("ito", "stratonovich"):
             raise ModelError(f"calculus must be 'ito' or 'stratonovich', not {calculus!r}.")
-        self._whole, self._slopes = arguments, equation_pairs(arguments["rhs"])
+        self._whole, self._ranges = arguments, ranges or Ranges()
+        self._given = element_pairs(arguments, self._ranges)
+        self._given["params"] = pairs(arguments["params"], "params")
+        self._slopes = self._given["rhs"]
         equations = self._slopes + self._pairs("algebraic")
         if not (equations or arguments["observables"]):
             raise ModelError("rhs is empty: a model needs a state, or at least an observable.")
         others = [arguments[key] for key in ("initial", "observables", "noise", "events")]
+        others += self._ranges.formulas
         states = [state for state, _ in equations]
         self._declare(states, self._pairs("params"), arguments["time"], [equations, *others])
         self.scope.observables = [name_of(key) for key, _ in self._pairs("observables")]
         self._compound = self.scope.has_compound_names()
+        self._ranges.require_whole(self.scope.states, "equation")
+        self._ranges.require_whole(self.scope.observables, "formula")
 
     def _pairs(self, what: str) -> Pairs:
-        return pairs(self._whole[what], what)
+        return self._given[what]
 
     def fields(self) -> dict[str, Any]:
         """The attributes of the Model."""
@@ -125,17 +172,20 @@ class Reader:
         fields["noise"] = self.noise(self._pairs("noise"), fields["algebraic"])
         if fields["noise"] and (fields["algebraic"] or fields["mass"] is not None):
             raise ModelError("noise cannot be combined with algebraic or mass: no method here solves both.")
-        return fields
+        self.scope.close_shapes()
+        if self._ranges.formulas:
+            check_size(formulas_in(fields))
+        return fields | {"_axes": self._ranges.axes, "_matrices": dict(self.scope.matrices)}
 
     def _declare(self, states: list[Any], params: Pairs, time: Any, everything: list[Any]) -> None:
         if len(states) > MAX_STATES:
             raise ModelError(f"The model has {len(states):,} states; the limit is {MAX_STATES:,}.")
-        self._seen: dict[int, Any] = {}
+        self._survey = Survey()
         self._arguments = [states, params, everything]
         check_size(flatten(everything))
         self._symbols: dict[str, sp.Basic] | None = None
         symbols = [self._symbol(state) for state in states]
-        keys = [self._symbol(key, array=np.ndim(default) > 0) for key, default in params]
+        keys = [self._symbol(key, array=_has_axes(default)) for key, default in params]
         self.scope = Scope(self._time(time, symbols, keys))
         for state in symbols:
             if not is_variable(state) or (
@@ -179,20 +229,12 @@ class Reader:
         if not (indexed or is_variable(key)):
             raise ModelError(f"{key!s:.60} cannot be a parameter: use a symbol or an IndexedBase.")
         self.scope.declare(key, self.scope.arrays if indexed else self.scope.params)
-        if default is None:
-            return None
-        try:
-            if np.iscomplexobj(default) or isinstance(default, str):
-                raise TypeError
-            value = np.array(default, dtype=np.float64)
-        except (TypeError, ValueError):
-            value = None
-        except OverflowError:
-            raise ModelError(f"The default of {name_of(key)!r} is too large for float64.") from None
-        if value is None or value.ndim != indexed or (not indexed and math.isnan(value)):
-            kind = "a list of numbers" if indexed else "a number"
-            raise ModelError(f"The default of {name_of(key)!r} must be {kind} or None. Sweeps go to solve().")
-        return tuple(value.tolist()) if indexed else float(value)
+        value = _default(name_of(key), default, indexed)
+        if indexed and (matrix := matrix_of(key, value)) is not None:
+            self.scope.matrices[key.name] = matrix
+        elif indexed and value is None:
+            self.scope.open_shapes[key.name] = ()
+        return value
 
     def _lookup(self, name: str) -> sp.Basic:
         symbol = self.scope.find(name)
@@ -207,18 +249,41 @@ class Reader:
         """In terms of the declared names, for a reader that knows further ones."""
         return formula
 
+    @functools.cached_property
+    def _indices(self) -> list[sp.Idx]:
+        """Those with limits that SymPy objects bring along, and whose name no other has."""
+        nodes = walk(
+            (value for value in flatten(self._arguments) if isinstance(value, sp.Basic)), {}, parts_of
+        )
+        found = {node for node, _ in nodes if isinstance(node, sp.Idx) and node.lower is not None}
+        names = [index.name for index in found]
+        return [
+            index for index in found if names.count(index.name) == 1 and self.scope.find(index.name) is None
+        ]
+
+    def _read(self, value: Any, indices: Sequence[sp.Idx] = ()) -> Any:
+        if not isinstance(value, str):
+            return value
+        named = {index.name: index for index in indices}
+        return parse(
+            value,
+            lambda name: named[name] if name in named else self._lookup(name),
+            self._compound,
+            lambda: self._functions,
+            lambda: self._indices,
+        )
+
     def _formula(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return parse(value, self._lookup, self._compound, lambda: self._functions)
+        value = value.made(self._read) if isinstance(value, Share) else self._read(value)
         return self._written_out(value) if isinstance(value, sp.Basic) else value
 
     def expression(self, value: Any, where: str, equation: bool = False) -> sp.Basic:
-        expression = self._formula(value if isinstance(value, str) else as_expression(value, where))
+        expression = self._formula(value if isinstance(value, str | Share) else as_expression(value, where))
         if equation and isinstance(expression, sp.Eq):
             expression = expression.lhs - expression.rhs
         if is_condition(expression):
             raise ModelError(f"{where} is a condition, not a number. Use Piecewise to give it values.")
-        self.scope.check(expression, where, seen=self._seen)
+        self.scope.check(expression, where, survey=self._survey)
         return expression
 
     def state(self, key: Any, where: str) -> sp.Basic:
@@ -255,7 +320,9 @@ class Reader:
                 where = f"The initial value of {name_of(element)!r}"
                 expression = self.expression(number, where)
                 # The time is allowed, and means the start of the span.
-                self.scope.check(expression, where, index=self.scope.time, constant=True)
+                self.scope.check(
+                    expression, where, index=self.scope.time, constant=True, survey=self._survey.anew()
+                )
                 initial[self.state(element, "initial")] = expression
         return initial
 
@@ -299,8 +366,17 @@ class Reader:
         return noise
 
     def events(self, events: Any) -> tuple[Event, ...]:
-        listed = listed_events(events)
-        named = [self._parsed(event, event.name or f"event{k}") for k, event in enumerate(listed)]
+        named: list[Event] = []
+        count, array = 0, None
+        for event in listed_events(events):
+            # The elements of a model that is being extended keep the position of their one event.
+            stem = split_name(event.name or "")[0]
+            count, array = count + (stem != array), stem if stem in self._ranges.axes else None
+            name, known = (
+                event.name or f"event{count - 1}",
+                self._indices if isinstance(event.when, str) else (),
+            )
+            named += expanded_events(event, name, self._ranges, self._read, self._formula, known)
         positions: dict[str | None, int] = {}
         for position, event in enumerate(named):
             if positions.setdefault(event.name, position) != position:
@@ -308,23 +384,11 @@ class Reader:
             self._check_event(event)
         return tuple(named)
 
-    def _parsed(self, event: Event, name: str) -> Event:
-        read = self._formula
-        return dataclasses.replace(
-            event,
-            name=name,
-            when=read(event.when),
-            at=None if event.at is None else list(map(read, event.at)),
-            every=read(event.every),
-            times=read(event.times),
-            set={key: read(value) for key, value in (event.set or {}).items()},
-        )
-
     def _check_event(self, event: Event) -> None:
         where, scope = f"Event {event.name!r}", self.scope
         index = scope.free_index(event.at or (), where)
         if event.when is not None:
-            scope.check(event.when, where)
+            scope.check(event.when, where, survey=self._survey)
         for part in (*(event.at or ()), event.every, event.times):
             if part is not None:
                 scope.check(part, f"The schedule of event {event.name!r}", index=index, constant=True)
@@ -335,4 +399,6 @@ class Reader:
                     f"{where} sets {name!r}, which is neither a state nor a scalar parameter. "
                     + suggest(name, [*scope.states, *scope.params])
                 )
-            scope.check(value, where, index=index)
+            scope.check(
+                value, where, index=index, survey=self._survey if index is None else self._survey.anew()
+            )

@@ -1,7 +1,7 @@
 """The names in a model, and the check that every expression uses only those."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
-from kerngen.model.expressions import is_variable, leaves, name_of, walk
+from kerngen.model.arrays import Matrix
+from kerngen.model.expressions import is_variable, name_of, walk, within
+from kerngen.model.ranges import elements_by_array, extent
+from kerngen.model.survey import Elements, Survey
 from kerngen.model.table import Lookup, Table
 
 
@@ -25,6 +28,11 @@ class Scope:
     arrays: dict[str, sp.IndexedBase] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
     observables: list[str] = field(default_factory=list)
+    matrices: dict[str, Matrix] = field(default_factory=dict)
+    # While a model is read: the arrays whose shape only their use can tell, and the least that fits so far.
+    open_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # The indices of the elements that Sums have read and that are declared, by array.
+    _found: dict[sp.Basic, set[tuple[int, ...]]] = field(default_factory=dict)
 
     def declare(self, symbol: sp.Basic, group: dict[str, Any]) -> None:
         name = name_of(symbol)
@@ -55,16 +63,66 @@ class Scope:
         *,
         index: sp.Basic | None = None,
         constant: bool = False,
-        seen: dict[int, Any] | None = None,
+        survey: Survey | None = None,
     ) -> None:
         """Refuse undeclared names, and with `constant` the states and the time too. Notes the tables."""
-        for leaf in leaves(expression, where, seen):
+        for leaf in (survey or Survey()).leaves(expression, where):
             if isinstance(leaf, Lookup):
                 self._note_table(leaf.table)
             elif leaf != index:
-                self._check_leaf(leaf, where)
-                if constant and (name_of(leaf) in self.states or leaf == self.time):
-                    raise ModelError(f"{where} may depend on parameters only, not on {name_of(leaf)!r}.")
+                if isinstance(leaf, Elements):
+                    names = self._check_elements(leaf, where, constant)
+                else:
+                    self._check_leaf(leaf, where)
+                    names = [name_of(leaf)] if constant else []
+                for name in names:
+                    if name in self.states or name == self.time.name:
+                        raise ModelError(f"{where} may depend on parameters only, not on {name!r}.")
+
+    def _check_elements(self, elements: Elements, where: str, named: bool) -> list[str]:
+        """Gives their names if they are to be `named`."""
+        base = elements.base
+        if base.name in self.arrays:
+            # The extremes of each axis stand for all.
+            for k in {int(pick(axis)) for axis in elements.indices for pick in (np.argmin, np.argmax)}:
+                self._check_subscripts(base.name, [sp.Integer(axis[k]) for axis in elements.indices], where)
+            return []
+        found, distinct = self._found.setdefault(base, set()), elements.distinct()
+        for indices in sorted(set(distinct) - found):
+            self._check_leaf(sp.Indexed(base, *indices), where)
+            found.add(indices)
+        return [f"{base.name}{list(indices)}" for indices in distinct] if named else []
+
+    def _check_subscripts(self, array: str, indices: Sequence[sp.Basic], where: str) -> None:
+        """Of an indexed parameter. The length of a list is known only to `solve`."""
+        shape = self.matrices[array].shape if array in self.matrices else self.open_shapes.get(array, (0,))
+        shape, cause = shape or (0,) * len(indices), ""
+        if len(indices) > 2:
+            cause = "an indexed parameter takes one or two indices"
+        elif len(indices) != len(shape):
+            cause = f"{array!r} takes {'two indices' if len(shape) == 2 else 'one index, from 0 up'}"
+        elif len(shape) == 1:
+            cause = "an indexed parameter takes one index, from 0 up" if indices[0].is_negative else ""
+        elif not all(index.is_Integer for index in indices):
+            cause = "the indices of a matrix are made of whole numbers, and of those of ranges and Sums"
+        elif array in self.matrices:
+            if not all(0 <= index.p < length for index, length in zip(indices, shape, strict=True)):
+                corners = [(0, 0), (shape[0] - 1, shape[1] - 1)]
+                cause = f"out of range, since {array!r} has shape {shape} and runs {extent(array, corners)}"
+        elif min(index.p for index in indices) < 0:
+            cause = "the indices of a matrix go from 0 up"
+        if cause:
+            raise ModelError(f"{where} uses {array}{list(indices)}: {cause}.")
+        if array in self.open_shapes:
+            needed = [index.p + 1 if index.is_Integer else 0 for index in indices]
+            self.open_shapes[array] = tuple(map(max, shape, needed))
+
+    def close_shapes(self) -> None:
+        """Once all formulas are checked."""
+        for name, shape in self.open_shapes.items():
+            if len(shape) == 2:
+                self.matrices[name] = Matrix((shape[0], shape[1]))
+        self.open_shapes, self._found = {}, {}
 
     def _check_leaf(self, leaf: sp.Basic, where: str) -> None:
         name = name_of(leaf)
@@ -77,12 +135,24 @@ class Scope:
         if declared is not None:
             _require_same(leaf, declared)
         elif isinstance(leaf, sp.Indexed) and leaf.base.name in self.arrays:
-            if len(leaf.indices) != 1 or leaf.indices[0].is_negative:
-                raise ModelError(f"{where} uses {name}: an indexed parameter takes one index, from 0 up.")
+            self._check_subscripts(leaf.base.name, leaf.indices, where)
+        elif isinstance(leaf, sp.Idx):
+            raise ModelError(
+                f"{where} leaves the index {name!r} free. Use that very Idx in the key, as in u[{name}], "
+                "or in a Sum."
+            )
         elif name in self.observables:
             raise ModelError(
                 f"{where} uses the observable {name!r}, which is only saved. Write out its formula."
             )
+        elif isinstance(leaf, sp.Indexed) and leaf.base.name in (arrays := self.elements()):
+            span = f"{leaf.base.name!r} runs {extent(leaf.base.name, arrays[leaf.base.name])}"
+            if not is_variable(leaf):
+                raise ModelError(
+                    f"{where} uses {name}, but only an indexed parameter can have an index that is no whole "
+                    f"number when the model is made. {span}."
+                )
+            raise ModelError(f"{where} uses the unknown symbol {name!r}, which is out of range: {span}.")
         else:
             raise ModelError(
                 f"{where} uses the unknown symbol {name!r}: it is no state, parameter or time. "
@@ -98,17 +168,39 @@ class Scope:
 
     def free_index(self, times: Iterable[sp.Basic], where: str) -> sp.Basic | None:
         """The k of times such as td[k]: an undeclared symbol that indexes an array parameter."""
-        elements = [leaf for time in times for leaf in leaves(time, where) if isinstance(leaf, sp.Indexed)]
+        leaves = (leaf for time in times for leaf in Survey().leaves(time, where))
         found = {
             leaf
-            for element in elements
-            if element.base.name in self.arrays
-            for leaf in leaves(element.indices[0], where)
+            for element in leaves
+            if isinstance(element, sp.Indexed) and element.base.name in self.arrays
+            for leaf in Survey().leaves(element.indices[0], where)
             if isinstance(leaf, sp.Symbol | sp.Idx) and self.find(name_of(leaf)) is None
         }
         if len(found) > 1:
             raise ModelError(f"{where} has several free indices: {', '.join(sorted(map(name_of, found)))}.")
         return found.pop() if found else None
+
+    def elements(self) -> dict[str, dict[tuple[int, ...], str]]:
+        """The states, parameters and observables with names such as u[3], by array and indices."""
+        return elements_by_array([*self.states, *self.params, *self.observables])
+
+    def bases(self) -> dict[str, sp.IndexedBase]:
+        """Of the arrays whose elements are states, parameters or observables."""
+        declared = (*self.states.values(), *self.params.values())
+        bases = {name: sp.IndexedBase(name, real=True) for name in self.observable_arrays()}
+        return bases | {
+            symbol.base.name: symbol.base for symbol in declared if isinstance(symbol, sp.Indexed)
+        }
+
+    def observable_arrays(self) -> dict[str, NDArray[np.str_]]:
+        """As `state_arrays`."""
+        arrays, taken = elements_by_array(self.observables), elements_by_array([*self.states, *self.params])
+        return {
+            base: grid
+            for base, names in arrays.items()
+            if not (base in taken or base in self.observables or self.find(base) is not None)
+            and (grid := name_grid(names)) is not None
+        }
 
     def state_arrays(self) -> dict[str, NDArray[np.str_]]:
         """For states u[0], u[1], ... that fill a grid: "u", and their names in that grid's shape."""
@@ -134,7 +226,7 @@ def symbols_by_name(expressions: Iterable[Any]) -> dict[str, sp.Basic]:
     seen: dict[int, Any] = {}
     for expression in expressions:
         if isinstance(expression, sp.Basic) and not isinstance(expression, sp.IndexedBase):
-            for leaf, _ in walk([expression], seen):
+            for leaf, _ in walk([expression], seen, within):
                 if is_variable(leaf):
                     found.setdefault(name_of(leaf), leaf)
                 if isinstance(leaf, sp.Indexed):

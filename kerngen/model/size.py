@@ -10,8 +10,8 @@ from typing import Any
 import sympy as sp
 
 from kerngen.errors import ModelError
-from kerngen.model.expressions import is_variable, name_of, unexpanded, walk
-from kerngen.model.sums import check_sums
+from kerngen.model.arrays import Place
+from kerngen.model.expressions import is_variable, name_of, walk, within
 
 MAX_OPERATIONS = 100_000
 TOO_MANY_OPERATIONS = f"The formulas take more than the limit of {MAX_OPERATIONS:,} operations"
@@ -26,13 +26,17 @@ def check_size(formulas: Iterable[Any]) -> None:
     listed, count = list(formulas), _Count()
     written = _text_operations({formula for formula in listed if isinstance(formula, str)})
     _require_few(written)
-    for node, operands in walk((f for f in listed if isinstance(f, sp.Basic)), {}, unexpanded):
+    for node, operands in walk((f for f in listed if isinstance(f, sp.Basic)), {}, _operands):
         if operands:
             count.values[id(node)] = count.operation(type(node), operands)
             _require_few(written + len(count.operations))
         else:
             count.values[id(node)] = count.leaf(node)
-    check_sums(count.sums)
+
+
+def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    """The body of a Sum counts once, and a subscript not at all."""
+    return () if isinstance(node, sp.Indexed) else within(node)
 
 
 def _require_few(operations: int) -> None:
@@ -62,7 +66,6 @@ class _Count:
 
     def __init__(self) -> None:
         self.operations: dict[tuple[Any, ...], int] = {}
-        self.sums: dict[sp.Sum, None] = {}
         # By the node's id. Operations count up from 1, and variables down from -1.
         self.values: dict[int, float] = {}
         self._variables: dict[Any, int] = {}
@@ -72,8 +75,8 @@ class _Count:
             return _constant(abs(node.p), node.q)
         if node.is_Float:
             return _constant(*node._mpf_[1:])
-        if isinstance(node, sp.Sum):
-            self.sums[node] = None
+        if isinstance(node, Place):
+            return self.leaf(node.args[0])
         key = name_of(node) if is_variable(node) else id(node)
         return -self._variables.setdefault(key, len(self._variables) + 1)
 

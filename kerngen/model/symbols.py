@@ -7,6 +7,7 @@ import sympy as sp
 
 from kerngen.errors import MissingName, suggest
 from kerngen.model.expressions import name_of
+from kerngen.model.ranges import split_name
 from kerngen.model.scope import Scope
 from kerngen.model.spelling import respelt
 
@@ -16,11 +17,14 @@ class Symbols(Mapping[str, Any]):
 
     def __init__(self, scope: Scope) -> None:
         self._symbols = {scope.time.name: scope.time, **scope.states, **scope.params, **scope.arrays}
-        for symbol in (*scope.states.values(), *scope.params.values()):
-            if isinstance(symbol, sp.Indexed):
-                self._symbols.setdefault(symbol.base.name, symbol.base)
+        for name, base in scope.bases().items():
+            self._symbols.setdefault(name, base)
         for name in scope.observables:
-            self._symbols.setdefault(name, sp.Symbol(name, real=True))
+            base, indices = split_name(name)
+            is_element = indices and isinstance(self._symbols.get(base), sp.IndexedBase)
+            self._symbols.setdefault(
+                name, sp.Indexed(self._symbols[base], *indices) if is_element else sp.Symbol(name, real=True)
+            )
 
     def __getitem__(self, key: Any) -> Any:
         name = name_of(key)

@@ -7,15 +7,22 @@ from typing import Any
 import sympy as sp
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from kerngen.model.arrays import Item, Place
 from kerngen.model.calls import Call
-from kerngen.model.expressions import walk
+from kerngen.model.expressions import Loop, walk
 from kerngen.model.functions import FUNCTION_NAMES
 
 
 def as_written(function: Any, *operands: Any) -> sp.Basic:
     if function is sp.UnevaluatedExpr:
         return function(*operands)
-    if function in (sp.Piecewise, ExprCondPair):
+    if function in (sp.Sum, sp.Product):
+        loop = sp.Basic.__new__(function, *operands)
+        loop.is_commutative = True
+        return loop
+    if function is sp.Indexed:
+        return function(*operands)
+    if function in (sp.Piecewise, ExprCondPair, sp.Tuple):
         # These expand a Piecewise within a condition even with evaluate=False.
         return sp.Basic.__new__(function, *operands)
     return function(*operands, evaluate=False)
@@ -29,7 +36,8 @@ def pickled(value: Any) -> bytes:
 
 
 def _is_operation(value: Any) -> bool:
-    return type(value) in FUNCTION_NAMES or type(value) is ExprCondPair or isinstance(value, Call)
+    kinds = ExprCondPair, sp.Tuple, Item, Place
+    return type(value) in FUNCTION_NAMES or type(value) in kinds or isinstance(value, Call | Loop)
 
 
 def _rebuilt(_descendants: list[sp.Basic], function: Any, *operands: sp.Basic) -> sp.Basic:

@@ -8,7 +8,7 @@ import sympy as sp
 
 import kerngen as kg
 from kerngen.graph import convert
-from kerngen.model import expressions
+from kerngen.model import survey
 from kerngen.model.size import check_size
 from tests.model.test_text import value_of
 
@@ -18,7 +18,7 @@ u = sp.IndexedBase("u")
 
 @pytest.fixture
 def unexpanded(monkeypatch):
-    monkeypatch.setattr(expressions, "_terms", lambda _: pytest.fail("A Sum was written out."))
+    monkeypatch.setattr(survey, "terms_of", lambda _: pytest.fail("A Sum was written out."))
 
 
 @pytest.mark.parametrize(
@@ -27,10 +27,9 @@ def unexpanded(monkeypatch):
         sp.Sum(x * i * j, (i, 1, 10_000), (j, 1, 10_000)),
         sp.Sum(sp.sin(sp.Sum(x**i * j, (i, 1, 10_000))), (j, 1, 10_000)),
         sp.Sum(x * i, (i, 1, j), (j, 1, 10_000)),
-        sp.Sum(sum(sp.sin(k * i * x) for k in range(1, 20)), (i, 1, 10_000)),
-        sum(sp.Sum(x**i, (i, k, 9_000)) for k in range(20)),
+        sum(sp.Sum(x**i * j, (i, k, 1_000), (j, 1, 1_000)) for k in range(5)),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_sums_are_refused_before_they_are_written_out(total, unexpanded):
     small = kg.Model({x: 1}, initial={x: 0})
@@ -41,16 +40,18 @@ def test_sums_are_refused_before_they_are_written_out(total, unexpanded):
         lambda: kg.elementwise([x], total),
         lambda: kg.Solver(small, summaries={"peak": kg.summary.max(total)}),
     ):
-        with pytest.raises(kg.ModelError, match="Sums take more than the limit of 150,000"):
+        with pytest.raises(kg.ModelError, match="more than the limit of 4,000,000 terms"):
             build()
 
 
 def test_sums_within_the_limits(unexpanded):
-    check_size([sp.Sum(sp.sin(u[i] - u[j]), (i, 0, 199), (j, 0, 199)), sp.Sum(x**i / i, (i, 1, 10_000))])
+    kg.Model({x: sp.Sum(sp.sin(u[i] - u[j]), (i, 0, 999), (j, 0, 999))}, params={u: None})
     with pytest.raises(kg.ModelError, match="limit of 10,000 terms"):
-        check_size([sp.Sum(x, (i, 0, 10**30))])
+        kg.Model({x: sp.Sum(x, (i, 0, 10**30))})
     with pytest.raises(kg.ModelError, match="whole-number limits, not 0 and p"):
-        check_size([sp.Sum(x, (i, 0, p))])
+        kg.Model({x: sp.Sum(x, (i, 0, p))})
+    with pytest.raises(kg.ModelError, match="150,000 terms in all"):
+        kg.Model({x: sp.Sum(sp.binomial(i, j), (i, 0, 999), (j, 0, 999))})
 
 
 def test_a_triangular_sum():
@@ -91,8 +92,6 @@ def test_defaults_that_no_float_holds():
     [
         (sp.Derivative(x**2, x), r"Derivative.*\.doit\(\).*from_equations"),
         (sp.Integral(x * p, (p, 0, 1)), r"Integral.*\.doit\(\).*summary\.integral"),
-        (sp.Product(x + i, (i, 1, 3)), r"Product.*\.doit\(\)"),
-        (sp.Sum(sp.Product(x + i, (i, 1, j)), (j, 1, 2)), "Product"),
         (sp.Subs(x * p, p, 1), "Subs"),
         (sp.hyper([1], [2], x), "hyper.*kg.Table"),
     ],
