@@ -201,7 +201,7 @@ class Converter:
             if part.is_finite and not part.is_zero and not 0 < abs(value) < math.inf:
                 self._huge[id(part)] = part
             return graph.node(value)
-        if isinstance(part, sp.Mul):
+        if isinstance(part, sp.Mul | sp.Product):
             return self._product(operands)
         if isinstance(part, sp.Pow):
             return self._product([part])
