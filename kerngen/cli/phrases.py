@@ -47,7 +47,6 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     # The formulas of --summary.
     "Declare it in params": "Declare it in the model",
     "For data, use kg.Table": "For data, add a table to the model",
-    ", or build it with sympy.Sum": "",
     "Work it out with .doit()": "Write out its result",
     ", or use Model.from_equations for derivatives of states": "",
     "add a state or use kg.summary.integral": "add a state or use --summary 'NAME=integral(FORMULA)'",

@@ -36,7 +36,7 @@ def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]
     for key in sorted(arguments.keys() - set(_ARGUMENTS)):
         raise ModelError(f"extend takes no {key}=. {suggest(key, _ARGUMENTS)}")
     given = {key: value for key, value in arguments.items() if value is not None}
-    ranges = Ranges(old.get("_axes"))
+    ranges = Ranges(old.get("_axes"), old["_scope"].bases())
     new = element_pairs(given, ranges) | {"params": pairs(given.get("params"), "params")}
     for key, listed in new.items():
         require_distinct(listed, key)

@@ -92,11 +92,15 @@ class Share:
 class Ranges:
     """Expands the keys of one model's arguments, and notes the axes of the arrays that they define."""
 
-    def __init__(self, axes: Mapping[str, tuple[str, ...]] | None = None) -> None:
+    def __init__(
+        self,
+        axes: Mapping[str, tuple[str, ...]] | None = None,
+        bases: Mapping[str, sp.IndexedBase] | None = None,
+    ) -> None:
         self.axes: Axes = dict(axes or {})
         self.formulas: list[Any] = []  # As they were given.
         self.elements: dict[Any, sp.Indexed] = {}
-        self._bases: dict[str, sp.IndexedBase] = {}
+        self._bases: dict[str, sp.IndexedBase] = dict(bases or {})
 
     def shared(self, formula: Any, indices: Sequence[sp.Idx], size: int, where: str) -> Shared:
         self.formulas.append(formula if isinstance(formula, str) else as_expression(formula, where))
@@ -160,7 +164,7 @@ class Ranges:
         groups: dict[Any, list[tuple[tuple[int, ...], Any, Any]]] = {}
         for position, (key, value) in enumerate(pairs):
             base, indices = split_name(name_of(key))
-            if isinstance(key, str) and indices and base in self._bases:
+            if isinstance(key, str) and indices and base in self.axes and base in self._bases:
                 key = element(self._bases[base], [*map(sp.Integer, indices)], self.elements)
             groups.setdefault(base if base in self.axes else position, []).append((indices, key, value))
         return [(k, v) for group in groups.values() for _, k, v in sorted(group, key=lambda entry: entry[0])]

@@ -187,7 +187,7 @@ class Scope:
     def bases(self) -> dict[str, sp.IndexedBase]:
         """Of the arrays whose elements are states, parameters or observables."""
         declared = (*self.states.values(), *self.params.values())
-        bases = {name: sp.IndexedBase(name, real=True) for name in self.observable_arrays()}
+        bases = {name: sp.IndexedBase(name) for name in self.observable_arrays()}
         return bases | {
             symbol.base.name: symbol.base for symbol in declared if isinstance(symbol, sp.Indexed)
         }

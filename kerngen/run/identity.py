@@ -5,7 +5,7 @@ A model counts by its expressions, so neither the emitted text nor the way it wa
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,18 @@ import sympy as sp
 from kerngen.inputs.arrays import Array, Input, flat_range
 from kerngen.inputs.batch import Batch
 from kerngen.kernel.spec import Spec
+from kerngen.model.arrays import Item, Numbers, Place
 from kerngen.model.event import Event
-from kerngen.model.expressions import is_variable, name_of, walk
+from kerngen.model.expressions import Loop, is_variable, name_of, operands, parts_of, unexpanded, walk, within
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.model.reader import formulas_in
+from kerngen.model.survey import Survey
 from kerngen.model.table import Lookup, Table
 from kerngen.run.task import Task
 
 _HASHED_AT_ONCE = 2**20
+_MOST_WRITTEN_TERMS = 300_000
 # SymPy's order of their operands may follow the hash seed.
 _COMMUTATIVE = (sp.Add, sp.Mul, sp.Min, sp.Max, sp.And, sp.Or, sp.Xor, sp.Equivalent)
 
@@ -54,8 +58,34 @@ def identity(task: Task, batch: Batch) -> dict[str, str]:
     parts |= {f"the table {name!r}": np.asarray(given, np.float64) for name, given in batch.tables.items()}
     # They decide no number, but the store would go on showing the old ones.
     parts |= {f"the label {source.name!r}": repr(source.values.tolist()) for source in batch.labels}
-    digests = _Digests()
+    declared = inventory(model)
+    if declared.matrices:
+        parts["the matrices' shapes or patterns"] = [
+            (n, m.shape, m.pattern) for n, m in _by_name(declared.matrices)
+        ]
+    digests = _Digests(operands if _counts_by_terms(model, spec) else _operands)
     return {name: digests.of(part) for name, part in parts.items()}
+
+
+def _counts_by_terms(model: Model, spec: Spec) -> bool:
+    """Stores know a model of few and plain Sums by their terms. Writing out any other's would take too long."""
+    if inventory(model).axes or inventory(model).matrices or spec.axes:
+        return False
+    formulas, survey = formulas_in(vars(model)), Survey()
+    formulas += [summary[2] for summary in _summaries(model, spec)]
+    nodes = [node for node, _ in walk(formulas, {}, within)]
+    if any(isinstance(node, Item | sp.Product) for node in nodes):
+        return False
+    for formula in formulas if any(isinstance(node, Loop) for node in nodes) else ():
+        survey.leaves(formula, "A formula")
+    return survey.terms <= _MOST_WRITTEN_TERMS
+
+
+def _operands(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    """With a Sum's body and limits, and whatever SymPy is yet to work out in that body."""
+    if is_variable(node) or isinstance(node, sp.Idx):
+        return ()
+    return unexpanded(node) if isinstance(node, sp.Indexed | sp.Piecewise | Lookup) else parts_of(node)
 
 
 def _model_parts(model: Model, spec: Spec) -> dict[str, Any]:
@@ -90,7 +120,8 @@ def _by_name(mapping: Mapping[Any, Any]) -> list[tuple[str, Any]]:
 class _Digests:
     """Expressions can be deep and can share much, so each node is visited once, and without recursion."""
 
-    def __init__(self) -> None:
+    def __init__(self, operands: Callable[[sp.Basic], tuple[sp.Basic, ...]]) -> None:
+        self._operands = operands
         self._seen: dict[int, Any] = {}
         self._nodes: dict[int, str] = {}
         self._tables: dict[Table, str] = {}
@@ -112,8 +143,8 @@ class _Digests:
             case sp.MatrixBase():
                 return self.of(value.tolist())
             case sp.Basic():
-                for node, operands in walk([value], self._seen):
-                    below = [self._nodes[id(operand)] for operand in operands]
+                for node, parts in walk([value], self._seen, self._operands):
+                    below = [self._nodes[id(part)] for part in parts]
                     below = sorted(below) if isinstance(node, _COMMUTATIVE) else below
                     self._nodes[id(node)] = _digest((self._operation(node), below))
                 return self._nodes[id(value)]
@@ -129,6 +160,10 @@ class _Digests:
             return "rational", hex(node.p), hex(node.q)
         if isinstance(node, sp.Float):
             return "float", *map(hex, node._mpf_)
+        if isinstance(node, Place):
+            return "place", str(node.args[0])
+        if isinstance(node, Numbers):
+            return "numbers", node.digest
         if isinstance(node, Lookup):
             table = node.table
             if table not in self._tables:

@@ -24,7 +24,7 @@ VALUES = np.random.default_rng(0).uniform(1, 2, N)
 def values_of(formulas, **others):
     """By SymPy alone."""
     given = {u[n]: value for n, value in enumerate(VALUES)} | {sp.Symbol(n): v for n, v in others.items()}
-    return [float(formula.doit().subs(given)) for formula in formulas]
+    return [float(formula.doit().doit().subs(given)) for formula in formulas]
 
 
 def ring(formula, **arguments):
