@@ -179,6 +179,10 @@ def describe(roots: Sequence[Node], name: Callable[[Node], str], width: int = 20
             text = f"{node.detail:.12g}", _UNARY if node.detail < 0 else _ATOM
         elif node.op == "element":
             text = f"{name(node)}[{args[0][0]}]", _ATOM
+        elif node.op in ("count", "row", "strip"):
+            text = args[0] if node.op == "count" else ("...", _ATOM)
+        elif node.op == "loop":
+            text = f"(a sum of {node.detail.length} terms)", _ATOM
         elif node.op == "call":
             text = f"{node.detail.function.name}({', '.join(text for text, _ in args)})", _ATOM
         elif node.op == "power":

@@ -5,13 +5,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kerngen.emit.printer import Printer
+from kerngen.emit.rolling import Rolled
+from kerngen.emit.statements import Leaf, Statements
 from kerngen.graph.lower import expand, fuse
 from kerngen.graph.nodes import CONDITIONS, Node, cost
 
 Vector = Sequence[Node] | Mapping[int, Node]  # A mapping leaves the other places as they are.
 Members = Mapping[str, Node | Sequence[Node]]
-Leaf = Callable[[Node], tuple[str, str] | None]
 _INLINE_OPERATIONS = 60
+
+
+@dataclass(frozen=True)
+class _Printed:
+    """A routine's statements. Its `segments` pass values in an `array` of this `length`, and may read `tables`."""
+
+    segments: list[list[str]]
+    array: str
+    length: int
+    tables: list[str]
+    cost: int
 
 
 @dataclass
@@ -61,6 +73,20 @@ class Routine:
         ]
         return "\n".join(["typedef struct {", *members, f"}} {self.returns};"])
 
+    def _printed(self, out: str, printer: Printer, leaf: Leaf, constant: str) -> _Printed:
+        nodes = list(self.outputs.values())
+        places = [out + place for place in self.outputs]
+        if nodes and nodes[0].graph.has_loops:
+            statements = Statements(dict(zip(places, nodes, strict=True)), printer, leaf)
+            if statements.repeat:
+                rolled = Rolled(self.name, statements, printer)
+                return _Printed(
+                    rolled.segments, "held", statements.held, rolled.tables(constant), cost(nodes)
+                )
+        fused = fuse(nodes)
+        segments, carried = printer.segments(dict(zip(places, fused, strict=True)), leaf)
+        return _Printed(segments, "carry", carried, [], cost(fused))
+
     def function(self, printer: Printer, leaf: Leaf, qualifiers: Mapping[str, str], inline: bool) -> str:
         """Its definition. One that is short is inlined whatever `inline` says."""
         own = [
@@ -78,16 +104,17 @@ class Routine:
         parameters = ", ".join(
             f"const {thread}{kind} *{n}" if kind else f"real {n}" for n, kind in arguments.items()
         )
-        roots = dict(zip(self.outputs, fuse(list(self.outputs.values())), strict=True))
-        segments, carried = printer.segments({f"out{place}": node for place, node in roots.items()}, read)
-        lines, body = [], segments[0]
-        if len(segments) > 1:
-            out = "(*out)" if result else "out"
-            segments, _ = printer.segments({f"{out}{place}": node for place, node in roots.items()}, read)
-            passed = ", ".join([*arguments, "&out" if result else "out", "carry"])
-            body = [f"real carry[{max(carried, 1)}];"]
-            for k, statements in enumerate(segments):
-                ends = f"{thread}{result or 'real'} *out, {thread}real *carry"
+        printed = self._printed("out", printer, read, qualifiers["CONSTANT"])
+        lines, body = (
+            printed.tables,
+            [f"real {printed.array}[{printed.length}];"] * bool(printed.length) + printed.segments[0],
+        )
+        if len(printed.segments) > 1:
+            printed = self._printed("(*out)" if result else "out", printer, read, qualifiers["CONSTANT"])
+            passed = ", ".join([*arguments, "&out" if result else "out", printed.array])
+            lines, body = printed.tables, [f"real {printed.array}[{max(printed.length, 1)}];"]
+            for k, statements in enumerate(printed.segments):
+                ends = f"{thread}{result or 'real'} *out, {thread}real *{printed.array}"
                 lines += [
                     f"{qualifiers['OUTLINE']}void {self.name}_part{k}({parameters}, {ends}) {{",
                     *statements,
@@ -95,8 +122,8 @@ class Routine:
                     "",
                 ]
                 body.append(f"{self.name}_part{k}({passed});")
-        short = cost(list(roots.values())) <= _INLINE_OPERATIONS
-        qualifier = qualifiers["INLINE" if short or (inline and len(segments) == 1) else "OUTLINE"]
+        short = printed.cost <= _INLINE_OPERATIONS
+        qualifier = qualifiers["INLINE" if short or (inline and len(printed.segments) == 1) else "OUTLINE"]
         if result:
             body = [f"{result} out;", *body, "return out;"]
         else:

@@ -13,7 +13,8 @@ Range = tuple[Node, Node]
 def can_bound(root: Node) -> bool:
     """A table's values between two points are not known to any rule."""
     inner = [node for node in _moving([root]) if node.args and node.varies]
-    return all(OPERATIONS[node.op].bound and node.op != "cell" for node in inner)
+    loops = (node.detail.can_bound for node in inner if node.op == "loop")
+    return all(OPERATIONS[node.op].bound and node.op != "cell" for node in inner) and all(loops)
 
 
 def _moving(roots: Sequence[Node]) -> list[Node]:

@@ -1,5 +1,6 @@
 """SymPy expressions to graph nodes: once, iteratively, and by the class of each node."""
 
+import copy
 import functools
 import math
 import operator
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
@@ -17,12 +19,12 @@ from kerngen.graph.composites import COMPOSITES
 from kerngen.graph.growth import logarithm
 from kerngen.graph.ladders import piecewise
 from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
-from kerngen.graph.repairs import FOLD_BEYOND, factored_total, repair_quotient, repair_sum
+from kerngen.graph.repairs import FOLD_BEYOND, repair_quotient, sum_of
 from kerngen.graph.rules import sign
+from kerngen.graph.sums import Arrays, Given, Indexing
 from kerngen.graph.tables import TableData
-from kerngen.model.arrays import Place
 from kerngen.model.calls import Call
-from kerngen.model.expressions import is_variable, name_of, walk
+from kerngen.model.expressions import is_variable, name_of, unexpanded, walk
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.model.size import MAX_OPERATIONS, TOO_MANY_OPERATIONS
 from kerngen.model.table import Lookup
@@ -129,11 +131,13 @@ class Converter:
         graph: Graph,
         variables: Mapping[str, Node],
         dtype: str,
-        arrays: Sequence[str] = (),
+        arrays: Arrays | None = None,
         tables: TableData | None = None,
     ) -> None:
         self._graph, self._variables, self._dtype = graph, variables, dtype
-        self._arrays, self._tables = list(arrays), tables
+        self._arrays, self._tables = arrays or Arrays(), tables
+        indexing = Indexing(self, graph, variables, self._arrays, tables)
+        self._given: Given = lambda part: indexing.given(part, {})
         self._seen: dict[int, Any] = {}
         self._nodes: dict[int, Node] = {}
         self._checked: set[Node] = set()
@@ -141,7 +145,7 @@ class Converter:
         # Numbers that a double cannot hold, which are fine if they fold into an exponent.
         self._huge: dict[int, sp.Number] = {}
         # What may come out as -0 where the formula as written gives 0, as 1 - x does once it is -(x - 1).
-        self._flipped: set[int] = set()
+        self._flipped: dict[int, sp.Basic] = {}
 
     def with_variable(self, name: str, node: Node) -> "Converter":
         other = Converter(
@@ -150,26 +154,47 @@ class Converter:
         other._checked, other._operations = self._checked, self._operations
         return other
 
-    def __call__(self, expression: sp.Basic, where: str) -> Node:
-        """The node for `expression`; `where` names it in errors."""
-        self._where = where
-        for part, operands in walk([expression], self._seen):
-            self._nodes[id(part)] = node = self._convert(part, operands)
+    def within(self, given: Given) -> "Converter":
+        other = copy.copy(self)
+        other._given, other._seen, other._nodes = given, {}, {}
+        return other
+
+    def node(self, expression: sp.Basic) -> Node:
+        def operands_of(part: sp.Basic) -> tuple[sp.Basic, ...]:
+            if (node := self._given(part)) is None:
+                return unexpanded(part)
+            self._nodes[id(part)] = node
+            return ()
+
+        for part, operands in walk([expression], self._seen, operands_of):
+            if operands or id(part) not in self._nodes:
+                self._nodes[id(part)] = self._convert(part, operands)
             if (
-                node.op not in ("add", "sub")
+                self._nodes[id(part)].op not in ("add", "sub")
                 if isinstance(part, sp.Add | sp.Sum)
                 else any(id(operand) in self._flipped for operand in operands)
             ):
-                self._flipped.add(id(part))
-        root = self._operand(expression)
-        limits = np.finfo(self._dtype)
+                self._flipped[id(part)] = part
+        return self._operand(expression)
+
+    def require_in_range(self, numbers: NDArray[np.float64]) -> None:
+        limits, sizes = np.finfo(self._dtype), np.abs(numbers)
+        outside = ((sizes > 0) & (sizes < limits.tiny)) | ((sizes > limits.max) & (sizes < math.inf))
+        if outside.any():
+            raise self._out_of_range(numbers[outside][0])
+
+    def __call__(self, expression: sp.Basic, where: str) -> Node:
+        """The node for `expression`; `where` names it in errors."""
+        self._where = where
+        root, numbers = self.node(expression), []
         for node in ordered([root], stop=self._checked.__contains__):
             self._checked.add(node)
             if node.args:
                 self._operations.add(node)
-            size = abs(node.detail) if node.op == "const" else 0
-            if 0 < size < float(limits.tiny) or float(limits.max) < size < math.inf:
-                raise self._out_of_range(node.detail)
+            inner = ordered([node.detail.term]) if node.op == "loop" else [node]
+            numbers += [each.detail for each in inner if each.op == "const"]
+        if numbers:
+            self.require_in_range(np.array(numbers))
         if len(self._operations) > MAX_OPERATIONS:
             raise ModelError(f"{TOO_MANY_OPERATIONS}. {where} is the first that does not fit.")
         return root
@@ -187,11 +212,6 @@ class Converter:
 
     def _convert(self, part: sp.Basic, operands: Sequence[sp.Basic]) -> Node:
         graph = self._graph
-        if isinstance(part, Place):
-            return graph.node(int(part.args[0]))
-        if isinstance(part, sp.Indexed) and name_of(part) not in self._variables:
-            index = graph.node(int(part.indices[0])) if not operands else self._operand(operands[0])
-            return graph.make("element", index, detail=self._arrays.index(part.base.name))
         if is_variable(part) or isinstance(part, sp.Idx):
             return self._variables[name_of(part)]
         if isinstance(part, BooleanAtom):
@@ -213,10 +233,8 @@ class Converter:
             graph.has_calls = True
             callee = Callee(type(part), functools.partial(_converted, graph, self._dtype))
             return graph.make("call", *(arg.as_number() for arg in args), detail=callee)
-        if isinstance(part, sp.Add | sp.Sum):
-            # What is fixed goes first, to be computed once; products go last, to be fused.
-            args.sort(key=lambda n: (n.varies, (n.args[0] if n.op == "neg" else n).op == "mul"))
-            return repair_sum(factored_total(args) if args else graph.zero)
+        if isinstance(part, sp.Add):
+            return sum_of(args, graph)
         name = FUNCTION_NAMES[type(part)]
         if name in _LOGIC:
             return _LOGIC[name](*map(_as_condition, args))

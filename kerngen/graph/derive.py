@@ -94,6 +94,10 @@ def rounding_scale(roots: Sequence[Node]) -> list[Node]:
             scales[node] = node.args[0].select(scales[node.args[1]], scales[node.args[2]])
         elif node.op == "neg":
             scales[node] = scales[node.args[0]]
+        elif node.op == "row":
+            scales[node] = _tangent(node, [scales[arg] for arg in node.args])
+        elif node.op == "loop":
+            scales[node] = abs(node) + node.detail.rounding(node.args, [scales[arg] for arg in node.args])
         else:
             alone = (
                 [scales[a] if k == j else graph.zero for j, a in enumerate(node.args)]

@@ -37,7 +37,12 @@ class Partiality:
     def __getitem__(self, root: Node) -> bool:
         for node in ordered([root], stop=lambda node: node in self._found or not node.varies):
             if node not in self._found:
-                own = node.op in _PARTIAL or is_root(node) or (node.op == "div" and node.args[1].varies)
+                own = (
+                    node.op in _PARTIAL
+                    or (node.op == "loop" and self[node.detail.term])
+                    or is_root(node)
+                    or (node.op == "div" and node.args[1].varies)
+                )
                 self._found[node] = node.varies and (own or any(self._found[arg] for arg in node.args))
         return self._found[root]
 

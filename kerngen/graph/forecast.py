@@ -14,7 +14,7 @@ _SAMPLES = 3
 def require_room(roots: Sequence[Node], seed: Callable[[Node], Mapping[Direction, Node] | None]) -> None:
     """Refuse `tangents(roots, seed)` if even its cheapest sampled direction, for each, would pass the limit."""
     order = ordered(roots)
-    seeds = {node: seed(node) or {} for node in order if node.op in ("input", "element")}
+    seeds = {node: seed(node) or {} for node in order if node.op in ("input", "element", "strip")}
     directions = list(dict.fromkeys(key for given in seeds.values() for key in given))
     if len(directions) < _SAMPLES or len(order) * len(directions) * _NODES_EACH <= MAX_NODES:
         return

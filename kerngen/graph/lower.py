@@ -1,7 +1,7 @@
 """From the graph's own operations to those of C, with reciprocals shared and multiply-adds fused."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kerngen.graph.nodes import COMPARISONS, Node, ordered, rewrite
 from kerngen.graph.operations import OPERATIONS
@@ -12,7 +12,7 @@ def _expand(node: Node, args: list[Node]) -> Node | None:
     return lower(node, *args) if lower else None
 
 
-def _exact(roots: Sequence[Node]) -> set[Node]:
+def exact_nodes(roots: Sequence[Node]) -> set[Node]:
     """The nodes to compute just as written, because a jump or the edge of a domain depends on their last bit."""
     order = ordered(roots)
     jumps = [
@@ -36,7 +36,7 @@ def expand(roots: Sequence[Node]) -> list[Node]:
 
 def share_reciprocals(roots: Sequence[Node]) -> list[Node]:
     """Multiply by 1/b where b is fixed, or divides several things. Costs at most one more rounding."""
-    exact = _exact(roots)
+    exact = exact_nodes(roots)
     uses = Counter(node.args[1] for node in ordered(roots) if node.op == "div")
 
     def rule(node: Node, args: list[Node]) -> Node | None:
@@ -50,9 +50,12 @@ def share_reciprocals(roots: Sequence[Node]) -> list[Node]:
     return rewrite(roots, rule)
 
 
-def fuse(roots: Sequence[Node]) -> list[Node]:
-    """Turn a b + c into one fma wherever nothing else needs the product. Compilers are told not to."""
-    exact = _exact(roots)
+def fuse(roots: Sequence[Node], kept: Iterable[Node] = ()) -> list[Node]:
+    """Turn a b + c into one fma wherever nothing else needs the product. Compilers are told not to.
+
+    The sums that are `kept` feed a jump elsewhere.
+    """
+    exact = exact_nodes(roots).union(kept)
     uses = Counter([*roots, *(arg for node in ordered(roots) for arg in node.args)])
 
     def rule(node: Node, args: list[Node]) -> Node | None:

@@ -4,6 +4,7 @@ The leaves are const and truth, whose `detail` is the value, and input, whose `d
 other node is one of operations.py. Signs are pulled outwards, so that a - b and b - a share a node.
 """
 
+import functools
 import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,11 +18,15 @@ MAX_NODES = 1_000_000
 
 # What a node depends on. FIXED inputs change only between steps.
 FIXED, TIME, STATE, OTHER = 1, 2, 4, 8
-_DEPENDS = {"p": FIXED, "side": FIXED, "t": TIME, "y": STATE}
+_DEPENDS = {"p": FIXED, "side": FIXED, "fixed_item": FIXED, "t": TIME, "y": STATE}
 COMPARISONS = frozenset({"lt", "le", "eq"})
 CONDITIONS = COMPARISONS | {"and", "or", "not", "truth"}
+VECTORS = frozenset({"row", "strip"})  # See loops.py.
 # Only a kernel knows their values.
-DATA = frozenset({"element", "entry", "cell", "position", "density", "call", "no_slope"})
+DATA = (
+    frozenset({"element", "entry", "cell", "position", "density", "call", "no_slope", "count", "loop"})
+    | VECTORS
+)
 
 
 class Node:
@@ -145,6 +150,8 @@ class Graph:
         self.false, self.true = self._share("truth", (), False), self._share("truth", (), True)
         self.time = self.input("t")
         self.has_calls = False  # Of users' C functions.
+        self.has_loops = False  # Long ranges or sums, whose like-shaped parts are printed as loops.
+        self.memory: dict[Any, Any] = {}  # What loops have worked out.
 
     def _share(self, op: str, args: tuple[Node, ...], detail: Any) -> Node:
         key = (op, args, repr(detail) if op == "const" else detail)
@@ -203,6 +210,10 @@ class Graph:
 
     def total(self, terms: Iterable[Node]) -> Node:
         return sum(terms, self.zero)
+
+    def largest(self, nodes: Sequence[Node]) -> Node:
+        """Of numbers that need no derivative. Unlike a chain of max, it can be printed as a loop."""
+        return functools.reduce(lambda a, b: self.make("larger", a, b), nodes)
 
     def remake(self, node: Node, args: Sequence[Node]) -> Node:
         """The operation of `node` on other operands, simplified anew."""
@@ -279,6 +290,8 @@ def evaluate(order: Sequence[Node], leaf: Callable[[Node, list[float]], float]) 
         operands = [values[arg] for arg in node.args]
         if not node.depends:
             values[node] = node.detail
+        elif node.op == "count":
+            values[node] = operands[0]
         elif node.op == "input" or node.op in DATA:
             values[node] = leaf(node, operands)
         else:
@@ -286,9 +299,12 @@ def evaluate(order: Sequence[Node], leaf: Callable[[Node, list[float]], float]) 
     return values
 
 
-def cost(roots: Iterable[Node]) -> int:
-    """About how many instructions `roots` take."""
-    return sum(OPERATIONS[node.op].cost for node in ordered(roots) if node.args)
+def cost(roots: Iterable[Node], turns: bool = True) -> int:
+    """About how many instructions `roots` take. Without `turns`, a loop's term counts once."""
+    order = ordered(roots)
+    loops = (node.detail for node in order if node.op == "loop")
+    looped = sum((1 + cost([body.term])) * (body.length if turns else 1) for body in loops)
+    return looped + sum(OPERATIONS[node.op].cost for node in order if node.args)
 
 
 def linear_form(root: Node, variable: Node) -> tuple[Node, Node] | None:

@@ -127,6 +127,22 @@ _LOOKUPS = [
     ),
 ]
 
+# See loops.py.
+_LOOPS = [
+    # The value of a long range's index, which does not fold.
+    Operation("count", None, flat=True, cost=1),
+    Operation("strip", None, flat=True, cost=0),
+    Operation("row", None, tangent=rules.row_tangent, bound=rising_in_all, cost=0),
+    Operation(
+        "loop",
+        None,
+        tangent=lambda f, *both: f.detail.tangent(f.args, both[len(f.args) :]),
+        bound=lambda f, *ranges: f.detail.bound(ranges),
+        cost=0,
+    ),
+    Operation("larger", np.maximum, flat=True, cost=1),
+]
+
 _USERS = [
     # Of the C function in `detail`: see calls.py.
     Operation("call", None, tangent=rules.call_tangent, steep=True, cost=40),
@@ -385,7 +401,8 @@ _LOWERED = [
 ]
 
 OPERATIONS = {
-    each.name: each for each in (*_ARITHMETIC, *_CONDITIONS, *_LOOKUPS, *_USERS, *_C_FUNCTIONS, *_LOWERED)
+    each.name: each
+    for each in (*_ARITHMETIC, *_CONDITIONS, *_LOOKUPS, *_LOOPS, *_USERS, *_C_FUNCTIONS, *_LOWERED)
 }
 
 

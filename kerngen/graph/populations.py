@@ -156,7 +156,4 @@ def _grown(
     lingers = (jacobians[:, ~np.eye(size, dtype=bool)] >= 0).all() or (jacobians.diagonal(0, 1, 2) > 0).any()
     if not (unstable.any() and lingers):
         return None
-    growth = entries[0]
-    for entry in entries[size + 1 :: size + 1]:
-        growth = growth.call("max", entry)
-    return Population(members, growth)
+    return Population(members, graph.largest(entries[:: size + 1]))

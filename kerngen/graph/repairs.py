@@ -7,7 +7,7 @@ accepts either shape.
 import math
 
 from kerngen.graph.growth import cap_quotient, join_product, ratio_of
-from kerngen.graph.nodes import Node
+from kerngen.graph.nodes import Graph, Node
 
 # A factor further from 1 than exp(this) goes back into the exponent it came from.
 FOLD_BEYOND = 16.0
@@ -94,3 +94,9 @@ def factored_total(terms: list[Node]) -> Node:
         return graph.total(terms)
     [(op, constant)] = scales
     return graph.scale(op, factored_total(inner), constant)
+
+
+def sum_of(terms: list[Node], graph: Graph) -> Node:
+    """What is fixed goes first, to be computed once; products go last, to be fused."""
+    terms = sorted(terms, key=lambda n: (n.varies, (n.args[0] if n.op == "neg" else n).op == "mul"))
+    return repair_sum(factored_total(terms) if terms else graph.zero)

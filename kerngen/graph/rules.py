@@ -140,3 +140,8 @@ def call_tangent(f: Node, *both: Node) -> Node:
     return f.graph.total(
         f.detail.slope(k, arguments).weak(d) for k, d in enumerate(tangents) if not d.equals(0)
     )
+
+
+def row_tangent(f: Node, *both: Node) -> Node:
+    moves = both[len(f.args) :]
+    return f.graph.zero if all(move is f.graph.zero for move in moves) else f.graph.make("row", *moves)

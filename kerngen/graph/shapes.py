@@ -54,7 +54,7 @@ class Shapes:
                 self._found[node] = Shape(
                     *self._trend(node, operands),
                     _keeps_sign(node, [shape.nonnegative for shape in operands]),
-                    (node.op in ("input", "element") and not node.varies)
+                    (node.op in ("input", "element", "strip") and not node.varies)
                     or _keeps_sign(node, [shape.positive_for_positive_parameters for shape in operands]),
                 )
         return self._found[root]
@@ -73,7 +73,7 @@ class Shapes:
         moving = [shape for shape in operands if shape.drivers]
         if not moving or node.op in CONDITIONS or OPERATIONS[node.op].flat:
             return Trend.FLAT, 0
-        if node.op in ("call", "no_slope"):
+        if node.op in ("call", "no_slope", "row", "loop"):
             return Trend.TURNING, functools.reduce(operator.or_, (shape.drivers for shape in moving))
         trend, drivers = max(shape.trend for shape in moving), moving[0].drivers | moving[-1].drivers
         shared = len(moving) > 1 and moving[0].drivers & moving[-1].drivers
@@ -118,7 +118,7 @@ def _keeps_sign(node: Node, operands: Sequence[bool]) -> bool:
         return bool(node.detail % 2 != 1) or operands[0]
     if node.op == "pow" and node.args[1].op == "const" and node.args[1].detail % 2 == 1:
         return operands[0]
-    if node.op in ("add", "mul", "div", "min", "plus_zero"):
+    if node.op in ("add", "mul", "div", "min", "plus_zero", "count"):
         return all(operands)
     if node.op == "select":
         return all(operands[1:])

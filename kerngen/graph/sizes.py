@@ -2,10 +2,11 @@
 
 import functools
 import operator
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from kerngen.graph.nodes import STATE, Node, ordered, smooth
+from kerngen.graph.loops import row
+from kerngen.graph.nodes import CONDITIONS, STATE, VECTORS, Node, ordered, smooth
 
 # These are 0 where their first operand is.
 _THROUGH_ZERO = frozenset(
@@ -42,6 +43,14 @@ def _summands(root: Node) -> list[Node]:
 
 def _term(node: Node, parts: list[_Term]) -> _Term:
     uses, one = functools.reduce(operator.or_, (part.uses for part in parts), 0), node.graph.one
+    if node.op == "row":
+        needs, sizes = (
+            functools.reduce(operator.and_, (part.needs for part in parts)),
+            [part.size for part in parts],
+        )
+        return _Term(uses, needs, sizes[0] if all(size is sizes[0] for size in sizes) else row(sizes))
+    if node.op == "loop":
+        return _looped(node, parts)
     if node.op in _SUMS:
         parts = parts[-2:]
         uses, needs = parts[0].uses | parts[1].uses, parts[0].needs & parts[1].needs
@@ -58,23 +67,41 @@ def _term(node: Node, parts: list[_Term]) -> _Term:
     return _Term(uses, parts[0].needs, size)
 
 
-def feeds(slopes: Sequence[Node], states: Sequence[Node], known: Collection[int]) -> list[Feed]:
-    """For each state. The `known` states count by their values, as parameters do."""
-    bits = {state: 1 << i for i, state in enumerate(states) if i not in known}
-    terms: dict[Node, _Term] = {}
+def _looped(node: Node, parts: list[_Term]) -> _Term:
+    """In its term, an item that varies stands for its size, and a fixed one for itself."""
+    body, pairs = node.detail, list(zip(node.args, parts, strict=True))
+    terms = {
+        item: part if part.size.equals(0) else replace(part, size=item)
+        for item, (operand, part) in zip(body.items, pairs, strict=True)
+        if operand.varies
+    }
+    _add_terms([body.term], terms, {})
+    sizes = [part.size if operand.varies else operand for operand, part in pairs]
+    return replace(terms[body.term], size=body.sized(terms[body.term].size, sizes))
 
+
+def _add_terms(roots: Sequence[Node], terms: dict[Node, _Term], bits: Mapping[Node, int]) -> None:
     def is_fixed(node: Node) -> bool:
         return not node.varies and node.op not in ("add", "sub", "neg", "mul")
 
-    for node in ordered(slopes, stop=is_fixed):
+    for node in ordered(roots, stop=is_fixed):
+        if node in terms:
+            continue
         if node in bits:
             terms[node] = _Term(bits[node], bits[node], node.graph.zero)
-        elif node.op in ("lt", "le", "eq", "and", "or", "not", "truth"):
+        elif node.op in CONDITIONS or (node.op in VECTORS and not node.varies):
             terms[node] = _Term(0, 0, node.graph.one)
         elif is_fixed(node) or (node.op == "input" and node.depends == STATE):
             terms[node] = _Term(0, 0, abs(node))
         else:
             terms[node] = _term(node, [terms[arg] for arg in node.args])
+
+
+def feeds(slopes: Sequence[Node], states: Sequence[Node], known: Collection[int]) -> list[Feed]:
+    """For each state. The `known` states count by their values, as parameters do."""
+    bits = {state: 1 << i for i, state in enumerate(states) if i not in known}
+    terms: dict[Node, _Term] = {}
+    _add_terms(slopes, terms, bits)
     found = []
     for i, slope in enumerate(slopes):
         inflows = (terms[node] for node in _summands(slope) if node.varies and not terms[node].needs >> i & 1)
@@ -101,5 +128,8 @@ def largest_upstream(sizes: Sequence[Node], feeders: Sequence[int]) -> list[Node
         for inner in reversed(found):
             if inner & left and inner | group == group:
                 left, size = left & ~inner, larger(size, found[inner])
-        found[group] = functools.reduce(larger, (sizes[i] for i in range(count) if left >> i & 1), size)
+        own = [sizes[i] for i in range(count) if left >> i & 1]
+        found[group] = (
+            size.graph.largest([size, *own]) if size.graph.has_loops else functools.reduce(larger, own, size)
+        )
     return [found[bits] for bits in upstream]

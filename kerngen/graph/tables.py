@@ -69,7 +69,8 @@ class TableData:
         limits = np.finfo(self.dtype)
         return number == 0 or float(limits.tiny) <= abs(number) <= float(limits.max)
 
-    def _store(self, numbers: ArrayLike) -> int:
+    def store(self, numbers: ArrayLike) -> int:
+        """The offset of a list of constants."""
         data = np.asarray(numbers, self.dtype)
         if data.tobytes() not in self._constants:
             self._constants[data.tobytes()] = self.size
@@ -78,12 +79,12 @@ class TableData:
 
     def column(self, numbers: Sequence[float], index: Node) -> Node:
         """numbers[index]."""
-        return index.graph.make("entry", index, detail=(self._store(numbers), (1,)))
+        return index.graph.make("entry", index, detail=(self.store(numbers), (1,)))
 
     def axis(self, knots: Sequence[float]) -> Axis:
         """Of no table, but stepped like that of a "previous" one."""
         points = np.array(knots)
-        return Axis(self._store(_packed_axis(points, points)), len(knots), self._is_even(points), "previous")
+        return Axis(self.store(_packed_axis(points, points)), len(knots), self._is_even(points), "previous")
 
     def include(self, tables: Sequence[Table]) -> None:
         for table in tables:

@@ -37,6 +37,7 @@ SECTIONS = (
     "The loop",
     "Trajectories and their buffers",
 )
+_MOST_SHOWN = 6  # Of a model of ranges, the equations in a file's heading.
 
 
 class SolverCode:
@@ -130,15 +131,19 @@ class SolverCode:
     def heading(self) -> str:
         """The comment that opens each file: the equations and the method."""
         plan, dynamics = self.plan, self.plan.equations.dynamics
+        shown = _MOST_SHOWN if plan.model.graph.has_loops else len(plan.model.states)
         variables = {
             "name": self.stem,
             "version": __version__,
             "method": plan.family.method,
             "spec": plan.spec,
             "model": plan.model.model,
-            "states": [name[2:] for name in self._names["y"]],
-            "formulas": self._formulas(dynamics.as_written),
-            "noise": [zip(row, self._formulas(list(row.values())), strict=True) for row in dynamics.noise],
+            "states": [name[2:] for name in self._names["y"][:shown]],
+            "more": len(plan.model.states[shown:]),
+            "formulas": self._formulas(dynamics.as_written[:shown]),
+            "noise": [
+                zip(row, self._formulas(list(row.values())), strict=True) for row in dynamics.noise[:shown]
+            ],
         }
         return environment().get_template("kernel/heading.j2").render(variables).strip()
 

@@ -5,6 +5,7 @@ import numbers
 from kerngen.graph.domains import is_root
 from kerngen.graph.folds import algebraic_states, find_folds
 from kerngen.graph.hazards import Pulse, find_poles, find_pulses, find_strides, has_transients
+from kerngen.graph.loops import written_out
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
@@ -33,7 +34,7 @@ class Hazards:
         self.onsets = False
         if fixed or not model.states:
             return
-        rhs, system = dynamics.locked, dynamics.system
+        rhs, system = written_out(dynamics.locked), dynamics.system
         self.pulses, self.poles, self.strides = find_pulses(rhs), find_poles(rhs), find_strides(rhs)
         self.singular = not is_polynomial(rhs)
         self.transients = has_transients(rhs)

@@ -10,9 +10,12 @@ from typing import Any
 from kerngen.emit.printer import describe
 from kerngen.graph.convert import Converter
 from kerngen.graph.nodes import Graph, Node
+from kerngen.graph.sums import Arrays
 from kerngen.graph.tables import TableData
+from kerngen.model.arrays import LONG
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.model.reader import formulas_in
 
 
 class ModelGraph:
@@ -29,7 +32,12 @@ class ModelGraph:
         self.variables = dict(zip(self.states, self.y, strict=False)) | {model.time.name: graph.time}
         self.variables |= zip(self.params, graph.inputs("p", len(self.params)), strict=True)
         self.tables = TableData(self.declared.tables, dtype)
-        self.convert = Converter(graph, self.variables, dtype, self.arrays, self.tables)
+        arrays = Arrays(self.arrays, self.declared.matrices, lambda: formulas_in(vars(model)))
+        sizes = (
+            names.size for name, names in self.declared.state_arrays.items() if name in self.declared.axes
+        )
+        graph.has_loops = bool(self.declared.axes) and max(sizes, default=len(model.observables)) >= LONG
+        self.convert = Converter(graph, self.variables, dtype, arrays, self.tables)
         # What makes observables and summaries agree with the equations, on an edge or a slide.
         self.amendments: list[Callable[[Node], Node]] = []
 

@@ -73,9 +73,14 @@ class Plan:
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
-        if (total := sum(operations.values())) > _SLOW_COMPILE_OPERATIONS:
+        written = (
+            {r.name: cost(list(r.outputs.values()), turns=False) for r in self.routines if r.hot}
+            if graph.has_loops
+            else operations
+        )
+        if (total := sum(operations.values())) > _SLOW_COMPILE_OPERATIONS and not graph.has_loops:
             warn(f"The model takes {total:,} operations, so its first compile will be slow.")
-        self.tuning = Tuning(family, [part.load(operations) for part in stepping], max(operations.values()))
+        self.tuning = Tuning(family, [part.load(operations) for part in stepping], max(written.values()))
 
         unwatched = not (family.implicit or roots or spec.summaries)
         self.has = has = Features(

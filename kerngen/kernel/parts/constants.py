@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kerngen.emit.routines import Routine
 from kerngen.graph.lower import share_reciprocals
-from kerngen.graph.nodes import CONDITIONS, FIXED, Graph, Node, ordered
+from kerngen.graph.nodes import CONDITIONS, FIXED, VECTORS, Graph, Node, ordered
 from kerngen.kernel.part import Features, Field, Part
 
 
@@ -33,7 +33,9 @@ class Constants(Part):
 
 
 def _worth_hoisting(node: Node) -> bool:
-    free = not node.args or node.op in CONDITIONS or node.op == "neg"
+    free = not node.args or node.op in CONDITIONS | VECTORS or node.op == "neg"
+    # A loop reads these from where they are, and they may be far too many to copy.
+    free |= node.graph.has_loops and node.op in ("element", "entry", "count") and node.args[0].op == "const"
     return node.depends == FIXED and not free
 
 

@@ -21,6 +21,10 @@ class Lists(Part):
         for node in self._model.graph.nodes():
             if node.op == "element" and node.args[0].op == "const":
                 lengths[node.detail] = max(lengths.get(node.detail, 0), int(node.args[0].detail) + 1)
+            elif node.op == "strip" and node.detail.kind == "element":
+                lengths[node.detail.source] = max(
+                    lengths.get(node.detail.source, 0), max(node.detail.places) + 1
+                )
         return lengths
 
     def templates(self, has: Features) -> list[str]:

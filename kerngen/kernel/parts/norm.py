@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from kerngen.emit.nests import nests_of
 from kerngen.emit.routines import Routine
 from kerngen.graph.nodes import Node, ordered
 from kerngen.graph.populations import Population
@@ -36,12 +37,20 @@ class Norm(Part):
         return ["parts/norm", "parts/populations"]
 
     def variables(self, has: Features) -> dict[str, Any]:
-        return {
-            "width": self._sensitivities.width,
-            "groups": self._groups,
-            "steady": self._steady,
-            "populations": self._populations,
+        """Sets of states go by (group, state), as loops where they are evenly spaced. Populations come first."""
+        groups, count = self._groups, len(self._populations)
+        leaders = [(g, group[0]) for g, group in enumerate(groups)]
+        members = {
+            "leaders": leaders,
+            "founders": leaders[:count],
+            "alone": [(g, i) for g, i in leaders[:count] if len(groups[g]) == 1],
+            "followers": [(g, i) for g, group in enumerate(groups) for i in group[1:]],
+            "changing": [(g, i) for g, group in enumerate(groups) if g not in self._steady for i in group],
+            # With their places in run->least.
+            "steady": [(*leaders[g], place) for place, g in enumerate(self._steady)],
         }
+        nests = {name: nests_of(points) for name, points in members.items()}
+        return nests | {"width": self._sensitivities.width, "groups": len(groups), "populations": count}
 
     def fields(self, has: Features) -> list[Field]:
         directions = (self._sensitivities.count * has.tolerances,)

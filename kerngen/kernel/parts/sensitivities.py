@@ -7,6 +7,7 @@ from typing import Any
 from kerngen.errors import InputError, suggest
 from kerngen.graph.derive import tangents
 from kerngen.graph.forecast import require_room
+from kerngen.graph.loops import row
 from kerngen.graph.nodes import Node
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Part
@@ -27,20 +28,20 @@ class Sensitivities(Part):
         self.states: dict[int, int] = {}  # For a direction that is an initial value: that state.
         self.units: list[Node] = []  # What each direction differentiates by.
         for d, name in enumerate(names):
-            element = re.fullmatch(r"(.*)\[(\d+)\]", name)
+            element = _element(model, name)
             if name in states:
                 self.states[d] = states.index(name)
             elif name in params:
                 self._params[params.index(name)] = {d: graph.one}
-            elif element and element[1] in arrays:
-                self.elements.setdefault(arrays.index(element[1]), {})[d] = int(element[2])
+            elif element:
+                self.elements.setdefault(element[0], {})[d] = element[1]
             else:
                 known = [*params, *states, *arrays]
                 raise InputError(
                     f"sensitivities names {name!r}, which is no parameter or state. {suggest(name, known)}"
                 )
             self.units.append(
-                graph.make("element", int(element[2]), detail=arrays.index(element[1]))
+                graph.make("element", element[1], detail=element[0])
                 if element and name not in model.variables
                 else model.variables[name]
             )
@@ -56,6 +57,11 @@ class Sensitivities(Part):
         """The tangents of an input, at a fixed time."""
         if node.op == "element":
             return {d: node.args[0].eq(k).select(1, 0) for d, k in self.elements.get(node.detail, {}).items()}
+        if node.op == "strip" and node.detail.kind == "element":
+            places, wanted = node.detail.places, self.elements.get(node.detail.source, {}).items()
+            return {
+                d: row([self._graph.node(place == k) for place in places]) for d, k in wanted if k in places
+            }
         array, index = node.detail if node.op == "input" else ("", 0)
         if array == "y":
             return {d: self._graph.input("y", index + self._size * (d + 1)) for d in range(self.count)}
@@ -90,3 +96,20 @@ class Sensitivities(Part):
 
     def variables(self, has: Features) -> dict[str, Any]:
         return {"count": self.count}
+
+
+def _element(model: ModelGraph, name: str) -> tuple[int, int] | None:
+    """For an item of an indexed parameter: that parameter's number, and the item's place in its list."""
+    found = re.fullmatch(r"(.*)\[(\d+)(?:, ?(\d+))?\]", name)
+    if (
+        not found
+        or found[1] not in model.arrays
+        or (found[3] is None) == (found[1] in model.declared.matrices)
+    ):
+        return None
+    if found[3] is None:
+        return model.arrays.index(found[1]), int(found[2])
+    matrix, indices = model.declared.matrices[found[1]], (int(found[2]), int(found[3]))
+    if indices[0] >= matrix.shape[0] or indices[1] >= matrix.shape[1] or matrix.places(*indices) < 0:
+        raise InputError(f"sensitivities names {name!r}, which is no entry of that matrix.")
+    return model.arrays.index(found[1]), int(matrix.places(*indices))

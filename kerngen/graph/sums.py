@@ -1,0 +1,297 @@
+"""Converts what has an index: elements of arrays, and Sums and Products, of which the long ones become loops."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from kerngen.graph.domains import is_root
+from kerngen.graph.loops import MOST_WRITTEN_TERMS, Strip, loop, row, stand_in, strip
+from kerngen.graph.lower import share_reciprocals
+from kerngen.graph.nodes import COMPARISONS, TIME, Graph, Node, ordered
+from kerngen.graph.repairs import sum_of
+from kerngen.graph.shapes import KINKS
+from kerngen.graph.tables import TableData
+from kerngen.model.arrays import LONG, Item, Matrix, Numbers, Place
+from kerngen.model.expressions import is_variable, name_of, parts_of, unexpanded, walk
+from kerngen.model.indices import index_values
+
+_REPEATED = (sp.Sum, sp.Product)
+_JUMPS = COMPARISONS | {"floor", "remainder", "cell", "call"}
+# Of the time, these hide no pulse.
+_GENTLE = frozenset({"add", "sub", "mul", "neg", "plus_zero", "sin", "cos"})
+_FEWEST_SPARSE = 3  # Rows of a sparse matrix are loops from this length on, so that most have one shape.
+_MOST_SPELT = 2000  # Operations in a loop's term, with what it uses twice counted twice.
+Values = NDArray[np.int64]
+
+
+@dataclass
+class _Turns:
+    """The values of a loop's index, and the stand-in of each vector that its term reads."""
+
+    values: Values
+    vectors: dict[Node, Node] = field(default_factory=dict)
+
+    def item(self, vector: Node) -> Node:
+        return self.vectors.setdefault(vector, stand_in(vector.graph, len(self.vectors), vector.varies))
+
+
+Bound = Mapping[sp.Basic, int | _Turns]
+Given = Callable[[sp.Basic], Node | None]
+
+
+class Host(Protocol):
+    """The converter of everything else."""
+
+    def node(self, expression: sp.Basic) -> Node: ...
+
+    def within(self, given: Given) -> "Host":
+        """One that takes from `given` what that has a node for."""
+
+    def require_in_range(self, numbers: NDArray[np.float64]) -> None: ...
+
+
+@dataclass
+class Arrays:
+    """A model's indexed parameters. Its `formulas` tell which sums are worth a loop; without them, none is."""
+
+    names: Sequence[str] = ()
+    matrices: Mapping[str, Matrix] = field(default_factory=dict)
+    formulas: Callable[[], Iterable[sp.Basic]] | None = None
+
+    @cached_property
+    def survey(self) -> tuple[int, set[int]]:
+        """About how many terms the sums have in all, and the ids of what several of them contain."""
+        assert self.formulas is not None
+        terms, uses, seen = 0, Counter[int](), dict[int, Any]()
+        for part, _ in walk(self.formulas(), seen, parts_of):
+            if isinstance(part, _REPEATED):
+                ends = [(first, last) for _, first, last in part.limits]
+                inner = list(walk([part.function], {}, _term_parts))
+                count = math.prod(int(b - a) + 1 if a.is_Integer and b.is_Integer else LONG for a, b in ends)
+                # One within that follows this one's index is a sum for each of its terms.
+                terms += count * (1 + sum(LONG for node, _ in inner if isinstance(node, _REPEATED)))
+                uses.update(id(node) for node, below in inner if below)
+        self._alive = seen
+        return terms, {key for key, count in uses.items() if count > 1}
+
+
+def _term_parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    return () if isinstance(node, (*_REPEATED, Item, sp.Indexed)) else parts_of(node)
+
+
+class Indexing:
+    """`variables` has the elements that are states or scalar parameters."""
+
+    def __init__(
+        self,
+        host: Host,
+        graph: Graph,
+        variables: Mapping[str, Node],
+        arrays: Arrays,
+        tables: TableData | None,
+    ) -> None:
+        self._host, self._graph, self._variables = host, graph, variables
+        self._arrays, self._tables = arrays, tables
+        self._follows: dict[sp.Basic, dict[int, bool]] = {}
+        self._alive: dict[sp.Basic, dict[int, Any]] = {}
+        self._found: dict[tuple[Any, ...], tuple[sp.Basic, Node]] = {}
+
+    def given(self, part: sp.Basic, bound: Bound) -> Node | None:
+        """The node of a `part` that is no plain operation, where the indices are `bound`; otherwise None."""
+        own = {index: value for index, value in bound.items() if self._has(part, index)}
+        if isinstance(part, sp.Number | sp.Pow):
+            # A product looks into these.
+            return None
+        if bound and not own:
+            return self._host.node(part)
+        turns = next((value for value in own.values() if isinstance(value, _Turns)), None)
+        if part in own:
+            return self._graph.node(own[part]) if turns is None else turns.item(self._counts(turns.values))  # type: ignore[arg-type]
+        if isinstance(part, Place):
+            return self._graph.make("count", int(part.args[0]))
+        if isinstance(part, Item) or (isinstance(part, sp.Indexed) and name_of(part) not in self._variables):
+            return self._element(part, own, turns)
+        if turns is not None and (isinstance(part, _REPEATED) or self._is_shared(part)):
+            return turns.item(self._each(part, own, turns))
+        if isinstance(part, _REPEATED):
+            return self._remembered(part, own, lambda: self._repeated(part, own))
+        return None
+
+    def _node(self, part: sp.Basic, bound: Bound) -> Node:
+        return self._host.within(lambda inner: self.given(inner, bound)).node(part)
+
+    def _has(self, root: sp.Basic, index: sp.Basic) -> bool:
+        follows = self._follows.setdefault(index, {})
+        for part, below in walk([root], self._alive.setdefault(index, {}), _index_parts):
+            hides = isinstance(part, _REPEATED) and index in part.variables
+            follows[id(part)] = not hides and (
+                any(follows[id(each)] for each in below) if below else part == index
+            )
+        return follows[id(root)]
+
+    def _remembered(self, part: sp.Basic, own: Bound, find: Callable[[], Node]) -> Node:
+        key = (id(part), *((i, v if isinstance(v, int) else v.values.tobytes()) for i, v in own.items()))
+        if key not in self._found:
+            self._found[key] = part, find()
+        return self._found[key][1]
+
+    def _is_shared(self, part: sp.Basic) -> bool:
+        """As a layer of a network is by the rows of the next, which must not each work it out."""
+        is_negation = isinstance(part, sp.Mul) and len(part.args) == 2 and part.args[0] is sp.S.NegativeOne
+        return id(part) in self._arrays.survey[1] and isinstance(part, sp.Expr) and not is_negation
+
+    def _each(self, part: sp.Basic, own: Bound, turns: _Turns) -> Node:
+        def at(value: int) -> Node:
+            return self._node(part, {index: value if each is turns else each for index, each in own.items()})
+
+        return self._remembered(part, own, lambda: row([at(k).as_number() for k in turns.values.tolist()]))
+
+    def _counts(self, values: Values) -> Node:
+        found = self._strip("count", 0, values)
+        return row(list(map(self._graph.node, values.tolist()))) if found is None else found
+
+    def _strip(self, kind: Any, source: int, places: Values, numbers: Any = None) -> Node | None:
+        steps = np.diff(places)
+        if not steps[0] or np.any(steps != steps[0]):
+            return None
+        return strip(self._graph, Strip(kind, source, int(places[0]), int(steps[0]), len(places), numbers))
+
+    def _element(self, part: sp.Basic, own: Bound, turns: _Turns | None) -> Node:
+        """One that does not exist is NaN: the model has checked that a condition leaves it out."""
+        graph, subscripts = self._graph, part.args[1:]
+        if any(subscript.free_symbols - _symbols(own) for subscript in subscripts):
+            # Only a kernel knows it, as it does the free index of an event.
+            [subscript] = subscripts
+            return graph.make(
+                "element", self._node(subscript, own), detail=self._arrays.names.index(part.base.name)
+            )
+        values = {index: value if isinstance(value, int) else value.values for index, value in own.items()}
+        indices = [np.atleast_1d(index_values(subscript, values)) for subscript in subscripts]
+        indices = list(np.broadcast_arrays(*indices, *[] if turns is None else [turns.values]))[
+            : len(subscripts)
+        ]
+        found = (
+            self._items(part.args[0], indices[0]) if isinstance(part, Item) else self._elements(part, indices)
+        )
+        if turns is None:
+            return found[0]
+        return turns.item(found if isinstance(found, Node) else row(found))
+
+    def _items(self, members: sp.Basic, places: Values) -> Any:
+        """A vector, or a list of nodes."""
+        if not isinstance(members, Numbers):
+            return [self._host.node(members[k]).as_number() for k in places.tolist()]
+        if len(places) == 1:
+            return [self._graph.node(members.values[places[0]])]
+        assert self._tables is not None
+        self._host.require_in_range(members.values[places])
+        numbers = members.values
+        if self._strip("entry", 0, places) is None:
+            numbers, places = numbers[places], np.arange(len(places))
+        return self._strip("entry", self._tables.store(numbers), places, numbers)
+
+    def _elements(self, part: sp.Indexed, indices: Sequence[Values]) -> Any:
+        graph, name = self._graph, part.base.name
+        if name not in self._arrays.names:
+            names = (
+                f"{name}[{', '.join(map(str, index))}]" for index in zip(*map(list, indices), strict=True)
+            )
+            return [self._variables.get(element, graph.nan) for element in names]
+        source, matrix = self._arrays.names.index(name), self._arrays.matrices.get(name)
+        places = indices[0] if matrix is None else matrix.places(*indices)
+        found = self._strip("element", source, places) if len(places) > 1 and places.min() >= 0 else None
+        if found is not None:
+            return found
+        absent = graph.nan if matrix is None else graph.zero
+        return [graph.make("element", k, detail=source) if k >= 0 else absent for k in places.tolist()]
+
+    def _repeated(self, part: sp.Basic, own: Bound) -> Node:
+        *inner, (index, *ends) = part.limits
+        term = type(part)(part.function, *inner) if inner else part.function
+        first, last = (int(index_values(end, own)) for end in ends)
+        values, fewest = np.arange(first, last + 1), LONG
+        if isinstance(part, sp.Sum) and (present := self._present(term, {**own, index: values})) is not None:
+            values, fewest = values[present], _FEWEST_SPARSE
+        if len(values) < fewest or _needs_sympy(term):
+            terms = [self._node(term.subs(index, k), own) for k in values.tolist()]
+        elif isinstance(part, sp.Sum) and (found := self._loop(term, own, index, values)) is not None:
+            return found
+        else:
+            terms = [self._node(term, {**own, index: k}) for k in values.tolist()]
+        terms = [node.as_number() for node in terms]
+        self._graph.has_loops |= len(terms) >= LONG and self._arrays.formulas is not None
+        return (
+            sum_of(terms, self._graph)
+            if isinstance(part, sp.Sum)
+            else math.prod(terms, start=self._graph.one)
+        )
+
+    def _present(self, term: sp.Basic, values: Mapping[sp.Basic, Any]) -> NDArray[np.bool_] | None:
+        """Where a term that is a multiple of a sparse matrix's entries has one."""
+        if isinstance(term, sp.Indexed):
+            matrix = self._arrays.matrices.get(term.base.name)
+            if matrix is None or matrix.pattern is None:
+                return None
+            *indices, _ = np.broadcast_arrays(
+                *(index_values(k, values) for k in term.indices), [*values.values()][-1]
+            )
+            return matrix.places(*indices) >= 0
+        if not isinstance(term, sp.Add | sp.Mul):
+            return None
+        known = [found for part in term.args if (found := self._present(part, values)) is not None]
+        if isinstance(term, sp.Mul):
+            return np.logical_and.reduce(known) if known else None  # type: ignore[no-any-return]
+        return np.logical_or.reduce(known) if len(known) == len(term.args) else None  # type: ignore[no-any-return]
+
+    def _loop(self, term: sp.Basic, own: Bound, index: sp.Basic, values: Values) -> Node | None:
+        """None where the solver must see each term."""
+        if self._arrays.formulas is None:
+            return None
+        turns = _Turns(values)
+        node = self._node(term, {**own, index: turns}).as_number()
+        spelt = dict.fromkeys(turns.vectors.values(), 1)
+        for each in ordered([node], stop=lambda each: each.op == "loop"):
+            if any(arg in spelt for arg in each.args):
+                spelt[each] = 1 + sum(spelt.get(arg, 1) for arg in each.args)
+        moving = [each for each in spelt if each.args and each.varies and each.detail != "smooth"]
+        if spelt.get(node, 0) > _MOST_SPELT or any(map(_must_be_watched, moving)):
+            return None
+        edges = any(each.op in KINKS | {"asin", "acos"} or is_root(each) for each in moving)
+        if edges and self._arrays.survey[0] <= MOST_WRITTEN_TERMS:
+            return None
+        self._graph.has_loops = True
+        return loop(
+            share_reciprocals([node])[0],
+            {item: vector for vector, item in turns.vectors.items()},
+            len(values),
+        )
+
+
+def _must_be_watched(node: Node) -> bool:
+    """A jump, or what could be a pulse in time."""
+    scaled = node.op == "div" and not node.args[1].varies
+    return node.op in _JUMPS or bool(node.depends & TIME and node.op not in _GENTLE and not scaled)
+
+
+def _index_parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
+    if isinstance(node, sp.Idx):
+        return ()
+    return tuple(node.args[1:]) if isinstance(node, Item | sp.Indexed) else parts_of(node)
+
+
+def _symbols(indices: Iterable[sp.Basic]) -> set[sp.Basic]:
+    return {symbol for index in indices for symbol in (index, *index.free_symbols)}
+
+
+def _needs_sympy(term: sp.Basic) -> bool:
+    """Whether it has a function, such as a factorial of the index, that goes only when that is put in."""
+    plain = (sp.Atom, sp.Idx, sp.Indexed, Item, Place, *_REPEATED)
+    parts = walk([term], {}, lambda node: () if isinstance(node, plain) else unexpanded(node))
+    return any(not below and not isinstance(part, plain) and not is_variable(part) for part, below in parts)
