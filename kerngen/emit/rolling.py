@@ -119,8 +119,8 @@ class Rolled:
                 stack[-count:] = [graph.make(name, *stack[-count:], detail=detail)]
                 exact.update(stack[-1:] * is_exact)
             elif kind == "number":
-                value = next(rest)
-                stack.append(leaf(f"spread({value})") if isinstance(value, str) else graph.node(value))
+                number = next(rest)
+                stack.append(leaf(f"spread({number})") if isinstance(number, str) else graph.node(number))
             elif kind == "loop":
                 (inner, term, modes), total, count = token, f"total{next(self._sums)}", next(rest)
                 body = self._block(total, term, self._filled(modes, rest, depth), depth + 1, inner)

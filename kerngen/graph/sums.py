@@ -1,5 +1,6 @@
 """Converts what has an index: elements of arrays, and Sums and Products, of which the long ones become loops."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,10 +20,10 @@ from kerngen.graph.repairs import sum_of
 from kerngen.graph.shapes import KINKS
 from kerngen.graph.tables import TableData
 from kerngen.model.arrays import LONG, Item, Matrix, Numbers, Place
-from kerngen.model.expressions import is_variable, name_of, parts_of, unexpanded, walk
-from kerngen.model.indices import index_values
+from kerngen.model.expressions import Loop, is_variable, name_of, parts_of, unexpanded, walk
+from kerngen.model.indices import NotAnIndexError, index_values
+from kerngen.model.sums import FreeSymbols, Terms
 
-_REPEATED = (sp.Sum, sp.Product)
 _JUMPS = COMPARISONS | {"floor", "remainder", "cell", "call"}
 # Of the time, these hide no pulse.
 _GENTLE = frozenset({"add", "sub", "mul", "neg", "plus_zero", "sin", "cos"})
@@ -66,24 +67,35 @@ class Arrays:
     formulas: Callable[[], Iterable[sp.Basic]] | None = None
 
     @cached_property
-    def survey(self) -> tuple[int, set[int]]:
-        """About how many terms the sums have in all, and the ids of what several of them contain."""
+    def survey(self) -> "Survey":
         assert self.formulas is not None
-        terms, uses, seen = 0, Counter[int](), dict[int, Any]()
-        for part, _ in walk(self.formulas(), seen, parts_of):
-            if isinstance(part, _REPEATED):
-                ends = [(first, last) for _, first, last in part.limits]
+        return Survey(self.formulas())
+
+
+class Survey:
+    """How many `terms` some formulas' sums have in all, and what several of those sums contain."""
+
+    def __init__(self, formulas: Iterable[sp.Basic]) -> None:
+        self.terms, self._uses, self._seen = 0, Counter[int](), dict[int, Any]()
+        free = FreeSymbols()
+        for part, _ in walk(formulas, self._seen, parts_of):
+            if isinstance(part, Loop):
                 inner = list(walk([part.function], {}, _term_parts))
-                count = math.prod(int(b - a) + 1 if a.is_Integer and b.is_Integer else LONG for a, b in ends)
-                # One within that follows this one's index is a sum for each of its terms.
-                terms += count * (1 + sum(LONG for node, _ in inner if isinstance(node, _REPEATED)))
-                uses.update(id(node) for node, below in inner if below)
-        self._alive = seen
-        return terms, {key for key, count in uses.items() if count > 1}
+                self._uses.update(id(node) for node, below in inner if below)
+                ends = [end for _, *pair in part.limits for end in pair]
+                # Limits that follow an outer index count as short ones.
+                known = not any(free.mask(end) & ~free.bits(part.variables) for end in ends)
+                count = Terms().within(part).count if known else LONG
+                self.terms += count * (1 + LONG * sum(isinstance(node, Loop) for node, _ in inner))
+
+    def is_shared(self, part: sp.Basic) -> bool:
+        """As a layer of a network is by the rows of the next, which must not each work it out."""
+        is_negation = isinstance(part, sp.Mul) and len(part.args) == 2 and part.args[0] is sp.S.NegativeOne
+        return self._uses[id(part)] > 1 and isinstance(part, sp.Expr) and not is_negation
 
 
 def _term_parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
-    return () if isinstance(node, (*_REPEATED, Item, sp.Indexed)) else parts_of(node)
+    return () if isinstance(node, Loop | Item | sp.Indexed | sp.Idx) else parts_of(node)
 
 
 class Indexing:
@@ -99,42 +111,34 @@ class Indexing:
     ) -> None:
         self._host, self._graph, self._variables = host, graph, variables
         self._arrays, self._tables = arrays, tables
-        self._follows: dict[sp.Basic, dict[int, bool]] = {}
-        self._alive: dict[sp.Basic, dict[int, Any]] = {}
+        self._free = FreeSymbols()
         self._found: dict[tuple[Any, ...], tuple[sp.Basic, Node]] = {}
 
     def given(self, part: sp.Basic, bound: Bound) -> Node | None:
         """The node of a `part` that is no plain operation, where the indices are `bound`; otherwise None."""
-        own = {index: value for index, value in bound.items() if self._has(part, index)}
         if isinstance(part, sp.Number | sp.Pow):
             # A product looks into these.
             return None
+        own = {
+            index: value for index, value in bound.items() if self._free.mask(part) & self._free.bits([index])
+        }
         if bound and not own:
             return self._host.node(part)
         turns = next((value for value in own.values() if isinstance(value, _Turns)), None)
-        if part in own:
-            return self._graph.node(own[part]) if turns is None else turns.item(self._counts(turns.values))  # type: ignore[arg-type]
         if isinstance(part, Place):
             return self._graph.make("count", int(part.args[0]))
+        if own and isinstance(part, sp.Symbol | sp.Idx | sp.KroneckerDelta):
+            return self._whole_number(part, own, turns)
         if isinstance(part, Item) or (isinstance(part, sp.Indexed) and name_of(part) not in self._variables):
             return self._element(part, own, turns)
-        if turns is not None and (isinstance(part, _REPEATED) or self._is_shared(part)):
-            return turns.item(self._each(part, own, turns))
-        if isinstance(part, _REPEATED):
+        if turns is not None and (isinstance(part, Loop) or self._arrays.survey.is_shared(part)):
+            return turns.item(self._remembered(part, own, lambda: self._each(part, own, turns)))
+        if isinstance(part, Loop):
             return self._remembered(part, own, lambda: self._repeated(part, own))
         return None
 
     def _node(self, part: sp.Basic, bound: Bound) -> Node:
-        return self._host.within(lambda inner: self.given(inner, bound)).node(part)
-
-    def _has(self, root: sp.Basic, index: sp.Basic) -> bool:
-        follows = self._follows.setdefault(index, {})
-        for part, below in walk([root], self._alive.setdefault(index, {}), _index_parts):
-            hides = isinstance(part, _REPEATED) and index in part.variables
-            follows[id(part)] = not hides and (
-                any(follows[id(each)] for each in below) if below else part == index
-            )
-        return follows[id(root)]
+        return self._host.within(lambda inner: self.given(inner, bound)).node(part).as_number()
 
     def _remembered(self, part: sp.Basic, own: Bound, find: Callable[[], Node]) -> Node:
         key = (id(part), *((i, v if isinstance(v, int) else v.values.tobytes()) for i, v in own.items()))
@@ -142,120 +146,115 @@ class Indexing:
             self._found[key] = part, find()
         return self._found[key][1]
 
-    def _is_shared(self, part: sp.Basic) -> bool:
-        """As a layer of a network is by the rows of the next, which must not each work it out."""
-        is_negation = isinstance(part, sp.Mul) and len(part.args) == 2 and part.args[0] is sp.S.NegativeOne
-        return id(part) in self._arrays.survey[1] and isinstance(part, sp.Expr) and not is_negation
-
     def _each(self, part: sp.Basic, own: Bound, turns: _Turns) -> Node:
-        def at(value: int) -> Node:
-            return self._node(part, {index: value if each is turns else each for index, each in own.items()})
+        [index] = (index for index, value in own.items() if value is turns)
+        return row([self._node(part, {**own, index: k}) for k in turns.values.tolist()])
 
-        return self._remembered(part, own, lambda: row([at(k).as_number() for k in turns.values.tolist()]))
-
-    def _counts(self, values: Values) -> Node:
+    def _whole_number(self, part: sp.Basic, own: Bound, turns: _Turns | None) -> Node:
+        graph = self._graph
+        if isinstance(part, sp.KroneckerDelta):
+            return self._node(part.args[0], own).eq(self._node(part.args[1], own)).as_number()
+        values = _values(part, own)
+        if turns is None:
+            return graph.node(int(values[0]))
         found = self._strip("count", 0, values)
-        return row(list(map(self._graph.node, values.tolist()))) if found is None else found
+        return turns.item(row(list(map(graph.node, values.tolist()))) if found is None else found)
 
     def _strip(self, kind: Any, source: int, places: Values, numbers: Any = None) -> Node | None:
         steps = np.diff(places)
-        if not steps[0] or np.any(steps != steps[0]):
+        if not steps.any() or np.any(steps != steps[0]):
             return None
         return strip(self._graph, Strip(kind, source, int(places[0]), int(steps[0]), len(places), numbers))
 
     def _element(self, part: sp.Basic, own: Bound, turns: _Turns | None) -> Node:
         """One that does not exist is NaN: the model has checked that a condition leaves it out."""
-        graph, subscripts = self._graph, part.args[1:]
-        if any(subscript.free_symbols - _symbols(own) for subscript in subscripts):
+        subscripts = part.args[1:]
+        if any(self._free.mask(subscript) & ~self._free.bits(own) for subscript in subscripts):
             # Only a kernel knows it, as it does the free index of an event.
-            [subscript] = subscripts
-            return graph.make(
-                "element", self._node(subscript, own), detail=self._arrays.names.index(part.base.name)
-            )
-        values = {index: value if isinstance(value, int) else value.values for index, value in own.items()}
-        indices = [np.atleast_1d(index_values(subscript, values)) for subscript in subscripts]
-        indices = list(np.broadcast_arrays(*indices, *[] if turns is None else [turns.values]))[
-            : len(subscripts)
-        ]
+            [subscript], source = subscripts, self._arrays.names.index(part.base.name)
+            return self._graph.make("element", self._node(subscript, own), detail=source)
+        indices = [_values(subscript, own) for subscript in subscripts]
         found = (
-            self._items(part.args[0], indices[0]) if isinstance(part, Item) else self._elements(part, indices)
+            self._items(part.args[0], *indices) if isinstance(part, Item) else self._elements(part, indices)
         )
-        if turns is None:
-            return found[0]
-        return turns.item(found if isinstance(found, Node) else row(found))
+        if isinstance(found, list):
+            found = found[0] if turns is None else row(found)
+        return found if turns is None else turns.item(found)
 
-    def _items(self, members: sp.Basic, places: Values) -> Any:
-        """A vector, or a list of nodes."""
+    def _items(self, members: sp.Basic, places: Values) -> Node | list[Node]:
+        """A strip, or its members."""
         if not isinstance(members, Numbers):
             return [self._host.node(members[k]).as_number() for k in places.tolist()]
-        if len(places) == 1:
-            return [self._graph.node(members.values[places[0]])]
-        assert self._tables is not None
-        self._host.require_in_range(members.values[places])
         numbers = members.values
+        if len(places) == 1:
+            return [self._graph.node(numbers[places[0]])]
+        self._host.require_in_range(numbers[places])
         if self._strip("entry", 0, places) is None:
             numbers, places = numbers[places], np.arange(len(places))
-        return self._strip("entry", self._tables.store(numbers), places, numbers)
+        assert self._tables is not None
+        return strip(
+            self._graph,
+            Strip(
+                "entry",
+                self._tables.store(numbers),
+                int(places[0]),
+                int(places[1] - places[0]),
+                len(places),
+                numbers,
+            ),
+        )
 
-    def _elements(self, part: sp.Indexed, indices: Sequence[Values]) -> Any:
+    def _elements(self, part: sp.Indexed, indices: Sequence[Values]) -> Node | list[Node]:
         graph, name = self._graph, part.base.name
         if name not in self._arrays.names:
-            names = (
-                f"{name}[{', '.join(map(str, index))}]" for index in zip(*map(list, indices), strict=True)
-            )
-            return [self._variables.get(element, graph.nan) for element in names]
+            elements = zip(*(map(str, each.tolist()) for each in indices), strict=True)
+            return [self._variables.get(f"{name}[{', '.join(index)}]", graph.nan) for index in elements]
         source, matrix = self._arrays.names.index(name), self._arrays.matrices.get(name)
         places = indices[0] if matrix is None else matrix.places(*indices)
-        found = self._strip("element", source, places) if len(places) > 1 and places.min() >= 0 else None
+        found = self._strip("element", source, places) if places.min() >= 0 else None
         if found is not None:
             return found
         absent = graph.nan if matrix is None else graph.zero
         return [graph.make("element", k, detail=source) if k >= 0 else absent for k in places.tolist()]
 
-    def _repeated(self, part: sp.Basic, own: Bound) -> Node:
+    def _repeated(self, part: Loop, own: Bound) -> Node:
         *inner, (index, *ends) = part.limits
         term = type(part)(part.function, *inner) if inner else part.function
-        first, last = (int(index_values(end, own)) for end in ends)
-        values, fewest = np.arange(first, last + 1), LONG
-        if isinstance(part, sp.Sum) and (present := self._present(term, {**own, index: values})) is not None:
+        first, last = (int(_values(end, own)[0]) for end in ends)
+        values, fewest, is_sum = np.arange(first, last + 1), LONG, isinstance(part, sp.Sum)
+        if is_sum and (present := self._present(term, {**own, index: _Turns(values)})) is not None:
             values, fewest = values[present], _FEWEST_SPARSE
-        if len(values) < fewest or _needs_sympy(term):
-            terms = [self._node(term.subs(index, k), own) for k in values.tolist()]
-        elif isinstance(part, sp.Sum) and (found := self._loop(term, own, index, values)) is not None:
-            return found
-        else:
-            terms = [self._node(term, {**own, index: k}) for k in values.tolist()]
-        terms = [node.as_number() for node in terms]
+        terms = None
+        if len(values) >= fewest and not _needs_sympy(term):
+            # A subscript need not be whole in a term that a condition leaves out.
+            with contextlib.suppress(NotAnIndexError):
+                if is_sum and (found := self._loop(term, own, index, values)) is not None:
+                    return found
+                terms = [self._node(term, {**own, index: k}) for k in values.tolist()]
+        terms = terms or [self._node(term.subs(index, k), own) for k in values.tolist()]
         self._graph.has_loops |= len(terms) >= LONG and self._arrays.formulas is not None
-        return (
-            sum_of(terms, self._graph)
-            if isinstance(part, sp.Sum)
-            else math.prod(terms, start=self._graph.one)
-        )
+        return sum_of(terms, self._graph) if is_sum else math.prod(terms, start=self._graph.one)
 
-    def _present(self, term: sp.Basic, values: Mapping[sp.Basic, Any]) -> NDArray[np.bool_] | None:
-        """Where a term that is a multiple of a sparse matrix's entries has one."""
+    def _present(self, term: sp.Basic, bound: Bound) -> Any:
+        """Where a term that is a multiple of a sparse matrix's entries has one; None for any other."""
         if isinstance(term, sp.Indexed):
             matrix = self._arrays.matrices.get(term.base.name)
             if matrix is None or matrix.pattern is None:
                 return None
-            *indices, _ = np.broadcast_arrays(
-                *(index_values(k, values) for k in term.indices), [*values.values()][-1]
-            )
-            return matrix.places(*indices) >= 0
+            return matrix.places(*(_values(subscript, bound) for subscript in term.indices)) >= 0
         if not isinstance(term, sp.Add | sp.Mul):
             return None
-        known = [found for part in term.args if (found := self._present(part, values)) is not None]
+        known = [found for part in term.args if (found := self._present(part, bound)) is not None]
         if isinstance(term, sp.Mul):
-            return np.logical_and.reduce(known) if known else None  # type: ignore[no-any-return]
-        return np.logical_or.reduce(known) if len(known) == len(term.args) else None  # type: ignore[no-any-return]
+            return np.logical_and.reduce(known) if known else None
+        return np.logical_or.reduce(known) if len(known) == len(term.args) else None
 
     def _loop(self, term: sp.Basic, own: Bound, index: sp.Basic, values: Values) -> Node | None:
         """None where the solver must see each term."""
         if self._arrays.formulas is None:
             return None
         turns = _Turns(values)
-        node = self._node(term, {**own, index: turns}).as_number()
+        node = self._node(term, {**own, index: turns})
         spelt = dict.fromkeys(turns.vectors.values(), 1)
         for each in ordered([node], stop=lambda each: each.op == "loop"):
             if any(arg in spelt for arg in each.args):
@@ -264,7 +263,7 @@ class Indexing:
         if spelt.get(node, 0) > _MOST_SPELT or any(map(_must_be_watched, moving)):
             return None
         edges = any(each.op in KINKS | {"asin", "acos"} or is_root(each) for each in moving)
-        if edges and self._arrays.survey[0] <= MOST_WRITTEN_TERMS:
+        if edges and self._arrays.survey.terms <= MOST_WRITTEN_TERMS:
             return None
         self._graph.has_loops = True
         return loop(
@@ -280,18 +279,16 @@ def _must_be_watched(node: Node) -> bool:
     return node.op in _JUMPS or bool(node.depends & TIME and node.op not in _GENTLE and not scaled)
 
 
-def _index_parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
-    if isinstance(node, sp.Idx):
-        return ()
-    return tuple(node.args[1:]) if isinstance(node, Item | sp.Indexed) else parts_of(node)
-
-
-def _symbols(indices: Iterable[sp.Basic]) -> set[sp.Basic]:
-    return {symbol for index in indices for symbol in (index, *index.free_symbols)}
+def _values(expression: sp.Basic, bound: Bound) -> Values:
+    """One for each of a loop's turns, if an index is bound to those."""
+    if expression.is_Integer and not bound:
+        return np.array([expression.p])
+    values = {index: value if isinstance(value, int) else value.values for index, value in bound.items()}
+    return np.atleast_1d(index_values(expression, values))
 
 
 def _needs_sympy(term: sp.Basic) -> bool:
     """Whether it has a function, such as a factorial of the index, that goes only when that is put in."""
-    plain = (sp.Atom, sp.Idx, sp.Indexed, Item, Place, *_REPEATED)
+    plain = (sp.Atom, sp.Idx, sp.Indexed, Item, Place, sp.Sum, sp.Product, sp.KroneckerDelta)
     parts = walk([term], {}, lambda node: () if isinstance(node, plain) else unexpanded(node))
     return any(not below and not isinstance(part, plain) and not is_variable(part) for part, below in parts)

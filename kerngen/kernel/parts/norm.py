@@ -40,7 +40,7 @@ class Norm(Part):
         """Sets of states go by (group, state), as loops where they are evenly spaced. Populations come first."""
         groups, count = self._groups, len(self._populations)
         leaders = [(g, group[0]) for g, group in enumerate(groups)]
-        members = {
+        members: dict[str, Sequence[tuple[int, ...]]] = {
             "leaders": leaders,
             "founders": leaders[:count],
             "alone": [(g, i) for g, i in leaders[:count] if len(groups[g]) == 1],
