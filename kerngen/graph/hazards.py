@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kerngen.graph.bounds import can_bound
 from kerngen.graph.fluxes import signed_terms
-from kerngen.graph.nodes import Node, linear_form, ordered, rewrite
+from kerngen.graph.nodes import Node, as_made, linear_form, ordered, rewrite
 from kerngen.graph.shapes import TIME_DRIVER, Shapes, Trend, factors, is_polynomial, state_driver
 
 # Functions that go from one level to another while their argument passes 0.
@@ -41,7 +41,7 @@ def has_transients(equations: Sequence[Node]) -> bool:
 
 
 def find_pulses(equations: Sequence[Node]) -> list[Pulse]:
-    shapes, nodes = Shapes(), [node for node in ordered(equations) if node.varies and node.args]
+    shapes, nodes = Shapes(), [node for node in as_made(ordered(equations)) if node.varies and node.args]
     sigmoids = {node: node.args[0] for node in nodes if node.op in _SIGMOIDS}
     paired = shapes.paired(equations, sigmoids, twice=True)
     found = [
@@ -155,7 +155,7 @@ def _divisors(denominator: Node) -> list[Node]:
 def find_poles(equations: Sequence[Node]) -> list[Node]:
     """The denominators that may change their sign."""
     shapes, found = Shapes(), []
-    for node in ordered(equations):
+    for node in as_made(ordered(equations)):
         if node.varies and node.op in ("div", "tan"):
             found += _divisors(node.args[1]) if node.op == "div" else [node.args[0].call("cos")]
     found += [x + width for divisor in found for x, width in _hill_terms(divisor)]

@@ -32,10 +32,11 @@ DATA = (
 class Node:
     """One operation. Nodes of a graph are equal only if they are identical."""
 
-    __slots__ = ("args", "depends", "detail", "graph", "op", "rank")
+    __slots__ = ("args", "depends", "detail", "graph", "op", "rank", "serial")
 
     def __init__(self, graph: "Graph", op: str, args: tuple["Node", ...], detail: Any) -> None:
         self.graph, self.op, self.args, self.detail = graph, op, args, detail
+        self.serial = len(graph._nodes)
         self.depends: int = _DEPENDS.get(detail[0], OTHER) if op == "input" else FIXED if op in DATA else 0
         for arg in args:
             self.depends |= arg.depends
@@ -269,10 +270,16 @@ def ordered(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -
     return list(done)
 
 
+def as_made(nodes: Iterable[Node]) -> list[Node]:
+    """Where they are to be printed as loops, in the order of their making, which follows that of a range."""
+    listed = list(nodes)
+    return sorted(listed, key=lambda node: node.serial) if listed and listed[0].graph.has_loops else listed
+
+
 def rewrite(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node | None]) -> list[Node]:
     """`roots` with each node replaced by `rule(node, new operands)`, where that is not None."""
     new: dict[Node, Node] = {}
-    for node in ordered(roots):
+    for node in as_made(ordered(roots)):
         args = [new[arg] for arg in node.args]
         replacement = rule(node, args)
         new[node] = node.graph.remake(node, args) if replacement is None else replacement

@@ -73,25 +73,20 @@ class Arrays:
 
 
 class Survey:
-    """How many `terms` some formulas' sums have in all, and what several of those sums contain."""
+    """How many `terms` some formulas' sums have in all, and how many of those sums use each part, by its id."""
 
     def __init__(self, formulas: Iterable[sp.Basic]) -> None:
-        self.terms, self._uses, self._seen = 0, Counter[int](), dict[int, Any]()
+        self.terms, self.uses, self._seen = 0, Counter[int](), dict[int, Any]()
         free = FreeSymbols()
         for part, _ in walk(formulas, self._seen, parts_of):
             if isinstance(part, Loop):
                 inner = list(walk([part.function], {}, _term_parts))
-                self._uses.update(id(node) for node, below in inner if below)
+                self.uses.update(id(node) for node, below in inner if below)
                 ends = [end for _, *pair in part.limits for end in pair]
                 # Limits that follow an outer index count as short ones.
                 known = not any(free.mask(end) & ~free.bits(part.variables) for end in ends)
                 count = Terms().within(part).count if known else LONG
                 self.terms += count * (1 + LONG * sum(isinstance(node, Loop) for node, _ in inner))
-
-    def is_shared(self, part: sp.Basic) -> bool:
-        """As a layer of a network is by the rows of the next, which must not each work it out."""
-        is_negation = isinstance(part, sp.Mul) and len(part.args) == 2 and part.args[0] is sp.S.NegativeOne
-        return self._uses[id(part)] > 1 and isinstance(part, sp.Expr) and not is_negation
 
 
 def _term_parts(node: sp.Basic) -> tuple[sp.Basic, ...]:
@@ -131,11 +126,17 @@ class Indexing:
             return self._whole_number(part, own, turns)
         if isinstance(part, Item) or (isinstance(part, sp.Indexed) and name_of(part) not in self._variables):
             return self._element(part, own, turns)
-        if turns is not None and (isinstance(part, Loop) or self._arrays.survey.is_shared(part)):
+        if turns is not None and (isinstance(part, Loop) or self._is_shared(part, len(own) < len(bound))):
             return turns.item(self._remembered(part, own, lambda: self._each(part, own, turns)))
         if isinstance(part, Loop):
             return self._remembered(part, own, lambda: self._repeated(part, own))
         return None
+
+    def _is_shared(self, part: sp.Basic, by_outer_terms: bool) -> bool:
+        """As a layer of a network is by the rows of the next, which must not each work it out."""
+        is_negation = isinstance(part, sp.Mul) and len(part.args) == 2 and part.args[0] is sp.S.NegativeOne
+        is_work = isinstance(part, sp.Expr) and not is_negation
+        return is_work and (by_outer_terms or self._arrays.survey.uses[id(part)] > 1)
 
     def _node(self, part: sp.Basic, bound: Bound) -> Node:
         return self._host.within(lambda inner: self.given(inner, bound)).node(part).as_number()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kerngen.emit.routines import Routine
 from kerngen.graph.lower import share_reciprocals
-from kerngen.graph.nodes import CONDITIONS, FIXED, VECTORS, Graph, Node, ordered
+from kerngen.graph.nodes import CONDITIONS, FIXED, VECTORS, Graph, Node, as_made, ordered
 from kerngen.kernel.part import Features, Field, Part
 
 
@@ -15,7 +15,7 @@ class Constants(Part):
         hoisted: dict[Node, None] = {}
         shared = [share_reciprocals(list(routine.outputs.values())) for routine in hot]
         for roots in shared:
-            hoisted |= dict.fromkeys(n for n in ordered(roots, stop=_worth_hoisting) if _worth_hoisting(n))
+            hoisted |= dict.fromkeys(as_made(filter(_worth_hoisting, ordered(roots, stop=_worth_hoisting))))
         self.derived = list(hoisted)
         slots = dict(zip(self.derived, graph.inputs("derived", len(hoisted)), strict=True))
         for routine, roots in zip(hot, shared, strict=True):
