@@ -48,7 +48,8 @@ class _Staged:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        stand_ins = [np.broadcast_to(np.ones((), o.dtype), o.shape) for o in call.operands]
+        # Ones, but for a matrix, whose pattern may allow none.
+        stand_ins = [np.broadcast_to(np.array(o.matrix is None, o.dtype), o.shape) for o in call.operands]
         self._batch = batch = Batch(call.model, *call.arguments(stand_ins))
         times = batch.times
         self._saves = () if times.saveat is None else (times.saves,)
@@ -140,7 +141,8 @@ def _with_tangents(call: Call, arrays: Sequence[Any], tangents: Sequence[Any]) -
         total = _jnp.zeros_like(value)
         places = call.directions(active, value.ndim, status.ndim - call.sampled)
         for k, (columns, shape) in zip(active, places, strict=True):
-            tangent = tangents[k].astype(value.dtype).reshape(shape)
+            pattern = call.operands[k].pattern
+            tangent = (tangents[k] if pattern is None else tangents[k][..., *pattern]).astype(value.dtype).reshape(shape)
             total += _weak_product(derivatives[number][..., columns], tangent).sum(-1)
         # What is NaN must not reach the sums over the batch.
         moved.append(_jnp.where(_jnp.isnan(value), 0, total))

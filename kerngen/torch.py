@@ -12,6 +12,7 @@ from kerngen.run.differentiable import (
     STATS,
     Call,
     DifferentiableSolution,
+    Operand,
     counts_in_place,
 )
 
@@ -31,6 +32,15 @@ def _tensor(array: Any, device: Any) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         return _torch.from_numpy(np.require(array, requirements="W")).to(device)
     return _torch.from_dlpack(array).to(device)
+
+
+def _in_shape(gradient: Any, operand: Operand) -> Any:
+    """From a last axis of directions."""
+    if operand.pattern is None:
+        return gradient.reshape(operand.shape)
+    whole = gradient.new_zeros(operand.shape)
+    whole[..., *map(_torch.from_numpy, operand.pattern)] = gradient.reshape(*operand.batch_shape, -1)
+    return whole
 
 
 class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
@@ -77,7 +87,8 @@ class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
             terms = weight * _torch.where((weight == 0) & ~derivatives.isfinite(), 0, derivatives)
             places = call.directions(active, missing.ndim, context.members)
             for k, (columns, shape) in zip(active, places, strict=True):
-                part = terms[..., columns].sum_to_size(shape).reshape(call.operands[k].shape)
+                part = terms[..., columns].sum_to_size(shape)
+                part = _in_shape(part, call.operands[k])
                 totals[k] = totals.get(k, 0) + part.to(context.devices[k])
         return None, None, *(totals.get(k) for k in range(len(call.operands)))
 

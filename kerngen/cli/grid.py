@@ -36,6 +36,13 @@ def build_grid(
     declared = inventory(model)
     # For these a list is one value, not a sweep.
     whole = {*declared.arrays, *declared.state_arrays, *(data.name for data in declared.tables)}
+    matrices = {*declared.matrices, *(name for name, names in declared.state_arrays.items() if names.ndim == 2)}
+    matrices |= {data.name for data in declared.tables if data.name and data.values.ndim == 2}
+    for name, value in (*params.items(), *initial.items()):
+        if np.ndim(value) == 2 and name not in matrices:
+            raise InputError(f"{name!r} is no matrix, so its values take no semicolons. Write {name}=A,B,C.")
+        if np.ndim(value) < 2 and name in declared.matrices:
+            raise InputError(f"{name!r} is a matrix: give it row after row, as in --param '{name}=1,2;3,4'.")
     swept = [
         name for name, value in (*params.items(), *initial.items()) if np.ndim(value) and name not in whole
     ]

@@ -30,7 +30,12 @@ def number(text: str, flag: str) -> float:
 
 
 def numbers(text: str, flag: str) -> float | NDArray[np.float64]:
-    """A number, ``a,b,c``, ``start:stop:count`` or ``start:stop:count:log``."""
+    """A number, ``a,b,c``, ``start:stop:count`` or ``start:stop:count:log``; or a matrix, ``a,b;c,d``."""
+    if ";" in text:
+        rows = [np.atleast_1d(numbers(row, flag)) for row in text.removesuffix(";").split(";")]
+        if len({len(row) for row in rows}) > 1:
+            raise InputError(f"{flag}: the rows between the semicolons differ in length.")
+        return np.array(rows)
     if ":" in text:
         return _sweep(text, flag)
     if "," in text:

@@ -11,6 +11,7 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.labels import labels_of
+from kerngen.inputs.matrices import entries
 from kerngen.inputs.options import Options
 from kerngen.inputs.times import check_memory, check_times, even_columns, read_times
 from kerngen.kernel.plan import Plan
@@ -153,7 +154,10 @@ class Batch:
             value = given.get(name, self._model.params[symbol])
             if value is None:
                 raise InputError(f"The parameter {name!r} has no default: pass params={{{name!r}: ...}}.")
-            values = numbers(value, f"The parameter {name!r}", self._dtype)
+            if name in listed.matrices:
+                values = entries(value, name, listed.matrices[name], self._dtype)
+            else:
+                values = numbers(value, f"The parameter {name!r}", self._dtype)
             if name in listed.arrays and not values.ndim:
                 raise InputError(f"The parameter {name!r} is indexed, and takes an array: write [{value}].")
             params[name] = Input(name, values, indexed=name in listed.arrays)

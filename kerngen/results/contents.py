@@ -1,7 +1,12 @@
 """What a solution holds: arrays by role and name, the same in memory, in files and in plots."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+
+from kerngen.results.grids import ARRAYS, Grid, grids_in
 
 # A role, followed by the user's names: ("value", "x"), ("event_value", "bounce", "x"), ("status",).
 Key = tuple[str, ...]
@@ -21,38 +26,44 @@ class Role:
     last_axis: str | None = None
     # An input has only the batch axes along which it varies.
     is_input: bool = False
+    # The kind of each of its names. One that is a whole array's adds that array's axes, after all the others.
+    kinds: tuple[str, ...] = ()
 
 
 # In the order in which they claim names: a later one that clashes gains an underscore.
 ROLES = {
     "t": Role("t", timed=True, is_input=True),
     "status": Role("status"),
-    "value": Role("{0}", timed=True),
-    "summary": Role("{0}"),
+    "value": Role("{0}", timed=True, kinds=("saved",)),
+    "summary": Role("{0}", kinds=("saved",)),
     "param": Role("{0}", is_input=True),
+    # That of a matrix is its list of entries.
     "array_param": Role("{0}", last_axis="{0}_index", is_input=True),
     "initial": Role("initial_{0}", is_input=True),
+    "array_initial": Role("initial_{0}", is_input=True, kinds=("state",)),
     "span": Role("span_{0}", is_input=True),
     "seed": Role("seed", is_input=True),
     "t_end": Role("t_end"),
-    "final": Role("final_{0}"),
+    "final": Role("final_{0}", kinds=("state",)),
     "stats": Role("{0}"),
-    "event_count": Role("{0}_count"),
+    "event_count": Role("{0}_count", kinds=("event",)),
     # A terminal event's firings since the start, where "event_count" has only those of one window.
-    "event_total": Role("{0}_count_in_all"),
-    "event_t": Role("{0}_t", last_axis="{0}_firing"),
-    "event_value": Role("{0}_{1}", last_axis="{0}_firing"),
-    "value_grad": Role("d{0}_d{1}", timed=True),
-    "summary_grad": Role("d{0}_d{1}"),
-    "end_grad": Role("d{0}_d{1}"),
-    "value_mean": Role("mean_{0}", timed=True),
-    "value_var": Role("var_{0}", timed=True),
-    "summary_mean": Role("mean_{0}"),
-    "summary_var": Role("var_{0}"),
+    "event_total": Role("{0}_count_in_all", kinds=("event",)),
+    "event_t": Role("{0}_t", last_axis="{0}_firing", kinds=("event",)),
+    "event_value": Role("{0}_{1}", last_axis="{0}_firing", kinds=("event", "state")),
+    "value_grad": Role("d{0}_d{1}", timed=True, kinds=("saved", "by")),
+    "summary_grad": Role("d{0}_d{1}", kinds=("saved", "by")),
+    "end_grad": Role("d{0}_d{1}", kinds=("saved", "by")),
+    "value_mean": Role("mean_{0}", timed=True, kinds=("saved",)),
+    "value_var": Role("var_{0}", timed=True, kinds=("saved",)),
+    "summary_mean": Role("mean_{0}", kinds=("saved",)),
+    "summary_var": Role("var_{0}", kinds=("saved",)),
     "n": Role("n"),
     "label": Role("{0}", is_input=True),
     # Worked out from the others when it is asked for, and so in no file.
     "ended_by": Role("ended_by"),
+    # The values of an index, which files get from the facts.
+    "index": Role("{0}", is_input=True),
 }
 
 
@@ -90,6 +101,29 @@ class Contents:
     def named(self, *prefix: str) -> dict[str, Any]:
         """The arrays whose keys are `prefix` and one more name, by that name."""
         return {key[-1]: array for key, array in self.arrays.items() if key[:-1] == prefix}
+
+    def grids(self, key: Key) -> list[Grid]:
+        """The whole arrays that a key names."""
+        if ARRAYS not in self.facts:
+            return []
+        return [grid for grid in self._grids(key) if grid]
+
+    def _grids(self, key: Key) -> list[Grid | None]:
+        kinds = itertools.zip_longest(key[1:], ROLES[key[0]].kinds)
+        return [grids_in(self.facts, kind).get(name) for name, kind in kinds]
+
+    def by_element(self, *roles: str) -> dict[Key, Any]:
+        """As `having`, with each whole array read and cut into its elements."""
+        found: dict[Key, Any] = {}
+        for key, array in self.having(*roles).items():
+            if not (grids := self.grids(key)):
+                found[key] = array
+                continue
+            names = [g.elements() if g else [name] for name, g in zip(key[1:], self._grids(key), strict=True)]
+            values, own = np.asarray(array), [length for grid in grids for length in grid.shape]
+            for element, index in zip(itertools.product(*names), np.ndindex(*own), strict=True):
+                found[key[0], *element] = values[..., *index]
+        return found
 
     def batch_axes(self, key: Key) -> list[int]:
         """The batch axes that an array really has."""

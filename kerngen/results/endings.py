@@ -19,7 +19,7 @@ def endings(contents: Contents) -> tuple[list[str], Array]:
     status = np.asarray(contents.arrays["status",])
     is_recorded = "terminal" in contents.facts
     terminal = contents.facts["terminal"] if is_recorded else _evidently_terminal(contents.whole or contents)
-    counts = contents.named("event_count") | contents.named("event_total")
+    counts = {key[1]: array for key, array in contents.by_element("event_count", "event_total").items()}
     codes = np.zeros(contents.shape, np.min_scalar_type(len(terminal)))
     unnamed = status == Status.TERMINATED
     # Of those that end it at one instant, the first in the model's list.

@@ -4,8 +4,9 @@ Each member's samples fall into blocks of a fixed length. A block is reduced whe
 blocks are then added strictly in order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kerngen.inputs.arrays import Array
 from kerngen.kernel.layout import Layout
 from kerngen.results.contents import Contents, Key
 from kerngen.results.failures import Failures
+from kerngen.results.grids import grids_in, picked, places
 from kerngen.status import Status
 
 _LONGEST_BLOCK = 4096
@@ -144,15 +146,17 @@ class Moments:
             self.var[:, members] = np.where(n > 1, spread / (n - 1), np.nan)
         self.position = Position(stop, failures)
 
-    def unpack(self) -> Contents:
-        """Named views of the results, which later blocks go on filling."""
+    def unpack(self, facts: Mapping[str, Any]) -> Contents:
+        """The results so far, by name. `facts` say which names make up whole arrays."""
         layout, members, count = self._layout, self._members, len(self._layout.summaries)
         arrays: dict[Key, Array] = {}
+        grids = grids_in(facts, "saved")
         for moment, rows in (("mean", self.mean), ("var", self.var)):
             saved = rows[count:].reshape(len(layout.saved), self._saves, *members)
             saved = np.moveaxis(saved, 1, -1) if layout.saveat else saved[:, 0]
-            for k, name in enumerate(layout.saved):
-                arrays[f"value_{moment}", name] = saved[k, ...]
-            for k, name in enumerate(layout.summaries):
-                arrays[f"summary_{moment}", name] = rows[k].reshape(members)
+            saved, summary = (np.moveaxis(a, 0, -1) for a in (saved, rows[:count].reshape(count, *members)))
+            for name, at in places(layout.saved, grids):
+                arrays[f"value_{moment}", name] = picked(saved, at)
+            for name, at in places(layout.summaries, grids):
+                arrays[f"summary_{moment}", name] = picked(summary, at)
         return Contents(members, arrays | {("n",): self.n.reshape(members)})

@@ -10,6 +10,7 @@ from kerngen.model.expressions import name_of
 from kerngen.model.scope import name_grid
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import loaded
+from kerngen.results.grids import Grids, grids_in, locate, moved_last
 from kerngen.runtime.anywhere import stack_last
 from kerngen.wording import listing
 
@@ -24,26 +25,36 @@ def elements_of(base: str, names: Iterable[str]) -> Array | None:
 class NamedArrays(Mapping[Any, Array]):
     """A read-only dict. "u" gives u[0], u[1], ... on trailing axes."""
 
-    def __init__(self, arrays: Mapping[str, Array], what: str, caveat: str = "") -> None:
-        """`caveat` says why a name may be missing."""
-        self._arrays, self._what, self._caveat = arrays, what, caveat
+    def __init__(
+        self, arrays: Mapping[str, Array], what: str, caveat: str = "", grids: Grids | None = None, later: int = 0
+    ) -> None:
+        """`caveat` says why a name may be missing. Those with `grids` are whole, but listed by their elements.
+
+        Each has `later` axes that follow those of an array.
+        """
+        self._arrays, self._what, self._caveat, self._later = arrays, what, caveat, later
+        self._grids = {name: grid for name, grid in (grids or {}).items() if name in arrays}
 
     def __getitem__(self, key: Any) -> Array:
         name = name_of(key)
         if name in self._arrays:
             return loaded(self._arrays[name])
+        if element := locate(name, self._grids):
+            return loaded(self._arrays[element[0]])[(..., *element[1], *[slice(None)] * self._later)]
         names = elements_of(name, self._arrays)
         if names is None:
             hint = f"{self._caveat} {suggest(name, self._arrays)}".lstrip()
             raise MissingName(f"There is no {self._what} named {name!r}. {hint}")
-        stacked: Array = stack_last([self._arrays[str(element)] for element in names.flat])
-        return stacked.reshape(stacked.shape[:-1] + names.shape)
+        stacked = stack_last([self._arrays[str(element)] for element in names.flat])
+        found: Array = moved_last(stacked.reshape(stacked.shape[:-1] + names.shape), self._later, names.ndim)
+        return found
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        for name in self._arrays:
+            yield from self._grids[name].elements() if name in self._grids else [name]
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self._arrays) + sum(grid.size - 1 for grid in self._grids.values())
 
     def __repr__(self) -> str:
         by_shape: dict[tuple[int, ...], list[str]] = {}
@@ -57,5 +68,5 @@ class FinalStates(NamedArrays):
     """``sol.final``. A solve that starts from it can see where it came from."""
 
     def __init__(self, contents: Contents) -> None:
-        super().__init__(contents.named("final"), "state")
+        super().__init__(contents.named("final"), "state", grids=grids_in(contents.facts, "state"))
         self.contents = contents

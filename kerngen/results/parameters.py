@@ -8,6 +8,7 @@ import numpy as np
 from kerngen.inputs.arrays import Array
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred
+from kerngen.results.grids import Grid, grids_in
 from kerngen.results.named import NamedArrays
 
 _UNRECORDED = "This solution is from a file that records only the parameters that vary."
@@ -18,13 +19,16 @@ def parameters(contents: Contents) -> NamedArrays:
     varying = contents.named("param") | contents.named("array_param")
     listed = dict.fromkeys(varying) if contents.params is None else contents.params
     arrays: dict[str, Any] = {}
+    matrices = grids_in(contents.facts, "matrix")
     for name, shared in listed.items():
         values = varying[name] if shared is None else shared
-        shape = contents.shape + values.shape[len(contents.shape) * (shared is None) :]
+        matrix, own = matrices.get(name), values.shape[len(contents.shape) * (shared is None) :]
+        shape = (*contents.shape, *(matrix.sparse_shape or matrix.shape if matrix else own))
         dtype = values.dtype if shared is None and values.dtype.kind == "f" else np.dtype(np.float64)
-        arrays[name] = Deferred(shape, dtype, functools.partial(_broadcast, values, shape, dtype))
+        arrays[name] = Deferred(shape, dtype, functools.partial(_broadcast, values, matrix, shape, dtype))
     return NamedArrays(arrays, "parameter", _UNRECORDED if contents.params is None else "")
 
 
-def _broadcast(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.broadcast_to(np.asarray(values, dtype), shape)
+def _broadcast(values: Any, matrix: Grid | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    values = np.asarray(values, dtype)
+    return np.broadcast_to(matrix.spread(values) if matrix else values, shape)

@@ -1,6 +1,5 @@
 """What solve returns."""
 
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,49 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.errors import InputError, MissingName, suggest
+from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.contents import WHOLE_SEED, Contents
-from kerngen.results.deferred import Deferred, loaded
+from kerngen.results.deferred import loaded
 from kerngen.results.endings import ended_by
+from kerngen.results.events import EventLog, event_logs
 from kerngen.results.formats import dataset, describe, files, table
 from kerngen.results.fresh import Fresh
+from kerngen.results.gradients import Gradients
+from kerngen.results.grids import grids_in
 from kerngen.results.member import member
-from kerngen.results.named import FinalStates, NamedArrays, elements_of
+from kerngen.results.named import FinalStates, NamedArrays
 from kerngen.results.parameters import parameters
 from kerngen.results.plots.figure import plot
 from kerngen.status import Status
-from kerngen.wording import listing
-
-_GRADIENTS = ("end_grad", "summary_grad", "value_grad")
-
-
-class EventLog:
-    """One event's firings. ``log["x"]`` is the state just before each logged one, in the shape of `t`."""
-
-    def __init__(self, contents: Contents, name: str) -> None:
-        self._count, self._t = contents.arrays["event_count", name], contents.arrays["event_t", name]
-        self._name, self._states = name, NamedArrays(contents.named("event_value", name), "state")
-
-    @property
-    def count(self) -> Array:
-        """How often it fired, logged or not: shape B."""
-        return loaded(self._count)
-
-    @property
-    def t(self) -> Array:
-        """The times of the logged firings: shape B + (k,), padded with NaN."""
-        return loaded(self._t)
-
-    def __getitem__(self, state: Any) -> Array:
-        return self._states[state]
-
-    def __repr__(self) -> str:
-        length = self._t.shape[-1]
-        firings = f"up to {length:,} firing{'s' * (length > 1)}"
-        log = f"{listing(['t', *self._states])} of {firings}" if length else "no log"
-        return f"<EventLog {self._name!r}: count with shape {self._count.shape}; {log}>"
 
 
 class Solution:
@@ -96,13 +68,16 @@ class Solution:
 
     def _moment(self, moment: str) -> NamedArrays:
         named = self._moments.named
-        return NamedArrays(named(f"value_{moment}") | named(f"summary_{moment}"), "saved value or summary")
+        return self._saved(named(f"value_{moment}") | named(f"summary_{moment}"))
+
+    def _saved(self, arrays: Mapping[str, Any]) -> NamedArrays:
+        return NamedArrays(arrays, "saved value or summary", grids=grids_in(self._contents.facts, "saved"))
 
     @cached_property
     def _values(self) -> NamedArrays:
         arrays = self._trajectories.arrays
         values = {key[1]: array for key, array in arrays.items() if key[0] in ("value", "summary")}
-        return NamedArrays(values, "saved value or summary")
+        return self._saved(values)
 
     def __getitem__(self, name: Any) -> Array:
         found = self._fresh.saved(name) if self._fresh else None
@@ -121,7 +96,8 @@ class Solution:
     @property
     def names(self) -> tuple[str, ...]:
         """The saved states and observables, in the order of the last axis of `y`."""
-        return tuple(self._contents.named("value_mean" if self._is_reduced else "value"))
+        stored = self._contents.named("value_mean" if self._is_reduced else "value")
+        return tuple(self._contents.facts.get("names", stored))
 
     @cached_property
     def y(self) -> Array:
@@ -131,8 +107,8 @@ class Solution:
         contents = self._trajectories
         if ("value",) in contents.views:
             return loaded(contents.views["value",])
-        if saved := contents.named("value"):
-            return np.stack(list(saved.values()), axis=-1)
+        if self.names:
+            return np.stack([self._values[name] for name in self.names], axis=-1)
         saves = contents.arrays["t",].shape[-1:] if contents.timed else ()
         return np.empty((*contents.shape, *saves, 0), contents.facts["dtype"])
 
@@ -166,7 +142,7 @@ class Solution:
 
     @cached_property
     def params(self) -> Mapping[Any, Array]:
-        """Each parameter's values at the start, read-only: shape B, or B + (K,) if it is indexed."""
+        """Each parameter's values at the start, read-only: shape B, then any axes of its own."""
         return parameters(self._contents)
 
     @property
@@ -196,7 +172,7 @@ class Solution:
     @property
     def events(self) -> Mapping[str, EventLog]:
         """Each event's firings, by its name."""
-        return {name: EventLog(self._contents, name) for name in self._trajectories.named("event_count")}
+        return event_logs(self._trajectories)
 
     @property
     def mean(self) -> Mapping[Any, Array]:
@@ -233,36 +209,14 @@ class Solution:
     def grad(self, name: Any, by: Any = None) -> Array:
         """The total derivative of ``sol[name]``, or of "t_end", by one of `sensitivities`, in its shape.
 
-        Without `by`, all of them on a last axis. The name of a whole array adds that array's axes.
+        Without `by`, all of them on a last axis. The name of a whole array adds that array's axes. By a
+        matrix, it is NaN for the entries that are outside its sparse pattern or not among `sensitivities`.
         """
-        directions = self._contents.facts["directions"]
-        if not directions:
-            raise InputError("This solution has no derivatives: pass sensitivities=[...] to solve.")
-        gradients = self._gradients
-        stacked = NamedArrays(gradients, "saved value or summary")[name]
-        if name_of(name) not in gradients:
-            # The axes of an array of states came after that of the directions.
-            stacked = np.moveaxis(stacked, len(self.shape) + self._contents.timed, -1)
-        if by is None:
-            return stacked
-        wanted = name_of(by)
-        if wanted in directions:
-            return stacked[..., directions.index(wanted)]
-        elements = elements_of(wanted, directions)
-        if elements is None:
-            raise MissingName(f"{wanted!r} is not among the sensitivities. {suggest(wanted, directions)}")
-        return stacked[..., np.vectorize(directions.index)(elements)]
+        return self._gradients.of(name, None if by is None else name_of(by))
 
     @cached_property
-    def _gradients(self) -> dict[str, Any]:
-        """By what is differentiated, each with a last axis of directions."""
-        contents, directions = self._contents, self._contents.facts["directions"]
-        views = {key[1]: view for key, view in contents.views.items() if key[0] in _GRADIENTS}
-        return views or {
-            name: _stacked([contents.arrays[role, name, by] for by in directions])
-            for role, name, first in contents.having(*_GRADIENTS)
-            if first == directions[0]
-        }
+    def _gradients(self) -> Gradients:
+        return Gradients(self._contents)
 
     def member(self, index: Any) -> "Solution":
         """The Solution of part of the batch, by any NumPy index or mask into the shape B.
@@ -304,9 +258,3 @@ class Solution:
             return f"Solution of {describe.describe(self._contents)}"
         except InputError as error:
             return f"Solution of {describe.heading(self._contents)}\n  {error}"
-
-
-def _stacked(parts: list[Any]) -> Deferred:
-    """Arrays that are still on disk stay there."""
-    read = functools.partial(np.stack, parts, axis=-1)
-    return Deferred((*parts[0].shape, len(parts)), parts[0].dtype, read)

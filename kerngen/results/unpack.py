@@ -2,7 +2,7 @@
 
 import functools
 import math
-import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,19 @@ from kerngen.kernel.layout import Layout
 from kerngen.results.contents import DOUBTFUL, Contents, Key
 from kerngen.results.deferred import Deferred, DeferredCounts
 from kerngen.results.failures import NOTE_ROW, Failures
+from kerngen.results.grids import grids_in, moved_last, picked, places
 from kerngen.results.outputs import Outputs
 from kerngen.runtime import anywhere
 from kerngen.status import Status
 
 
 def unpack(
-    layout: Layout, shape: tuple[int, ...], saves: int, outputs: Outputs, failures: Failures
+    layout: Layout, shape: tuple[int, ...], saves: int, outputs: Outputs, failures: Failures, facts: Mapping[str, Any]
 ) -> Contents:
-    """A solution without its inputs. The columns of `outputs` are the batch in C order."""
+    """A solution without its inputs. The columns of `outputs` are the batch in C order.
+
+    `facts` say which names make up whole arrays.
+    """
     values = outputs.values
     batch = tuple(range(-len(shape), 0))
 
@@ -31,14 +35,17 @@ def unpack(
     def block(name: str) -> Array:
         return shaped(values[layout.rows(name, saves)], *layout.shape(name, saves))
 
-    def counted(row: int, dtype: type = np.int32) -> Any:
-        """A row of counts. One that is packed, or on the GPU, stays so until it is asked for."""
-
-        def read() -> Any:
+    def counts(row: int, own: tuple[int, ...]) -> Any:
+        """From this row on, with shape B + `own`."""
+        if not own:
             return outputs.count(row).reshape(shape)
+        return shaped(outputs.counts[row : row + math.prod(own)], math.prod(own)).reshape(shape + own)
 
+    def counted(row: int, dtype: type = np.int32, own: tuple[int, ...] = ()) -> Any:
+        """A row of counts. One that is packed, or on the GPU, stays so until it is asked for."""
+        read = functools.partial(counts, row, own)
         if outputs.gpu or outputs.is_packed(row):
-            return DeferredCounts(shape, dtype, read, read() if outputs.gpu else None)
+            return DeferredCounts(shape + own, dtype, read, read() if outputs.gpu else None)
         return read().astype(dtype, copy=False)
 
     saved_rows = values[layout.rows("saved", saves)]
@@ -50,37 +57,49 @@ def unpack(
     saved = shaped(saved_rows, *layout.shape("saved", saves))
 
     arrays: dict[Key, Any] = {("status",): counted(0), ("t_end",): t_end[..., 0]}
-    for k, name in enumerate(layout.saved):
-        arrays["value", name] = saved[..., k, 0]
-    for k, name in enumerate(layout.summaries):
-        arrays["summary", name] = summary[..., k, 0]
-    for k, name in enumerate(layout.states):
-        arrays["final", name] = final[..., k]
+    saved_at, summaries_at = (dict(places(n, grids_in(facts, "saved"))) for n in (layout.saved, layout.summaries))
+    states_at = dict(places(layout.states, grids_in(facts, "state")))
+    for name, at in saved_at.items():
+        arrays["value", name] = picked(saved[..., 0], at)
+    for name, at in summaries_at.items():
+        arrays["summary", name] = picked(summary[..., 0], at)
+    for name, at in states_at.items():
+        arrays["final", name] = picked(final, at)
     arrays["stats", "accepted"], arrays["stats", "rejected"] = counted(1), counted(2)
     arrays["stats", "stiff"] = counted(3, np.bool_)
     arrays[DOUBTFUL] = _doubtful(shape, outputs, failures)
-    for row, log in enumerate(layout.logs, start=layout.row("fired") if layout.logs else 0):
+    totals = {}
+    for event, events_at in places([log.name for log in layout.logs], grids_in(facts, "event")):
+        first, own = int(np.min(events_at)), np.shape(events_at)
+        log, row = layout.logs[first], layout.row("fired") + first
         entries = block(log.block)
+        if own:
+            # The blocks of an array's events follow one another.
+            rows, sizes = layout.rows(log.block, saves), layout.shape(log.block, saves)
+            together = values[rows.start : rows.start + math.prod(own) * (rows.stop - rows.start)]
+            entries = moved_last(shaped(together, math.prod(own), *sizes), 2, 1)
+            entries = entries.reshape(shape + own + entries.shape[-2:])
         if log.last:
-            entries = anywhere.oldest_first(entries, outputs.count(row).reshape(shape))
-        arrays["event_count", log.name], arrays["event_t", log.name] = counted(row), entries[..., 0]
-        for k, name in enumerate(layout.states, start=1):
-            arrays["event_value", log.name, name] = entries[..., k]
-
-    if "fired_in_all" in layout:
-        for row, log in enumerate(layout.logs, start=layout.row("fired_in_all")):
-            if log.last_firing:
-                arrays["event_total", log.name] = counted(row)
+            entries = anywhere.oldest_first(entries, counts(row, own))
+        # The firings, then the events' own axes, then the time and the states.
+        entries = moved_last(moved_last(entries, len(own), 2), 1, len(own))
+        arrays["event_count", event], arrays["event_t", event] = counted(row, own=own), entries[..., 0]
+        for name, at in states_at.items():
+            arrays["event_value", event, name] = picked(entries, at + 1)
+        if "fired_in_all" in layout and log.last_firing:
+            totals["event_total", event] = counted(layout.row("fired_in_all") + first, own=own)
+    arrays |= totals
 
     views: dict[Key, Any] = {("value",): saved[..., 0]}
     if layout.directions:
         gradients = {"t_end": ("end_grad", t_end[..., 1:])}
-        gradients |= {n: ("summary_grad", summary[..., k, 1:]) for k, n in enumerate(layout.summaries)}
-        gradients |= {n: ("value_grad", saved[..., k, 1:]) for k, n in enumerate(layout.saved)}
+        gradients |= {n: ("summary_grad", picked(summary[..., 1:], at, 1)) for n, at in summaries_at.items()}
+        gradients |= {n: ("value_grad", picked(saved[..., 1:], at, 1)) for n, at in saved_at.items()}
+        directions = dict(places(layout.directions, grids_in(facts, "by")))
         for name, (role, gradient) in gradients.items():
             views[role, name] = gradient
-            for k, by in enumerate(layout.directions):
-                arrays[role, name, by] = _derivative(gradient, k)
+            for by, at in directions.items():
+                arrays[role, name, by] = _derivative(gradient, at)
     return Contents(shape, arrays, views=views)
 
 
@@ -102,9 +121,9 @@ def _failed(outputs: Outputs) -> Any:
     return anywhere.indices_between(outputs.count(0), Status.TERMINATED + 1, math.inf)
 
 
-def _derivative(gradient: Any, direction: int) -> Any:
+def _derivative(gradient: Any, at: int | Array) -> Any:
     """A view of a GPU's array is slow to make, and only files and tables need these."""
     if isinstance(gradient, np.ndarray):
-        return gradient[..., direction]
-    read = functools.partial(operator.getitem, gradient, (..., direction))
-    return Deferred(gradient.shape[:-1], gradient.dtype, read)
+        return picked(gradient, at)
+    read = functools.partial(picked, gradient, at)
+    return Deferred(gradient.shape[:-1] + np.shape(at), gradient.dtype, read)

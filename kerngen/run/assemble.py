@@ -11,8 +11,11 @@ from kerngen.inputs.times import Times
 from kerngen.model.inventory import inventory
 from kerngen.results.contents import Contents, Key
 from kerngen.results.deferred import Deferred
+from kerngen.results.grids import grids_in
 from kerngen.run.copies import Keep
 from kerngen.run.task import Task
+from kerngen.runtime.anywhere import stack_last
+from kerngen.runtime.device_array import DeviceArray
 
 
 def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Contents:
@@ -36,12 +39,19 @@ def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> C
         return batch.aligned(source, sampled)
 
     arrays: dict[Key, Any] = {}
-    for name, source in (batch.params | batch.initial).items():
+    initial, starts = dict(batch.initial), dict[Key, Any]()
+    for name, grid in grids_in(task.array_facts, "state").items() if initial else ():
+        if (stacked := _stacked([initial.get(element) for element in grid.elements()])) is not None:
+            starts["array_initial", name] = grid.spread(aligned(Input(name, stacked, indexed=True)))
+            for element in grid.elements():
+                del initial[element]
+    for name, source in (batch.params | initial).items():
         # Where each path starts is no part of the sweep.
         if source.batch_shape and not source.sampled:
             is_state = name in inventory(task.model).states
             role = "array_param" if source.indexed else "initial" if is_state else "param"
             arrays[role, name] = aligned(kept(source))
+    arrays |= starts
     params = {name: None if p.batch_shape else kept(p).values for name, p in batch.params.items()}
     for source in batch.labels:
         arrays["label", source.name] = aligned(kept(source))
@@ -56,6 +66,7 @@ def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> C
         "samples": batch.samples,
         "directions": task.spec.sensitivities,
         "terminal": {log.name: log.last_firing for log in task.layout.logs if log.last_firing},
+        **task.array_facts,
     }
     if isinstance(batch.seed, Input):
         seed = kept(batch.seed)
@@ -63,6 +74,19 @@ def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> C
     else:
         facts["seed"] = batch.seed
     return Contents(shape, arrays, sampled, facts, views, params)
+
+
+def _stacked(elements: list[Input | None]) -> Any:
+    """A copy of an array's initial values on a last axis, if all are given and most vary over the members."""
+    given = [source for source in elements if source is not None and not source.sampled]
+    if len(given) < len(elements) or 2 * sum(bool(source.batch_shape) for source in given) <= len(given):
+        return None
+    values, shapes = [source.values for source in given], {source.batch_shape for source in given}
+    if len(shapes) == 1 and all(isinstance(array, DeviceArray) for array in values):
+        return stack_last(values)
+    if len(shapes) > 1:
+        values = [np.broadcast_to(array, np.broadcast_shapes(*shapes)) for array in values]
+    return np.moveaxis(np.stack(values), 0, -1)
 
 
 def add_times(contents: Contents, times: Times, batch_shape: tuple[int, ...]) -> None:

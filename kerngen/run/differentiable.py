@@ -11,6 +11,7 @@ from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
+from kerngen.model.arrays import Matrix
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -39,14 +40,23 @@ class Operand:
     shape: tuple[int, ...]
     dtype: Any
     indexed: bool  # Whether a last axis is its own, and not the batch's.
+    matrix: Matrix | None = None  # It has two such axes.
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return self.shape[:-1] if self.indexed else self.shape
+        return self.shape[:-2] if self.matrix else self.shape[:-1] if self.indexed else self.shape
 
     @property
     def length(self) -> int:
-        return self.shape[-1] if self.indexed else 1
+        """How many directions it has."""
+        return self.matrix.length if self.matrix else self.shape[-1] if self.indexed else 1
+
+    @property
+    def pattern(self) -> Any:
+        """For a sparse matrix, the rows and the columns of its directions. Its other entries are constant."""
+        if self.matrix is None or self.matrix.pattern is None:
+            return None
+        return np.unravel_index(self.matrix.pattern, self.matrix.shape)
 
     def require_differentiable(self) -> None:
         if self.group not in ("params", "initial"):
@@ -96,7 +106,8 @@ class Call:
         own_axis = {("options", "saveat"), *(("params", name) for name in inventory(model).arrays)}
         self.operands = [
             Operand(
-                group, name, tuple(value.shape), value.dtype, (group, name) in own_axis and value.ndim > 0
+                group, name, tuple(value.shape), value.dtype, (group, name) in own_axis and value.ndim > 0,
+                inventory(model).matrices.get(name) if group == "params" else None,
             )
             for group, values in self._groups.items()
             for name, value in values.items()

@@ -8,6 +8,7 @@ import numpy as np
 
 from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array, broadcasts_to, numbers
+from kerngen.inputs.matrices import entries, whole
 from kerngen.inputs.resident import usable
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -24,7 +25,7 @@ class Editor:
         self._model, self._kept, self.lists = model, kept, lists
         self._views: dict[str, Any] = {}
         self._lent_lists: dict[str, Array] = {}
-        self.is_lending = False
+        self._matrices, self.is_lending = inventory(model).matrices, False
 
     @cached_property
     def _rows(self) -> dict[str, Any]:
@@ -57,6 +58,8 @@ class Editor:
         if name in self.lists:
             values = self.lists[name]
             self._lent_lists[name] = np.broadcast_to(values, (*self._kept.shape, values.shape[-1])).copy()
+            if name in self._matrices:
+                self._lent_lists[name] = whole(self._lent_lists[name], self._matrices[name])
             return self._lent_lists[name]
         if name in self._rows:
             return self._kept.view(np.asarray(self._rows[name]))
@@ -70,6 +73,8 @@ class Editor:
 
     def assign(self, name: str, value: Any) -> None:
         array = self.lend(name)
+        if (matrix := self._matrices.get(name)) and value is not array:
+            value = whole(np.asarray(entries(usable(value), name, matrix, self._kept.layout.dtype)), matrix)
         if self._views[name] is not None:
             self.write(array, value, f"run[{name!r}]")
             return
@@ -100,8 +105,12 @@ class Editor:
         """Take in what has been written so far. Returns whether `lists` has changed."""
         if self._kept.gpu is not None:
             self._kept.gpu.wait_for_others()
-        changed = False
-        for name, lent in self._lent_lists.items():
+        # An entry outside a pattern is refused before any edit is taken in.
+        changed, listed = False, {
+            name: entries(lent, name, self._matrices[name], "float64") if name in self._matrices else lent
+            for name, lent in self._lent_lists.items()
+        }
+        for name, lent in listed.items():
             old = self.lists[name]
             edited = ((lent != old) & ((lent == lent) | (old == old))).any(axis=-1)
             if edited.any():

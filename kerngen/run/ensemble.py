@@ -17,6 +17,7 @@ from kerngen.inputs.specify import require_model
 from kerngen.model.model import Model
 from kerngen.results.contents import Contents
 from kerngen.results.failures import Failures
+from kerngen.results.grids import grids_in
 from kerngen.results.moments import Moments, moment_rows
 from kerngen.results.outputs import Outputs
 from kerngen.results.solution import Solution
@@ -99,7 +100,7 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
     kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
-    return assemble(task, batch, unpack(task.layout, batch.shape, saves, outputs, failures), kept), failures
+    return assemble(task, batch, unpack(task.layout, batch.shape, saves, outputs, failures, task.array_facts), kept), failures
 
 
 def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Contents, Failures]:
@@ -109,7 +110,7 @@ def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Conten
     one.values[:], one.counts[:] = 0, 0
     outline = {
         key: np.broadcast_to(array, batch.shape + array.shape)
-        for key, array in unpack(task.layout, (), saves, one, Failures()).arrays.items()
+        for key, array in unpack(task.layout, (), saves, one, Failures(), task.array_facts).arrays.items()
     }
     contents = assemble(task, batch, Contents(batch.shape, outline), borrowed)
     store.open(task, batch, contents, stored_size(workers, chunk))
@@ -123,17 +124,20 @@ def _reduced(workers: Workers, chunk: int | None, store: Store | None) -> tuple[
     samples, saves = batch.samples or 1, batch.times.saves
     require_memory(batch.shape, batch.size // samples * 8 * (1 + 2 * moment_rows(layout, saves)))
     moments = Moments(layout, saves, batch.members, samples)
-    outputs = moments.unpack()
-    contents = assemble(task, batch, outputs, borrowed if store else copied)
     if store is None:
         solve_to_moments(workers, chunk, moments, None)
-        return contents, moments.position.failures
-    store.open(task, batch, contents, max(1, _STORED_MOMENTS // saves))
+        return assemble(task, batch, moments.unpack(task.array_facts), copied), moments.position.failures
+    outline = assemble(task, batch, moments.unpack(task.array_facts), borrowed)
+    store.open(task, batch, outline, max(1, _STORED_MOMENTS // saves // _widest(outline)))
     if not store.complete:
         solve_to_moments(workers, chunk, moments, store)
-        store.write((slice(None),) * len(batch.members), outputs.arrays)
+        store.write((slice(None),) * len(batch.members), moments.unpack(task.array_facts).arrays)
         store.finish(moments.position.failures)
     return store.read(), store.failures
+
+
+def _widest(contents: Contents) -> int:
+    return max((grid.size for grid in grids_in(contents.facts, "saved").values()), default=1)
 
 
 def require_memory(shape: tuple[int, ...], size: int) -> None:

@@ -204,6 +204,10 @@ def _places(batch: Batch, task: Task, packed: Packed, given: Given) -> list[Any]
             found = of(sources[option, key])
         elif name_of(key) in named[option]:
             found = of(named[option][name_of(key)])
+            if option == "params" and (matrix := inventory(task.model).matrices.get(name_of(key))):
+                if matrix.pattern is not None:
+                    raise Unusual
+                found = found.reshape(found.shape[:-1] + matrix.shape)
         elif initial.isdisjoint((elements := arrays[name_of(key)]).flat):
             found = np.stack([of(batch.initial[name]) for name in elements.flat], axis=-1)
             found = found.reshape(found.shape[:-1] + elements.shape)
@@ -240,5 +244,5 @@ def _contents(
     options = options._replace(params=params, initial=initial, saveat=saveat, seed=seed, dtype="float64")
     batch = Batch(task.model, (given[_START], given[_END]), options)
     return assemble(
-        task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures), borrowed
+        task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures, task.array_facts), borrowed
     )

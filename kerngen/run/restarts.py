@@ -54,7 +54,8 @@ def _revived(before: Contents, at_seam: Any) -> list[str]:
 
 
 def _lost_parameters(before: Contents, model: Model, options: Options) -> list[str]:
-    counts, params = before.named("event_count"), set(map(name_of, model.params))
+    counts = {key[1]: count for key, count in before.by_element("event_count").items()}
+    params = set(map(name_of, model.params))
     fired = (event for event in model.events if np.any(np.asarray(counts.get(str(event.name), 0))))
     lost = {name_of(key) for event in fired for key in event.set or ()} & params - options.params.keys()
     return [f"what events had set {', '.join(map(repr, sorted(lost)))} to is lost"] * bool(lost)
@@ -64,5 +65,6 @@ def _fired_twice(model: Model, t0: Any, options: Options, sampled: frozenset[str
     """An empty span shows which events are due at its start."""
     quiet = options._replace(saveat=None, out=None, reduce=None, on_failure="ignore", progress=False)
     start = solve_ensemble(model, (t0, t0), quiet, sampled=sampled)
-    names = [repr(e.name) for e in model.events if e.at is not None and start.events[str(e.name)].count.any()]
+    logs = start.events
+    names = [repr(e.name) for e in model.events if e.at is not None and logs[str(e.name)].count.any()]
     return [f"{', '.join(names)} fires both at that solve's end and at this one's start"] * bool(names)

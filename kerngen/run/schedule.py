@@ -45,7 +45,8 @@ def solve_to_store(workers: Workers, store: Store) -> Failures:
         box = store.box(piece.start)
         shape = tuple(side.stop - side.start for side in box)
         store.write_tally(piece.start, piece.failures)
-        store.write(box, unpack(layout, shape, saves, Outputs(*piece.result), piece.failures).arrays)
+        outputs = Outputs(*piece.result)
+        store.write(box, unpack(layout, shape, saves, outputs, piece.failures, workers.task.array_facts).arrays)
         failures += piece.failures
 
     workers.run(missing(), collect)

@@ -23,7 +23,7 @@ from kerngen.run.task import Task
 def outline_of(task: Task, batch: Batch) -> Contents:
     """What all windows share: the settings, and the initial values, labels and seeds that name the trajectories."""
     found = inputs_of(task, batch, batch.shape, copied)
-    return replace(found, arrays=found.having("initial", "label", "seed"), params=None)
+    return replace(found, arrays=found.having("initial", "array_initial", "label", "seed"), params=None)
 
 
 def taken_outline(outline: Contents, columns: Array) -> Contents:
@@ -64,7 +64,7 @@ class Window:
         times = window_times(self.span, self.saveat)
         if outputs.gpu and not self.resident:
             outputs = Outputs(np.asarray(outputs.values), np.asarray(outputs.counts))
-        found = unpack(self.layout, shape, times.saves, outputs, self.failures)
+        found = unpack(self.layout, shape, times.saves, outputs, self.failures, outline.facts)
         varying, shared = self._parameters()
         contents = replace(
             outline,

@@ -12,7 +12,7 @@ from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.spelling import plain
 
-_ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]")
+_ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})(,[0-9]{1,9})?\]")
 Rows = Sequence[Sequence[str]]
 
 
@@ -42,6 +42,7 @@ class Inputs:
         for name, found in self._exact.items():
             self._folded.setdefault(_fold(name), []).append(found)
         self._tables = {table.name for table in declared.tables if table.name}
+        self._matrices = declared.matrices
 
     def candidates(self, header: str) -> list[Input]:
         """What `header` may mean: that exact name, else those equal but for case and spaces."""
@@ -55,6 +56,7 @@ class Inputs:
         if element := _ELEMENT.fullmatch("".join(bare.split())):
             bases = [self._exact[element[1]]] if element[1] in self._exact else []
             bases = bases or self._folded.get(_fold(element[1]), [])
+            bases = [base for base in bases if not element[3] or base.name in self._matrices]
             return [Input(base.name, index=int(element[2])) for base in bases if base.index is not None]
         return []
 
@@ -66,6 +68,11 @@ class Inputs:
             if len(found) > 1:
                 choices = " or ".join(repr(str(choice)) for choice in found)
                 raise InputError(f"column {header!r} could mean {choices}. Spell it as the model does.")
+            if found and found[0].name in self._matrices:
+                raise InputError(
+                    f"column {header!r} names the matrix {found[0].name!r}, which a table cannot give. Pass it in "
+                    "params, or as --param 'NAME=1,2;3,4'."
+                )
             if header in self._tables:
                 raise InputError(
                     f"column {header!r} names a data table, which cannot differ from row to row."

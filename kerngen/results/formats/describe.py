@@ -7,6 +7,7 @@ import numpy as np
 
 from kerngen.results.contents import DOUBTFUL, WHOLE_SEED, Contents, Key, title
 from kerngen.results.endings import endings
+from kerngen.results.grids import split
 from kerngen.status import Status
 from kerngen.wording import listing
 
@@ -52,6 +53,7 @@ def describe(contents: Contents) -> str:
     roles = (
         "param",
         "initial",
+        "array_initial",
         "value",
         "summary",
         "value_mean",
@@ -65,7 +67,7 @@ def describe(contents: Contents) -> str:
         for key in contents.having(*roles, "event_count")
         if key[0] != "param" or ("value", key[1]) not in contents.arrays
     ]
-    rows += [(title(key), _extent(contents, key)) for key in keys[:_MAX_LINES]]
+    rows += [(title(key), _extent(contents, key) + _size(contents, key)) for key in keys[:_MAX_LINES]]
     if keys[_MAX_LINES:]:
         rows.append(("...", f"and {len(keys) - _MAX_LINES} more"))
     width = max((len(name) for name, _ in rows), default=0)
@@ -83,12 +85,18 @@ def _outcome(contents: Contents) -> str:
 
 def _endings(contents: Contents) -> str:
     terminal = contents.facts.get("terminal", ())
-    counts = [contents.arrays.get(("event_count", name)) for name in terminal]
-    if not counts or not all(array is not None and _is_quick(array) for array in counts):
+    counts = contents.named("event_count")
+    needed = [counts.get(name, counts.get(split(name)[0])) for name in terminal]
+    if not needed or not all(array is not None and _is_quick(array) for array in needed):
         return ""
     names, codes = endings(contents)
     tally = zip(names, np.bincount(codes.ravel()), strict=False)
     return listing(f"{count:,} {name}" for name, count in tally if name and count)
+
+
+def _size(contents: Contents, key: Key) -> str:
+    lengths = [f"{length:,}" for grid in contents.grids(key) for length in grid.shape]
+    return f", in an array of {' x '.join(lengths)}" * bool(lengths)
 
 
 def _is_quick(array: Any) -> bool:

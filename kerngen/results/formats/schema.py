@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +15,13 @@ import numpy as np
 from kerngen.errors import InputError
 from kerngen.results.contents import DOUBTFUL, ENDED_BY, ROLES, Contents, Key, title
 from kerngen.results.deferred import Deferred
+from kerngen.results.grids import ARRAYS, Grid, grids_in
 from kerngen.status import Status
 from kerngen.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What has no whole arrays is written as the first release reads it.
+FLAT_VERSION = 1
 VERSION_ATTRIBUTE = "kerngen_format_version"
 MANIFEST_ATTRIBUTE = "kerngen_manifest"
 # False in a store while a run is still streaming to it.
@@ -34,6 +38,8 @@ class Variable:
     key: Key
     dims: tuple[str, ...]
     shape: tuple[int, ...]
+    # The values of an index, which is no array of the Contents.
+    index: Sequence[int] | None = None
 
     @property
     def is_coordinate(self) -> bool:
@@ -66,6 +72,30 @@ class Names:
         return name
 
 
+class _Dimensions:
+    """Those of whole arrays. Arrays share one where an index has the same name and the same values."""
+
+    def __init__(self, names: Names, taken: Mapping[tuple[Any, ...], str]) -> None:
+        self._names, self._dims = names, dict(taken)
+        self.coordinates: list[Variable] = []
+
+    def of(self, grids: list[Grid]) -> list[str]:
+        """No variable can have a dimension twice, so an index that comes again gets another."""
+        dims, seen = [], Counter[Any]()
+        for grid in grids:
+            along = dict(zip(grid.axes, grid.indices, strict=True))
+            pairs = zip(grid.axes, grid.indices, strict=True)
+            for axis, values in [(f"{grid.name}_entry", range(grid.size))] if grid.sparse_shape else pairs:
+                index = axis, tuple(values)
+                if (*index, seen[index]) not in self._dims:
+                    dim = self._dims[*index, seen[index]] = self._names.claim(axis)
+                    labels = {self._names.claim(a): along[a] for a in along} if grid.sparse_shape else {dim: values}
+                    self.coordinates += [Variable(n, ("index", n), (dim,), (len(v),), v) for n, v in labels.items()]
+                dims.append(self._dims[*index, seen[index]])
+                seen[index] += 1
+        return dims
+
+
 def variables(contents: Contents, portable: bool = True, caseless: bool = False) -> list[Variable]:
     """Each array's name and dimensions. `caseless` is for Zarr, whose names become folders."""
     names = Names(portable, caseless)
@@ -85,25 +115,41 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
         else:
             batch.append(names.claim("trajectory" if members == 1 else f"axis_{axis}"))
     time = named["t",] if contents.timed and not contents.batch_axes(("t",)) else names.claim("save")
+    matrices = {("array_param", name): grid for name, grid in grids_in(contents.facts, "matrix").items()}
     last_axes = {}
     for key in contents.arrays:
-        if (pattern := ROLES[key[0]].last_axis) and (pattern, key[1]) not in last_axes:
+        if (pattern := ROLES[key[0]].last_axis) and (pattern, key[1]) not in last_axes and key not in matrices:
             last_axes[pattern, key[1]] = names.claim(pattern.format(key[1]))
+    # A gradient by an indexed parameter shares that parameter's axis.
+    lists = {
+        (f"{name}_index", tuple(range(array.shape[-1])), 0): last_axes["{0}_index", name]
+        for name, array in contents.named("array_param").items()
+        if name in grids_in(contents.facts, "by") and ("array_param", name) not in matrices
+    }
+    dimensions = _Dimensions(names, lists)
+    # The values first, so that it is they that keep the indices' names.
+    own = {key: dimensions.of(contents.grids(key)) for key in contents.having("value", "value_mean", *ROLES)}
+    own |= {key: dimensions.of([matrices[key]]) for key in contents.arrays if key in matrices}
     named |= {key: names.claim(title(key)) for key in late}
     found = []
     for key in contents.arrays:
         role, axes, shape = ROLES[key[0]], contents.batch_axes(key), contents.arrays[key].shape
         dims = [batch[axis] for axis in axes] + [time] * (role.timed and contents.timed)
-        if role.last_axis:
+        if role.last_axis and key not in matrices:
             dims.append(last_axes[role.last_axis, key[1]])
-        kept = (*(shape[axis] for axis in axes), *shape[len(contents.shape) :])
-        found.append(Variable(named[key], key, tuple(dims), kept))
-    return found
+        later = matrices[key].shape if key in matrices else shape[len(contents.shape) :]
+        found.append(Variable(named[key], key, (*dims, *own[key]), (*(shape[axis] for axis in axes), *later)))
+    return found + dimensions.coordinates
+
+
+def source(contents: Contents, variable: Variable) -> Any:
+    """The variable's data, wherever it is."""
+    return contents.arrays[variable.key] if variable.index is None else np.array(variable.index, np.int64)
 
 
 def values(contents: Contents, variable: Variable) -> Any:
     """The variable's data, in memory and in its stored shape."""
-    array = np.asarray(contents.arrays[variable.key]).reshape(variable.shape)
+    array = np.asarray(source(contents, variable)).reshape(variable.shape)
     return array.astype(str) if array.dtype == object else array
 
 
@@ -113,7 +159,7 @@ def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
         "shape": contents.shape,
         "sampled": contents.sampled,
         "facts": contents.facts,
-        "variables": [{"name": v.name, "key": v.key, "shape": contents.arrays[v.key].shape} for v in stored],
+        "variables": [{"name": v.name, "key": v.key, "shape": contents.arrays[v.key].shape} for v in stored if v.index is None],
     }
     if contents.params is not None:
         manifest["params"] = {
@@ -121,7 +167,7 @@ def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
             for name, shared in contents.params.items()
         }
     return {
-        VERSION_ATTRIBUTE: FORMAT_VERSION,
+        VERSION_ATTRIBUTE: FORMAT_VERSION if ARRAYS in contents.facts else FLAT_VERSION,
         "kerngen_version": __version__,
         **with_checksum(MANIFEST_ATTRIBUTE, json.dumps(manifest)),
     }

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,10 +14,11 @@ from kerngen.errors import InputError
 from kerngen.extras import import_extra
 from kerngen.results.contents import ENDED_BY, ROLES, Contents, title
 from kerngen.results.endings import endings
-from kerngen.results.formats.schema import FORMAT_VERSION, VERSION_ATTRIBUTE, Names
+from kerngen.results.formats.schema import FLAT_VERSION, VERSION_ATTRIBUTE, Names
+from kerngen.results.grids import grids_in
 from kerngen.status import Status
 
-_INPUTS = ("label", "param", "array_param", "initial", "span", "seed")
+_INPUTS = ("label", "param", "array_param", "initial", "array_initial", "span", "seed")
 _OUTPUTS = (
     *("value", "summary", "value_grad", "summary_grad"),
     *("value_mean", "value_var", "summary_mean", "summary_var", "n", "status"),
@@ -33,6 +35,9 @@ Block = dict[str, NDArray[Any]]
 
 def _columns(contents: Contents, events: bool) -> Block:
     """Each column, as a view of shape B + (T,). T is 1 without saved times."""
+    pieces = contents.by_element(*_INPUTS, *_OUTPUTS)
+    arrays = {key: array for key, array in contents.arrays.items() if key[0] not in _INPUTS + _OUTPUTS}
+    contents, matrices = replace(contents, arrays=arrays | pieces), grids_in(contents.facts, "matrix")
     names = Names()
     names.claim("t")
     named = {key: names.claim(title(key)) for key in contents.having("status", *_OUTPUTS, *_INPUTS[::-1])}
@@ -40,8 +45,9 @@ def _columns(contents: Contents, events: bool) -> Block:
     for key in contents.having(*_INPUTS):
         array = np.asarray(contents.arrays[key])
         if ROLES[key[0]].last_axis:
-            for index in range(array.shape[-1]):
-                columns[names.claim(f"{key[1]}[{index}]")] = array[..., index, None]
+            listed = (f"{key[1]}[{index}]" for index in range(array.shape[-1]))
+            for index, name in enumerate(matrices[key[1]].elements() if key[1] in matrices else listed):
+                columns[names.claim(name)] = array[..., index, None]
         else:
             columns[named[key]] = array[..., None]
     if contents.sampled:
@@ -66,9 +72,10 @@ def _event_columns(contents: Contents) -> Iterator[tuple[str, NDArray[Any]]]:
         raise InputError("reduce='moments' keeps no single trajectories, so a table can have no events.")
     terminal, codes = endings(contents)
     yield title(ENDED_BY), np.array(terminal, object)[codes[..., None]]
-    for key, count in contents.having("event_count").items():
+    logs = contents.by_element("event_t")
+    for key, count in contents.by_element("event_count").items():
         yield title(key), np.asarray(count)[..., None]
-        times = np.asarray(contents.arrays[log := ("event_t", key[1])])
+        times = np.asarray(logs[log := ("event_t", key[1])])
         for index in range(times.shape[-1]):
             yield f"{title(log)}[{index}]", times[..., index, None]
 
@@ -102,7 +109,7 @@ def write_parquet(contents: Contents, path: Path, events: bool = False) -> None:
         name: arrow.string() if column.dtype.kind in "OUT" else arrow.from_numpy_dtype(column.dtype)
         for name, column in first.items()
     }
-    schema = arrow.schema(kinds, metadata={VERSION_ATTRIBUTE: str(FORMAT_VERSION)})
+    schema = arrow.schema(kinds, metadata={VERSION_ATTRIBUTE: str(FLAT_VERSION)})
     with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
         writer.write_table(arrow.table(first, schema))
         for block in blocks:

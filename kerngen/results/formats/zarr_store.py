@@ -46,7 +46,7 @@ def _attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
 
 def create_array(path: Path, contents: Contents, variable: Variable, chunk: tuple[int, ...] | None) -> None:
     """Filled if it is an input, else empty."""
-    dtype = contents.arrays[variable.key].dtype
+    dtype = schema.source(contents, variable).dtype
     array = _write(
         import_extra("zarr", "zarr", "Zarr").create_array,
         path / variable.name,

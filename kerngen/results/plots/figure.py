@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from kerngen.extras import import_extra
 from kerngen.results.contents import ENDED_BY, ROLES, Contents, Key, title
 from kerngen.results.formats.atomic import check_writable, replacing
 from kerngen.results.formats.describe import count_failures, heading
-from kerngen.results.plots import outcomes, panels
+from kerngen.results.grids import split
+from kerngen.results.plots import fields, outcomes, panels
 from kerngen.results.plots.notebook import show_once
 from kerngen.wording import listing
 
 _MAX_PANELS = 12
 _FEW_TRAJECTORIES = 10
 _OVERLAID = {panels.curves, panels.bands, panels.line, panels.histogram}
+_DRAWN = ("value", "summary", "value_mean", "value_var", "summary_mean", "summary_var", "event_count")
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -48,6 +51,13 @@ def plot(contents: Contents, names: Sequence[str], phase: Sequence[str] | None, 
     return figure
 
 
+def _with_elements(contents: Contents, names: Sequence[str]) -> Contents:
+    """With an array of its own for each element of a whole array that is named."""
+    bases = {split(name)[0] for name in names if split(name)[1]}
+    whole = {key: array for key, array in contents.having(*_DRAWN).items() if key[1] in bases}
+    return replace(contents, arrays=contents.arrays | replace(contents, arrays=whole).by_element(*_DRAWN))
+
+
 def _choose(contents: Contents, names: Sequence[str], phase: Sequence[str] | None) -> list[Key]:
     if phase is not None and (len(phase) != 2 or names):
         raise InputError("phase takes two names, as in plot(phase=('x', 'y')), and no other names beside it.")
@@ -64,6 +74,8 @@ def _choose(contents: Contents, names: Sequence[str], phase: Sequence[str] | Non
     keys = keys or ending * bool(contents.facts.get("terminal")) + counts
     if not keys or not math.prod(contents.shape):
         raise InputError("There is nothing to plot: the solution holds no values.")
+    for grid in (grid for key in keys if phase for grid in contents.grids(key)):
+        raise InputError(f"A phase portrait takes single values, such as {grid.elements()[0]!r}, and no array.")
     if phase and contents.timed and ROLES[keys[0][0]].timed != ROLES[keys[1][0]].timed:
         raise InputError("A phase portrait cannot pair a value over time with a summary or a count.")
     return keys
@@ -72,6 +84,7 @@ def _choose(contents: Contents, names: Sequence[str], phase: Sequence[str] | Non
 def _in_new_figure(
     contents: Contents, names: Sequence[str], phase: Sequence[str] | None, new_figure: Any
 ) -> Any:
+    contents = _with_elements(contents, phase or names)
     keys, caption = _choose(contents, names, phase), heading(contents)
     if failed := count_failures(contents):
         caption += f", {failed:,} failed"
@@ -103,6 +116,7 @@ def _read_axes(given: Any) -> list[Any]:
 
 def _in_axes(contents: Contents, names: Sequence[str], phase: Sequence[str] | None, axes: list[Any]) -> Any:
     """The rest of the user's figure is left as it is."""
+    contents = _with_elements(contents, phase or names)
     keys = _choose(contents, names, phase)
     if not names and len(axes) != len(keys):
         keys = keys[:_MAX_PANELS]
@@ -145,6 +159,8 @@ def _legend_entries(axes: list[Any]) -> dict[str, Any]:
 
 def _panel_for(batch: panels.Batch, key: Key) -> Any:
     contents, is_outcome = batch.contents, key == ENDED_BY
+    if contents.grids(key):
+        return fields.field
     if contents.timed and ROLES[key[0]].timed:
         return panels.curves if batch.size <= _FEW_TRAJECTORIES else panels.bands
     inputs = [contents.swept(axis) for axis in batch.member_axes]

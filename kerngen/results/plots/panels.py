@@ -43,7 +43,8 @@ class Batch:
                 self.endings = endings(contents)
             elif key[0] == "event_count":
                 # That of a failed trajectory is cut short, like its values.
-                arrays[key] = np.where(self.failed, np.nan, np.asarray(arrays[key]))
+                failed = self.failed.reshape(contents.shape + (1,) * (arrays[key].ndim - self.failed.ndim))
+                arrays[key] = np.where(failed, np.nan, np.asarray(arrays[key]))
         self.contents = replace(contents, arrays=arrays)
         members = range(len(contents.shape) - contents.sampled)
         # Whether several values share one Axes, and so need their names in the legend.
@@ -98,12 +99,12 @@ def _free_colours(ax: Any) -> list[str]:
     return sorted(COLOURS, key=lambda colour: used[to_hex(colour)])
 
 
-def _spread(count: int, most: int) -> Array:
+def spread(count: int, most: int) -> Array:
     """All indices, or `most` of them at random: even strides would fall in step with a grid."""
     return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
 
 
-def _ignoring_nan(statistic: Callable[..., Any], *arguments: Any, axis: int) -> Array:
+def ignoring_nan(statistic: Callable[..., Any], *arguments: Any, axis: int) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         return np.asarray(statistic(*arguments, axis=axis))
@@ -121,13 +122,13 @@ def _mark_last_points(ax: Any, x: Array, y: Array) -> None:
 def _mark_on_axis(ax: Any, x: Array) -> None:
     """Crosses along the bottom, for failures that have no value to stand at."""
     if x.size:
-        x = x[_spread(x.size, 2000)]
+        x = x[spread(x.size, 2000)]
         ax.plot(x, np.full(x.size, 0.03), transform=ax.get_xaxis_transform(), **FAILED)
 
 
-def _draw_bands(ax: Any, batch: Batch, key: Key, x: Array, values: Array) -> None:
+def draw_bands(ax: Any, batch: Batch, key: Key, x: Array, values: Array) -> None:
     """Quantiles over the first axis."""
-    low, lower, median, upper, high = _ignoring_nan(np.nanquantile, values, _QUANTILES, axis=0)
+    low, lower, median, upper, high = ignoring_nan(np.nanquantile, values, _QUANTILES, axis=0)
     colour = _free_colours(ax)[0]
     ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label="5 to 95%")
     ax.fill_between(x, lower, upper, color=colour, alpha=0.35, linewidth=0, label="25 to 75%")
@@ -150,7 +151,7 @@ def _label(ax: Any, x: Key, y: Key) -> None:
 
 def _scale(values: Array) -> str:
     """Logarithmic for a sweep that spans decades and is spaced that way."""
-    low, middle, high = _ignoring_nan(np.nanquantile, values, (0, 0.5, 1), axis=0)
+    low, middle, high = ignoring_nan(np.nanquantile, values, (0, 0.5, 1), axis=0)
     return "log" if low > 0 and high >= 100 * low and middle < 0.15 * high else "linear"
 
 
@@ -170,10 +171,10 @@ def curves(ax: Any, batch: Batch, key: Key) -> None:
 def bands(ax: Any, batch: Batch, key: Key) -> None:
     shared = not batch.contents.batch_axes(("t",))
     count = batch.contents.arrays["t",].shape[-1]
-    chosen = _spread(batch.size, max(1000, _MAX_BAND_VALUES // max(count, 1)) if shared else 5000)
+    chosen = spread(batch.size, max(1000, _MAX_BAND_VALUES // max(count, 1)) if shared else 5000)
     times, values = batch.rows(("t",), chosen), batch.rows(key, chosen)
     if shared:
-        _draw_bands(ax, batch, key, times[0], values)
+        draw_bands(ax, batch, key, times[0], values)
     elif np.isfinite(times).any():
         grid = np.linspace(np.nanmin(times), np.nanmax(times), 200)
         order = np.argsort(times, axis=1)
@@ -181,7 +182,7 @@ def bands(ax: Any, batch: Batch, key: Key) -> None:
         resampled = [
             np.interp(grid, t[t == t], y[t == t], np.nan, np.nan) for t, y in pairs if np.isfinite(t[0])
         ]
-        _draw_bands(ax, batch, key, grid, np.array(resampled))
+        draw_bands(ax, batch, key, grid, np.array(resampled))
     if ("t_end",) in batch.contents.arrays:
         _mark_on_axis(ax, np.asarray(batch.contents.arrays["t_end",])[batch.failed])
     _label(ax, ("t",), key)
@@ -195,7 +196,7 @@ def sweep_axis(ax: Any, batch: Batch, key: Key) -> tuple[Array, Array]:
     _label(ax, swept[0] if swept else ("label", "trajectory"), key)
     if _scale(x) == "log":
         ax.set_xscale("log")
-    chosen = _spread(len(x), _MAX_POINTS)
+    chosen = spread(len(x), _MAX_POINTS)
     return x, chosen[np.argsort(x[chosen])]
 
 
@@ -203,7 +204,7 @@ def line(ax: Any, batch: Batch, key: Key) -> None:
     values, colour = batch.by_member(batch.contents.arrays[key]), _free_colours(ax)[0]
     x, order = sweep_axis(ax, batch, key)
     if values.shape[1] > 1:
-        _draw_bands(ax, batch, key, x[order], values[order].T)
+        draw_bands(ax, batch, key, x[order], values[order].T)
     else:
         style = ("o-" if len(x) <= 30 else "-") if batch.contents.swept(batch.member_axes[0]) else "o"
         ax.plot(x[order], values[order, 0], style, color=colour, label=batch.entry(key))
@@ -219,7 +220,7 @@ def _member_means(batch: Batch, key: Key) -> tuple[Array, Array, str]:
     values = batch.by_member(batch.contents.arrays[key])
     name = f"mean of {title(key)}" if values.shape[-1] > 1 else title(key)
     failed = np.asarray(batch.by_member(batch.failed).any(axis=-1))
-    return _ignoring_nan(np.nanmean, values, axis=-1), failed, plain(name)
+    return ignoring_nan(np.nanmean, values, axis=-1), failed, plain(name)
 
 
 def draw_cells(ax: Any, batch: Batch, values: Array, **options: Any) -> Any:
@@ -256,7 +257,7 @@ def draw_points(ax: Any, batch: Batch, values: Array, **options: Any) -> Any:
     """A point for each member's value, over the two inputs that share an axis."""
     inputs = batch.contents.swept(batch.member_axes[0])
     x, y = (np.ravel(batch.contents.arrays[swept]) for swept in inputs)
-    chosen = _spread(len(x), _MAX_POINTS)
+    chosen = spread(len(x), _MAX_POINTS)
     _label(ax, *inputs)
     return ax.scatter(x[chosen], y[chosen], c=values[chosen], s=np.clip(8000 / len(chosen), 3, 50), **options)
 
@@ -296,7 +297,7 @@ def lone_value(ax: Any, batch: Batch, key: Key) -> None:
 def phase_portrait(ax: Any, batch: Batch, across: Key, up: Key) -> None:
     contents, colours = batch.contents, _free_colours(ax)
     if contents.arrays[across].ndim > len(contents.shape):
-        chosen = _spread(batch.size, _MAX_CURVES)
+        chosen = spread(batch.size, _MAX_CURVES)
         x, y = batch.rows(across, chosen), batch.rows(up, chosen)
         if batch.size <= len(COLOURS):
             for index, colour in zip(chosen, colours, strict=False):
@@ -308,7 +309,7 @@ def phase_portrait(ax: Any, batch: Batch, across: Key, up: Key) -> None:
         failed = np.flatnonzero(batch.failed)[:_MAX_CURVES]
         _mark_last_points(ax, batch.rows(across, failed), batch.rows(up, failed))
     else:
-        chosen = _spread(batch.size, _MAX_POINTS)
+        chosen = spread(batch.size, _MAX_POINTS)
         x, y = (np.ravel(contents.arrays[key])[chosen] for key in (across, up))
         ax.plot(x, y, ".", color=colours[0], markersize=6 if batch.size < 500 else 2)
     _label(ax, across, up)
