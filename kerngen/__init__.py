@@ -10,8 +10,9 @@ from kerngen.model.model import Model
 from kerngen.model.summary import Summary
 from kerngen.model.table import Table
 from kerngen.readers.load import load
+from kerngen.results.events import EventLog
 from kerngen.results.reopen import open as open  # Not in __all__, where it would hide the built-in.
-from kerngen.results.solution import EventLog, Solution
+from kerngen.results.solution import Solution
 from kerngen.run.differentiable import DifferentiableSolution
 from kerngen.run.simulation import Simulation
 from kerngen.run.solver import Solver, solve

@@ -36,7 +36,10 @@ def build_grid(
     declared = inventory(model)
     # For these a list is one value, not a sweep.
     whole = {*declared.arrays, *declared.state_arrays, *(data.name for data in declared.tables)}
-    matrices = {*declared.matrices, *(name for name, names in declared.state_arrays.items() if names.ndim == 2)}
+    matrices = {
+        *declared.matrices,
+        *(name for name, names in declared.state_arrays.items() if names.ndim == 2),
+    }
     matrices |= {data.name for data in declared.tables if data.name and data.values.ndim == 2}
     for name, value in (*params.items(), *initial.items()):
         if np.ndim(value) == 2 and name not in matrices:

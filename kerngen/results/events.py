@@ -19,7 +19,9 @@ class EventLog:
     An array of events adds its axes to each of these shapes.
     """
 
-    def __init__(self, contents: Contents, name: str, element: tuple[str, tuple[int, ...]] | None = None) -> None:
+    def __init__(
+        self, contents: Contents, name: str, element: tuple[str, tuple[int, ...]] | None = None
+    ) -> None:
         """`element` is the array of events that it is one of, and its position there."""
         stored, self._at = element or (name, ())
         self._count, self._t = contents.arrays["event_count", stored], contents.arrays["event_t", stored]

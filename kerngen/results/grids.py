@@ -102,4 +102,8 @@ def picked(array: Any, at: int | Array, later: int = 0) -> Any:
 def moved_last(array: Any, count: int, later: int) -> Any:
     """With the `count` axes before the last `later` moved to the end."""
     axes, end = list(range(array.ndim)), array.ndim - later
-    return array.transpose(*axes[: end - count], *axes[end:], *axes[end - count : end]) if count * later else array
+    return (
+        array.transpose(*axes[: end - count], *axes[end:], *axes[end - count : end])
+        if count * later
+        else array
+    )

@@ -26,7 +26,12 @@ class NamedArrays(Mapping[Any, Array]):
     """A read-only dict. "u" gives u[0], u[1], ... on trailing axes."""
 
     def __init__(
-        self, arrays: Mapping[str, Array], what: str, caveat: str = "", grids: Grids | None = None, later: int = 0
+        self,
+        arrays: Mapping[str, Array],
+        what: str,
+        caveat: str = "",
+        grids: Grids | None = None,
+        later: int = 0,
     ) -> None:
         """`caveat` says why a name may be missing. Those with `grids` are whole, but listed by their elements.
 

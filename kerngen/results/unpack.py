@@ -19,7 +19,12 @@ from kerngen.status import Status
 
 
 def unpack(
-    layout: Layout, shape: tuple[int, ...], saves: int, outputs: Outputs, failures: Failures, facts: Mapping[str, Any]
+    layout: Layout,
+    shape: tuple[int, ...],
+    saves: int,
+    outputs: Outputs,
+    failures: Failures,
+    facts: Mapping[str, Any],
 ) -> Contents:
     """A solution without its inputs. The columns of `outputs` are the batch in C order.
 
@@ -57,7 +62,9 @@ def unpack(
     saved = shaped(saved_rows, *layout.shape("saved", saves))
 
     arrays: dict[Key, Any] = {("status",): counted(0), ("t_end",): t_end[..., 0]}
-    saved_at, summaries_at = (dict(places(n, grids_in(facts, "saved"))) for n in (layout.saved, layout.summaries))
+    saved_at, summaries_at = (
+        dict(places(n, grids_in(facts, "saved"))) for n in (layout.saved, layout.summaries)
+    )
     states_at = dict(places(layout.states, grids_in(facts, "state")))
     for name, at in saved_at.items():
         arrays["value", name] = picked(saved[..., 0], at)

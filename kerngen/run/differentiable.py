@@ -106,7 +106,11 @@ class Call:
         own_axis = {("options", "saveat"), *(("params", name) for name in inventory(model).arrays)}
         self.operands = [
             Operand(
-                group, name, tuple(value.shape), value.dtype, (group, name) in own_axis and value.ndim > 0,
+                group,
+                name,
+                tuple(value.shape),
+                value.dtype,
+                (group, name) in own_axis and value.ndim > 0,
                 inventory(model).matrices.get(name) if group == "params" else None,
             )
             for group, values in self._groups.items()

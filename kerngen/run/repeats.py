@@ -244,5 +244,8 @@ def _contents(
     options = options._replace(params=params, initial=initial, saveat=saveat, seed=seed, dtype="float64")
     batch = Batch(task.model, (given[_START], given[_END]), options)
     return assemble(
-        task, batch, unpack(task.layout, batch.shape, batch.times.saves, outputs, failures, task.array_facts), borrowed
+        task,
+        batch,
+        unpack(task.layout, batch.shape, batch.times.saves, outputs, failures, task.array_facts),
+        borrowed,
     )

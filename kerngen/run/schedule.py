@@ -46,7 +46,9 @@ def solve_to_store(workers: Workers, store: Store) -> Failures:
         shape = tuple(side.stop - side.start for side in box)
         store.write_tally(piece.start, piece.failures)
         outputs = Outputs(*piece.result)
-        store.write(box, unpack(layout, shape, saves, outputs, piece.failures, workers.task.array_facts).arrays)
+        store.write(
+            box, unpack(layout, shape, saves, outputs, piece.failures, workers.task.array_facts).arrays
+        )
         failures += piece.failures
 
     workers.run(missing(), collect)

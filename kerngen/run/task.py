@@ -16,6 +16,7 @@ from kerngen.model.model import Model
 from kerngen.results.failures import Failures
 from kerngen.results.moments import reduce_to_blocks
 from kerngen.results.outputs import Outputs
+from kerngen.results.whole import array_facts
 from kerngen.run.kernels import code_for, kernel_for
 from kerngen.run.launch import Ending, Heartbeat, Launch
 from kerngen.runtime import anywhere
@@ -54,6 +55,10 @@ class Task:
     @cached_property
     def layout(self) -> Layout:
         return code_for(self.model, self.spec).layout
+
+    @cached_property
+    def array_facts(self) -> dict[str, Any]:
+        return array_facts(self.model, self.spec, self.layout)
 
     def output_bytes(self, saves: int) -> int:
         """Of one trajectory."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from kerngen.inputs.options import LIMITS, Options
 from kerngen.kernel.code import SolverCode
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.results.whole import array_facts
+from kerngen.vendoring.constants import Constants, Rows
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,14 @@ class Defaults:
         unstarted = {name: math.nan for name, state in declared.states.items() if state not in model.initial}
         for name, elements in declared.state_arrays.items():
             if name in initial:
-                unstarted = {key: value for key, value in unstarted.items() if key not in elements}
-        unknown = {name: [math.nan] if name in declared.arrays else math.nan for name in absent}
+                covered = set(elements.flat)
+                unstarted = {key: value for key, value in unstarted.items() if key not in covered}
+        unknown: dict[str, Any] = {
+            name: [math.nan] if name in declared.arrays else math.nan for name in absent
+        }
+        unknown |= {
+            name: np.zeros(matrix.shape) for name, matrix in declared.matrices.items() if name in absent
+        }
         filled = options._replace(
             params={**unknown, **params},
             initial={**unstarted, **initial},
@@ -77,6 +86,11 @@ class Defaults:
         self.params = [float(batch.params[name].values) for name in layout.params]
         self.has_params = not absent & declared.params.keys()
         self.lists = [None if n in absent else batch.params[n].values.tolist() for n in layout.arrays]
+        # By the list's number.
+        self.matrices = {
+            a: declared.matrices[n] for a, n in enumerate(layout.arrays) if n in declared.matrices
+        }
+        self.constants = Constants(array_facts(model, spec, layout))
         self.initial = {
             i: float(batch.initial[name].values)
             for i, name in enumerate(layout.states)
@@ -99,6 +113,10 @@ class Defaults:
         # What an atol of -1 stands for: one number if all the states share it.
         self.own_atol = self._controls.atol[: None if len(set(self._controls.atol)) > 1 else 1]
         self.options = self._members(batch, spec.fixed)
+
+    def initial_of(self, rows: Rows) -> dict[int, float]:
+        """The built-in initial values among these states."""
+        return {i: self.initial[i] for i in range(rows.start, rows.start + rows.count) if i in self.initial}
 
     def _members(self, batch: Batch, fixed: bool) -> list[Option]:
         """Wide members come first, so that hosts and devices agree on the layout."""

@@ -187,6 +187,7 @@ class Sources:
             "has": code.has,
             "progress_items": len(PROGRESS),
             "version": __version__,
+            "whole_number": str,
             "exact": lambda value: repr(float(value)),
         }
         return environment().get_template(f"{template}.j2").render(context | more).strip() + "\n"

@@ -92,7 +92,7 @@ def test_a_window_knows_what_ended_a_trajectory_before_it():
     outputs = Outputs.empty(layout, 2, 1)
     outputs.counts[:], outputs.counts[0] = 0, kg.Status.TERMINATED
     outputs.counts[layout.rows("fired_in_all")] = [[1, 1], [0, 0], [1, 0], [2, 3], [0, 0]]
-    contents = replace(unpack(layout, (2,), 1, outputs, Failures()), facts=walk()._contents.facts)
+    contents = replace(unpack(layout, (2,), 1, outputs, Failures(), {}), facts=walk()._contents.facts)
     assert kg.Solution(contents).ended_by.tolist() == ["left", "third"]
 
 

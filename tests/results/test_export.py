@@ -182,7 +182,7 @@ def test_awkward_names_survive(tmp_path):
 
 def test_newer_and_foreign_files_are_refused(tmp_path):
     with np.load(STORED / "version1.npz") as archive:
-        np.savez(tmp_path / "newer.npz", **{**archive, "kerngen_format_version": 2})
+        np.savez(tmp_path / "newer.npz", **{**archive, "kerngen_format_version": 3})
     np.savez(tmp_path / "foreign.npz", x=1)
     for name, cause in [
         ("newer", "version 2.*Upgrade"),

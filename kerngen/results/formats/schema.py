@@ -89,8 +89,14 @@ class _Dimensions:
                 index = axis, tuple(values)
                 if (*index, seen[index]) not in self._dims:
                     dim = self._dims[*index, seen[index]] = self._names.claim(axis)
-                    labels = {self._names.claim(a): along[a] for a in along} if grid.sparse_shape else {dim: values}
-                    self.coordinates += [Variable(n, ("index", n), (dim,), (len(v),), v) for n, v in labels.items()]
+                    labels = (
+                        {self._names.claim(a): along[a] for a in along}
+                        if grid.sparse_shape
+                        else {dim: values}
+                    )
+                    self.coordinates += [
+                        Variable(n, ("index", n), (dim,), (len(v),), v) for n, v in labels.items()
+                    ]
                 dims.append(self._dims[*index, seen[index]])
                 seen[index] += 1
         return dims
@@ -118,7 +124,11 @@ def variables(contents: Contents, portable: bool = True, caseless: bool = False)
     matrices = {("array_param", name): grid for name, grid in grids_in(contents.facts, "matrix").items()}
     last_axes = {}
     for key in contents.arrays:
-        if (pattern := ROLES[key[0]].last_axis) and (pattern, key[1]) not in last_axes and key not in matrices:
+        if (
+            (pattern := ROLES[key[0]].last_axis)
+            and (pattern, key[1]) not in last_axes
+            and key not in matrices
+        ):
             last_axes[pattern, key[1]] = names.claim(pattern.format(key[1]))
     # A gradient by an indexed parameter shares that parameter's axis.
     lists = {
@@ -159,7 +169,11 @@ def attributes(contents: Contents, stored: list[Variable]) -> dict[str, Any]:
         "shape": contents.shape,
         "sampled": contents.sampled,
         "facts": contents.facts,
-        "variables": [{"name": v.name, "key": v.key, "shape": contents.arrays[v.key].shape} for v in stored if v.index is None],
+        "variables": [
+            {"name": v.name, "key": v.key, "shape": contents.arrays[v.key].shape}
+            for v in stored
+            if v.index is None
+        ],
     }
     if contents.params is not None:
         manifest["params"] = {

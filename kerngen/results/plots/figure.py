@@ -75,7 +75,9 @@ def _choose(contents: Contents, names: Sequence[str], phase: Sequence[str] | Non
     if not keys or not math.prod(contents.shape):
         raise InputError("There is nothing to plot: the solution holds no values.")
     for grid in (grid for key in keys if phase for grid in contents.grids(key)):
-        raise InputError(f"A phase portrait takes single values, such as {grid.elements()[0]!r}, and no array.")
+        raise InputError(
+            f"A phase portrait takes single values, such as {grid.elements()[0]!r}, and no array."
+        )
     if phase and contents.timed and ROLES[keys[0][0]].timed != ROLES[keys[1][0]].timed:
         raise InputError("A phase portrait cannot pair a value over time with a summary or a count.")
     return keys

@@ -32,7 +32,9 @@ def array_facts(model: Model, spec: Spec, layout: Layout) -> dict[str, Any]:
     kinds = {
         "saved": saved | _whole(tuple(layout.summaries), spec.axes),
         "state": states,
-        "event": {name: fields for name, fields in events.items() if _are_alike(Grid(name, **fields), layout)},
+        "event": {
+            name: fields for name, fields in events.items() if _are_alike(Grid(name, **fields), layout)
+        },
         "by": by,
         "matrix": matrices,
     }
@@ -57,7 +59,9 @@ def _whole(names: tuple[str, ...], axes: tuple[tuple[str, Sequence[str]], ...]) 
 
 def _all_among(arrays: Described, names: Sequence[str]) -> Described:
     present, grids = set(names), [Grid(name, **fields) for name, fields in arrays.items()]
-    return {g.name: arrays[g.name] for g in grids if 0 < g.size <= len(present) and present >= {*g.elements()}}
+    return {
+        g.name: arrays[g.name] for g in grids if 0 < g.size <= len(present) and present >= {*g.elements()}
+    }
 
 
 def _are_alike(grid: Grid, layout: Layout) -> bool:
