@@ -142,11 +142,8 @@ def _with_tangents(call: Call, arrays: Sequence[Any], tangents: Sequence[Any]) -
         places = call.directions(active, value.ndim, status.ndim - call.sampled)
         for k, (columns, shape) in zip(active, places, strict=True):
             pattern = call.operands[k].pattern
-            tangent = (
-                (tangents[k] if pattern is None else tangents[k][..., *pattern])
-                .astype(value.dtype)
-                .reshape(shape)
-            )
+            moving = tangents[k] if pattern is None else tangents[k][..., *pattern]
+            tangent = moving.astype(value.dtype).reshape(shape)
             total += _weak_product(derivatives[number][..., columns], tangent).sum(-1)
         # What is NaN must not reach the sums over the batch.
         moved.append(_jnp.where(_jnp.isnan(value), 0, total))

@@ -39,11 +39,11 @@ def entries(value: Any, name: str, matrix: Matrix, dtype: str) -> Array:
 
 def whole(listed: Array, matrix: Matrix) -> Array:
     """The way back from `entries`."""
-    if matrix.pattern is None:
-        return listed.reshape(listed.shape[:-1] + matrix.shape)
-    found = np.zeros(listed.shape[:-1] + matrix.shape, listed.dtype)
-    found[(..., *np.unravel_index(matrix.pattern, matrix.shape))] = listed
-    return found
+    if matrix.pattern is not None:
+        full = np.zeros((*listed.shape[:-1], matrix.shape[0] * matrix.shape[1]), listed.dtype)
+        full[..., matrix.pattern] = listed
+        listed = full
+    return listed.reshape(listed.shape[:-1] + matrix.shape)
 
 
 def _require_shape(shape: tuple[int, ...], name: str, matrix: Matrix, batched: bool = True) -> None:

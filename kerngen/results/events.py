@@ -30,7 +30,8 @@ class EventLog:
         self._states = NamedArrays(self._logged, "state", grids=grids_in(contents.facts, "state"))
 
     def _own(self, array: Any, axes: int) -> Array:
-        return loaded(array)[(*[slice(None)] * axes, *self._at, ...)] if self._at else loaded(array)
+        index: Any = (*[slice(None)] * axes, *self._at, ...)
+        return loaded(array)[index] if self._at else loaded(array)
 
     @property
     def count(self) -> Array:

@@ -48,7 +48,7 @@ class Grid:
         if not self.sparse_shape:
             return entries.reshape(entries.shape[:-1] + self.shape)
         whole = np.zeros((*entries.shape[:-1], *self.sparse_shape), entries.dtype)
-        whole[(..., *map(list, self.indices))] = np.asarray(entries)
+        whole[..., self.indices[0], self.indices[1]] = np.asarray(entries)
         return whole
 
 

@@ -45,7 +45,8 @@ class NamedArrays(Mapping[Any, Array]):
         if name in self._arrays:
             return loaded(self._arrays[name])
         if element := locate(name, self._grids):
-            return loaded(self._arrays[element[0]])[(..., *element[1], *[slice(None)] * self._later)]
+            index: Any = (..., *element[1], *[slice(None)] * self._later)
+            return loaded(self._arrays[element[0]])[index]
         names = elements_of(name, self._arrays)
         if names is None:
             hint = f"{self._caveat} {suggest(name, self._arrays)}".lstrip()

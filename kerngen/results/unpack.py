@@ -75,7 +75,7 @@ def unpack(
     arrays["stats", "accepted"], arrays["stats", "rejected"] = counted(1), counted(2)
     arrays["stats", "stiff"] = counted(3, np.bool_)
     arrays[DOUBTFUL] = _doubtful(shape, outputs, failures)
-    totals = {}
+    totals: dict[Key, Any] = {}
     for event, events_at in places([log.name for log in layout.logs], grids_in(facts, "event")):
         first, own = int(np.min(events_at)), np.shape(events_at)
         log, row = layout.logs[first], layout.row("fired") + first

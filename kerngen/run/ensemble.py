@@ -100,9 +100,8 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
     kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
-    return assemble(
-        task, batch, unpack(task.layout, batch.shape, saves, outputs, failures, task.array_facts), kept
-    ), failures
+    found = unpack(task.layout, batch.shape, saves, outputs, failures, task.array_facts)
+    return assemble(task, batch, found, kept), failures
 
 
 def _streamed(workers: Workers, chunk: int | None, store: Store) -> tuple[Contents, Failures]:

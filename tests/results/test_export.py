@@ -185,7 +185,7 @@ def test_newer_and_foreign_files_are_refused(tmp_path):
         np.savez(tmp_path / "newer.npz", **{**archive, "kerngen_format_version": 3})
     np.savez(tmp_path / "foreign.npz", x=1)
     for name, cause in [
-        ("newer", "version 2.*Upgrade"),
+        ("newer", "version 3.*Upgrade"),
         ("foreign", "not a solution"),
         ("absent", "no file"),
     ]:
