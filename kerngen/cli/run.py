@@ -181,7 +181,7 @@ def _check_plotted(model: kg.Model, plot: Path | None, phase: Sequence[str] | No
     if plot is not None and save == [] and not options.summaries:
         raise InputError("--plot has nothing to draw, since --save keeps no values.")
     declared = inventory(model)
-    arrays = declared.state_arrays
+    arrays = {**declared.observable_arrays, **declared.state_arrays}
     saved = [*declared.states, *model.observables] if save is None else save
     saved = [str(element) for name in saved for element in (arrays[name].flat if name in arrays else [name])]
     for name in phase or ():

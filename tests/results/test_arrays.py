@@ -14,6 +14,7 @@ import sympy as sp
 from scipy.linalg import expm, expm_frechet
 
 import kerngen as kg
+from kerngen.vendoring.bundle import make_bundle
 
 STORED = Path(__file__).parent.parent / "stored"
 u, A, peak, flux = map(sp.IndexedBase, ("u", "A", "peak", "flux"))
@@ -233,7 +234,7 @@ def test_an_array_of_events(tmp_path):
 
 def built(model, folder, **options):
     """What its example prints, and the header."""
-    kg.generate(model, "cpu", example=True, **options).write(folder)
+    make_bundle(model, "cpu", options, example=True).write(folder)
     subprocess.run(["make", "-s", "-C", folder], check=True)
     printed = subprocess.run([folder / f"{model.name}_example"], check=True, capture_output=True, text=True)
     values = {
