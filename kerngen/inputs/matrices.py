@@ -7,12 +7,15 @@ import numpy as np
 from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, numbers
 from kerngen.model.arrays import Matrix
+from kerngen.model.matrices import Entries, is_sparse
 
 
 def entries(value: Any, name: str, matrix: Matrix, dtype: str) -> Array:
     """From shape B + (K, L), or a SciPy sparse matrix, to B + (the list's length,)."""
     title = f"The parameter {name!r}"
-    if hasattr(value, "tocoo"):
+    if isinstance(value, Entries) and value.shape == matrix.shape and value.matrix.pattern is matrix.pattern:
+        return numbers(value.values, title, dtype)
+    if is_sparse(value):
         _require_shape(value.shape, name, matrix, batched=False)
         given = value.tocoo(copy=True)
         given.sum_duplicates()

@@ -163,10 +163,9 @@ def test_bad_matrices_are_named():
 
 
 def test_nan_is_no_padding_in_a_matrix():
-    unread = kg.Model({u[i]: -A[0, 0] * u[i]}, params={A: np.ones((2, 2))}, initial={u[i]: 1})
-    rates = np.ones((3, 2, 2))
-    rates[1, 1, 1] = rates[2, 0, 1] = np.nan
-    sol = kg.solve(unread, (0, 1), params={"A": rates}, target="cpu", on_failure="ignore")
+    rates = np.stack([RATES] * 3)
+    rates[1, 2, 2] = rates[2, 0, 1] = np.nan
+    sol = solve(params={"A": rates}, initial=None, on_failure="ignore")
     assert sol.ok.tolist() == [True, False, False]
 
 
@@ -214,7 +213,7 @@ def test_moments_of_an_array(tmp_path):
 @functools.cache
 def ramps(size=3):
     k = sp.Idx("k", (0, size - 1))
-    spike = kg.Event(when=u[k] - 1, direction=1, set={u[k]: 0}, log=4, name="spike")
+    spike = kg.Event(when=u[k] > 1, set={u[k]: 0}, log=4, name="spike")
     return kg.Model({u[k]: 1 + k}, initial={u[k]: 0}, events=[spike], name="ramps")
 
 
