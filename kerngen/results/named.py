@@ -46,7 +46,8 @@ class NamedArrays(Mapping[Any, Array]):
             return loaded(self._arrays[name])
         if element := locate(name, self._grids):
             index: Any = (..., *element[1], *[slice(None)] * self._later)
-            return loaded(self._arrays[element[0]])[index]
+            part: Array = loaded(self._arrays[element[0]])[index]
+            return part
         names = elements_of(name, self._arrays)
         if names is None:
             hint = f"{self._caveat} {suggest(name, self._arrays)}".lstrip()
