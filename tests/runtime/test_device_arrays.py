@@ -13,6 +13,7 @@ from kerngen.results.plots.figure import save_plot
 from kerngen.run.differentiable import counts_in_place
 from kerngen.runtime import anywhere, device_array, dlpack, targets
 from tests import doubles
+from tests.results import test_arrays as arrays
 from tests.support import require
 
 REAL = doubles.real_targets()
@@ -366,3 +367,16 @@ def test_a_simulation_stays_on_the_gpu(launcher, double):
         "x"
     ]
     assert isinstance(found, kg.DeviceArray) and np.allclose(np.asarray(found), [2 / np.e, 0])
+
+
+def test_arrays_and_matrices_stay_on_the_device(launcher):
+    starts = Foreign(launcher, np.stack([arrays.START] * 2))
+    sol = arrays.solve(params={"A": Foreign(launcher, arrays.SWEEP)}, initial={"u": starts}, target=None)
+    for found in (sol["u"], sol["u[1]"], sol.final["u"], sol.grad("u", "A")):
+        assert isinstance(found, device_array.DeviceArray)
+    np.testing.assert_allclose(sol["u"], [arrays.exact(rates) for rates in arrays.SWEEP], atol=1e-7)
+    np.testing.assert_allclose(sol.grad("u", "A")[0, -1], arrays.exact_gradient(arrays.RATES), atol=1e-7)
+    np.testing.assert_array_equal(sol.params["A"], arrays.SWEEP)
+    spikes = kg.solve(arrays.ramps(), (0, Foreign(launcher, [1.1, 0.6]))).events["spike"]
+    assert spikes.count.tolist() == [[1, 2, 3], [0, 1, 1]]
+    np.testing.assert_allclose(spikes.t[0, 0], [1, 1 / 2, 1 / 3])
