@@ -152,10 +152,7 @@ class _Reader(Reader):
             return self._bases[name]
         known = [*self.scope.names(), *self.scope.observables]
         spelt = name if name in known else respelt(name, known)
-        if not self._is_observable(spelt):
-            return super()._lookup(name)
-        # Its formula goes in with those of the symbols that SymPy formulas use.
-        return sp.Symbol(spelt)
+        return self._definition("observables", spelt) if self._is_observable(spelt) else super()._lookup(name)
 
     def _is_observable(self, name: str) -> bool:
         return name in self._formulas["observables"] and self.scope.find(name) is None
@@ -172,7 +169,7 @@ class _Reader(Reader):
     def _meaning(self, node: sp.Basic, operands: list[sp.Basic]) -> sp.Basic:
         time = self.scope.time
         if isinstance(node, sp.Symbol) and node.name == time.name:
-            return time
+            return node if node == time else time
         is_name = isinstance(node, sp.Symbol) or (isinstance(node, AppliedUndef) and operands == [time])
         if is_name and self._is_observable(node.name):
             return self._definition("observables", node.name)

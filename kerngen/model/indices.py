@@ -88,7 +88,7 @@ def _without_denominator(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _first_true(*tops: Any) -> Any:
-    return np.select([np.asarray(condition != 0) for condition in tops[1::2]], tops[::2], np.nan)
+    return np.select([np.not_equal(condition, 0) for condition in tops[1::2]], tops[::2], np.nan)
 
 
 # Of numerators: the result has their denominator.

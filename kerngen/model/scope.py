@@ -34,6 +34,10 @@ class Scope:
     # The indices of the elements that Sums have read and that are declared, by array.
     _found: dict[sp.Basic, set[tuple[int, ...]]] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks some fields."""
+        vars(self).update(vars(Scope(state["time"])) | state)
+
     def declare(self, symbol: sp.Basic, group: dict[str, Any]) -> None:
         name = name_of(symbol)
         taken = self.find(name)

@@ -119,7 +119,7 @@ class Survey:
             elif isinstance(node, sp.Indexed) and self._is_of_indices(node, terms):
                 yield (Elements(node.base, tuple(map(terms.values, node.indices))),)
             elif not isinstance(node, sp.Symbol | sp.Idx):
-                if not _is_computed(node):
+                if not _is_computed(node) or self._divides_by_zero(node, terms):
                     raise _NeedsTermsError
                 if isinstance(node, sp.Indexed | Lookup):
                     yield (node,)
@@ -131,6 +131,14 @@ class Survey:
         parts = node.indices if isinstance(node, sp.Indexed) else (node,)
         others = ~self._free.bits(terms.indices)
         return not any(self._free.mask(part) & others or part.has(sp.Indexed, Lookup, Call) for part in parts)
+
+    def _divides_by_zero(self, node: sp.Basic, terms: Terms) -> bool:
+        if not (node.is_Pow and node.exp.is_Number and node.exp < 0 and self._is_of_indices(node, terms)):
+            return False
+        try:
+            return not terms.values(node.base).all()
+        except NotAnIndexError:
+            return False
 
     def _nonzero(self, product: sp.Mul, terms: Terms) -> Terms:
         """SymPy makes 0 of j*u[j - 1] at j = 0, and so there u[-1] is never read."""

@@ -73,11 +73,11 @@ def _counts_by_terms(model: Model, spec: Spec) -> bool:
         return False
     formulas, survey = formulas_in(vars(model)), Survey()
     formulas += [summary[2] for summary in _summaries(model, spec)]
-    nodes = [node for node, _ in walk(formulas, {}, within)]
-    if any(isinstance(node, Item | sp.Product) for node in nodes):
+    if any(isinstance(node, Item | sp.Product) for node, _ in walk(formulas, {}, within)):
         return False
-    for formula in formulas if any(isinstance(node, Loop) for node in nodes) else ():
-        survey.leaves(formula, "A formula")
+    for node, _ in walk(formulas, {}, unexpanded):
+        if isinstance(node, Loop):
+            survey.leaves(node, "A formula")
     return survey.terms <= _MOST_WRITTEN_TERMS
 
 
@@ -120,7 +120,7 @@ def _by_name(mapping: Mapping[Any, Any]) -> list[tuple[str, Any]]:
 class _Digests:
     """Expressions can be deep and can share much, so each node is visited once, and without recursion."""
 
-    def __init__(self, operands: Callable[[sp.Basic], tuple[sp.Basic, ...]]) -> None:
+    def __init__(self, operands: Callable[[sp.Basic], tuple[sp.Basic, ...]] = operands) -> None:
         self._operands = operands
         self._seen: dict[int, Any] = {}
         self._nodes: dict[int, str] = {}

@@ -10,7 +10,7 @@ import sympy as sp
 
 import kerngen as kg
 from kerngen.model.arrays import LONG, Item, Numbers, Place
-from kerngen.model.expressions import name_of
+from kerngen.model.expressions import name_of, terms_of
 from kerngen.model.indices import NotAnIndexError, index_values
 from kerngen.model.inventory import inventory
 
@@ -21,10 +21,16 @@ i, j, inner, few = sp.Idx("i", N), sp.Idx("j", N), sp.Idx("i", (1, N - 2)), sp.I
 VALUES = np.random.default_rng(0).uniform(1, 2, N)
 
 
+def written_out(formula):
+    while sums := formula.atoms(sp.Sum):
+        formula = formula.xreplace({total: sp.Add(*terms_of(total)) for total in sums})
+    return formula
+
+
 def values_of(formulas, **others):
     """By SymPy alone."""
     given = {u[n]: value for n, value in enumerate(VALUES)} | {sp.Symbol(n): v for n, v in others.items()}
-    return [float(formula.doit().doit().subs(given)) for formula in formulas]
+    return [float(written_out(formula).doit().subs(given)) for formula in formulas]
 
 
 def ring(formula, **arguments):
@@ -138,6 +144,13 @@ def test_diffusion_on_a_ring():
     assert sol["sum"] == pytest.approx(areas[-1] - areas[1])
 
 
+def test_each_cell_spikes_at_its_own_rate():
+    spike = kg.Event(u[few] > 1, set={u[few]: 0}, name="spike")
+    sol = kg.solve(kg.Model({u[few]: 1 + few}, initial={u[few]: 0}, events=[spike]), (0, 2.2))
+    assert [sol.events[f"spike[{n}]"].count for n in range(3)] == [2, 4, 6]
+    np.testing.assert_allclose(sol["u"], [0.2, 0.4, 0.6])
+
+
 def test_the_shape_of_a_matrix():
     row, dense = sp.Sum(A[few, k], (k, 0, 1)), [[1, 0], [0, 2], [3, 4]]
     for default in (dense, np.array(dense), sp.Matrix(dense), None):
@@ -177,6 +190,7 @@ def test_a_bound_is_checked_only_where_a_term_counts():
         ({"rhs": {x: 1}, "observables": {flux[2 * few]: 1}}, r"flux\[1\] has no formula"),
         ({"rhs": {u[sp.Idx("q")]: 1}}, "index q, which needs whole-number limits"),
         ({"rhs": {u[k]: 1}}, r"u\[k\], which is no element.*sympy.Idx"),
+        ({"rhs": {x: sp.Sum(x / k, (k, 0, 20))}}, "contains zoo"),
         ({"rhs": {u[i]: u[j]}}, "leaves the index 'j' free"),
         ({"rhs": {u[i]: u[inner]}}, "leaves the index 'i' free"),
         ({"rhs": {u[sp.Idx("q", 10**9)]: 1}}, "1,000,000,000 elements"),

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import sympy as sp
 
 import kerngen as kg
@@ -18,6 +19,7 @@ from kerngen.emit.linker import environment
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.controls import make_controls
 from kerngen.inputs.options import read_options
+from kerngen.model.arrays import Item, Numbers
 from kerngen.run.identity import identity
 from kerngen.run.task import Task
 from tests import sbml_text as sbml
@@ -66,6 +68,22 @@ def test_each_formula_has_an_identity_of_its_own():
     forces += [sp.Sum(x**k, (k, 1, last)) for last in (2, 3)]
     forces += [sp.Piecewise((1, when), (0, True)) for when in (x < v, x <= v, v < x, (x < v) | (t < 1))]
     assert len({identity_of(spring(force))["the model's rhs"] for force in forces}) == len(forces)
+
+
+def test_ranges_and_matrices_have_identities_of_their_own():
+    u, A, i, j = sp.IndexedBase("u"), sp.IndexedBase("A"), sp.Idx("i", 12), sp.Idx("j", 12)
+    table = kg.Table(**WIND)
+
+    def identity_with(slope, matrix=None):
+        params = {A: np.eye(12) if matrix is None else matrix}
+        return str(identity_of(kg.Model({u[i]: slope}, initial={u[i]: 0}, params=params)))
+
+    slopes = [i, i + 1, sp.Sum(u[j], j), sp.Product(u[j], j), sp.Sum(u[j], (j, 0, i)), sp.Sum(u[11 - j], j)]
+    slopes += [sp.Sum(f, j) for f in (A[i, j], A[j, i], table(j), sp.binomial(i, j), sp.binomial(j, i))]
+    for row in (Numbers([1, 2]), Numbers([1, 3]), sp.Tuple(t, u[0]), sp.Tuple(u[0], t)):
+        slopes.append(sp.Sum(Item(row, k), (k, 0, 1)))
+    found = [*map(identity_with, slopes), *(identity_with(i, scipy.sparse.eye(12, k=k)) for k in (-1, 0, 1))]
+    assert len(set(found)) == len(found) and identity_with(slopes[6]) == found[6]
 
 
 def with_event(position, **changes):
