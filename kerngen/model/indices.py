@@ -120,5 +120,5 @@ _WHOLE: dict[type, Callable[..., Any]] = {
     sp.floor: np.floor_divide,
     sp.ceiling: lambda top, bottom: -(-top // bottom),
     **{kind: _without_denominator(test) for kind, test in _TESTS.items()},
-    sp.ITE: lambda condition, a, b, _: np.where(condition, a, b) != 0,
+    sp.ITE: lambda condition, a, b, _: (condition != 0) * a + (condition == 0) * b != 0,
 }
