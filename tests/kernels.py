@@ -1,6 +1,7 @@
 """A few kernels that between them use every family of methods and every feature."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -109,17 +110,20 @@ KERNELS = {
         {"method": "sriw1", "dt": 0.1, "seed": 1, "saveat": 4, "summaries": {"top": kg.summary.max(x)}},
     ),
 }
+# Those that are also built as a Simulation has them, by the name of that build.
+CARRIED = {f"carried-{name}": name for name in ("explicit-events", "hazards", "rosenbrock-dae", "noise")}
+BUILDS = [*KERNELS, *CARRIED]
 
 
-def code_of(model, options):
-    """The solver that `solve` makes for these options, to be rendered for any target."""
-    return SolverCode(model, read_options(options).spec(model))
+def code_of(model, options, carried=False):
+    """The solver that `solve`, or else `start`, makes for these options, to be rendered for any target."""
+    return SolverCode(model, replace(read_options(options).spec(model), carried=carried))
 
 
 @functools.cache
 def _code(name, dtype):
-    model, options = KERNELS[name]()
-    return code_of(model, options | {"dtype": dtype})
+    model, options = KERNELS[CARRIED.get(name, name)]()
+    return code_of(model, options | {"dtype": dtype}, carried=name in CARRIED)
 
 
 def kernel_text(name, target, dtype):

@@ -32,7 +32,7 @@ def taken_outline(outline: Contents, columns: Array) -> Contents:
         key: narrowed(taken(np.asarray(array), outline.shape, columns), columns.ndim)
         for key, array in outline.having("label", "seed").items()
     }
-    return Contents(columns.shape, arrays, False, outline.facts | {"samples": None}, outline.views)
+    return Contents(columns.shape, arrays, False, outline.facts | {"samples": None})
 
 
 def taken(values: Array, shape: tuple[int, ...], columns: Array) -> Array:

@@ -13,6 +13,7 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
+from tests.kernels import hazardous
 from tests.support import ROOT
 
 GROWTH = kg.Model({"x": "k*x", "clock": "1"}, initial={"x": "2*k", "clock": 0}, params={"k": -1.0})
@@ -86,6 +87,31 @@ def test_a_crossing_at_a_seam_survives_an_edit_to_something_else(dt):
         first = run.advance(seams)
         run["A"] += 1
         np.testing.assert_array_equal(first.events["alarm"].count + run.advance(6).events["alarm"].count, 1)
+
+
+def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
+    bounce = kg.Event(when="x < 0", set={"v": "-e*v"}, name="bounce", log=2)
+    solver = kg.Solver(
+        kg.Model({"x": "v", "v": -2}, initial={"x": 1, "v": 0}, params={"e": 0.7}, events=[bounce])
+    )
+    heights = np.linspace(1, 1.1, 20)
+    times = solver.solve((0, 3), initial={"x": heights}).events["bounce"].t[:, 1]
+    seams = times + np.arange(-30, 31)[:, None] * np.spacing(times)
+    for name in ("e", "v", "x"):
+        run = solver.start(0, initial={"x": heights + 0 * seams})
+        first = run.advance(seams)
+        run[name] *= 1 + 1e-13
+        np.testing.assert_array_equal(first.events["bounce"].count + run.advance(3).events["bounce"].count, 2)
+
+
+@pytest.mark.parametrize("windows", [6, 40])
+def test_edits_to_something_else_disturb_no_hazard(windows):
+    # The tank runs dry and stays within its error of 0. The relay's slide begins at 0.25, which can be a seam.
+    run = kg.Solver(hazardous(), method="tsit5").start(0)
+    for time in np.linspace(0, 10, windows + 1):
+        run.advance(time)
+        run["a"] += 1e-14
+    np.testing.assert_allclose(run.y, [np.sqrt(np.pi), 1, 10, 0, 0, 0.5, 0.5], atol=2e-5)
 
 
 @each_kind_of_step
@@ -236,6 +262,11 @@ def test_copies_get_their_own_noise():
     assert abs(np.corrcoef(moves, other.advance(1.5)["x"])[0, 1]) < 5 / np.sqrt(4000)
     # The first keeps the path that it was on, and the Simulation that they came from is as it was.
     assert run.t.tolist() == [0.5, 0.5] and run.advance(1.5)["x"][0] == copies["x"][0]
+
+
+def test_seeds_go_with_their_trajectories():
+    run = kg.Solver(WIENER, dt=0.5).start(0, seed=[7, 8, 9])
+    assert run.take([2, 0]).advance(1).seed.tolist() == [9, 7]
 
 
 def test_take_follows_numpy():

@@ -15,7 +15,7 @@ import pytest
 import kerngen as kg
 from kerngen.runtime import rtc
 from tests.doubles.host_compiler import INCLUDE, clang
-from tests.kernels import KERNELS, kernel_text
+from tests.kernels import BUILDS, kernel_text
 from tests.support import ROOT, require
 
 SINGLE, DOUBLE = "float32", "float64"
@@ -23,7 +23,7 @@ SINGLE, DOUBLE = "float32", "float64"
 
 def alternating(first, second):
     """Each kernel once, in two settings by turns. Another compiler takes them the other way round."""
-    return [(name, *(first, second)[index % 2]) for index, name in enumerate(KERNELS)]
+    return [(name, *(first, second)[index % 2]) for index, name in enumerate(BUILDS)]
 
 
 def complaints(command, text, path, **environment):
@@ -167,7 +167,7 @@ def metal_faults(text, folder):
     return [*filter(None, said), *metal_lint(text)]
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", BUILDS)
 def test_metal_proxies(name, tmp_path):
     assert metal_faults(kernel_text(name, "metal", SINGLE), tmp_path) == []
 
@@ -205,7 +205,7 @@ def oclgrind(code, folder):
 SOLVE_EVERY_KERNEL = """
 import kerngen as kg
 from kerngen.runtime import targets
-from tests.kernels import KERNELS, SPAN
+from tests.kernels import CARRIED, KERNELS, SPAN
 
 device = targets.choose("opencl", None, "float32")[0]
 print(device.name)
@@ -222,6 +222,13 @@ for index, kernel in enumerate(KERNELS.values()):
     dtype = ("float32", "float64")[index % 2]
     solution = kg.solve(model, SPAN, params={"a": [8, 9]}, target="opencl", dtype=dtype, **options)
     assert solution.ok.all()
+for index, name in enumerate(CARRIED.values()):
+    model, options = KERNELS[name]()
+    dtype, saveat = ("float64", "float32")[index % 2], options.get("saveat")
+    run = kg.Solver(model, params={"a": [8, 9]}, target="opencl", dtype=dtype, **options).start(0)
+    run.advance(0.2, saveat)
+    run["a"][0] += 1
+    assert run.y.shape[0] == 2 and run.advance(0.4, saveat).ok.all()
 """
 
 PLANT_FAULTS = """
