@@ -12,6 +12,7 @@ from kerngen.inputs.resident import usable
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.run.kept import Kept
+from kerngen.wording import listing
 
 
 class Editor:
@@ -71,14 +72,26 @@ class Editor:
     def assign(self, name: str, value: Any) -> None:
         array = self.lend(name)
         if self._views[name] is not None:
-            self.write(array, value, f"run[{name!r}]")
+            self._write(array, value, f"run[{name!r}]")
             return
         states = np.array(self.states)
         columns = self._rows[name] - self._kept.layout.row("states")
         states[..., columns] = np.asarray(self._checked(array, value, f"run[{name!r}]"))
         self.states[...] = states
 
-    def write(self, array: Any, value: Any, title: str) -> None:
+    def assign_states(self, value: Any) -> None:
+        """A data frame's columns go by name, as in `initial`, unless none has that of a state."""
+        states, names = self._kept.layout.states, [str(name) for name in getattr(value, "columns", ())]
+        if not set(names).isdisjoint(states):
+            if sorted(names) != sorted(states):
+                raise InputError(
+                    f"run.y needs one column for each of {listing(states)}, and not {listing(names)}. "
+                    "To change only some, assign run[name]."
+                )
+            value = np.asarray(value)[:, [names.index(name) for name in states]]
+        self._write(self.states, value, "run.y")
+
+    def _write(self, array: Any, value: Any, title: str) -> None:
         # After `run["x"] += 1`, Python assigns the array to itself.
         if value is not array:
             values = self._checked(array, value, title)

@@ -128,7 +128,7 @@ class Simulation:
 
     @y.setter
     def y(self, value: Any) -> None:
-        self._editor.write(self._editor.states, value, "run.y")
+        self._editor.assign_states(value)
 
     def __getitem__(self, name: Any) -> Any:
         name = name_of(name)

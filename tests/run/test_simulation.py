@@ -9,6 +9,7 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
@@ -102,6 +103,20 @@ def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
         first = run.advance(seams)
         run[name] *= 1 + 1e-13
         np.testing.assert_array_equal(first.events["bounce"].count + run.advance(3).events["bounce"].count, 2)
+
+
+def test_a_condition_on_an_algebraic_state_fires_once_around_an_edit():
+    # The steps' z and the constraint's own differ by the error, and some of these seams lie between their crossings.
+    event = kg.Event(when="z > 1", set={"u": "u + 1"})
+    model = kg.Model(
+        {"x": 1}, algebraic={"z": "z**3 - x"}, initial={"x": 0.2, "z": 0.6}, params={"u": 0.0}, events=[event]
+    )
+    seams = np.linspace(0.795, 0.805, 4001)
+    run = kg.Solver(model, method="rosenbrock23", rtol=1e-3).start(0, params={"u": 0 * seams})
+    run.advance(seams)
+    run["u"] += 10
+    run.advance(3)
+    np.testing.assert_array_equal(run["u"], 11)
 
 
 @pytest.mark.parametrize("windows", [6, 40])
@@ -199,6 +214,14 @@ def test_edits_reach_the_next_window_and_no_earlier_one():
     assert second.to_xarray()["x"].dims == ("k", "t")
 
 
+def test_a_data_frame_is_assigned_by_its_columns_names():
+    run = kg.Solver(GROWTH).start(0, params={"k": [1, 2]})
+    run.y = pd.DataFrame({"clock": [1, 2], "x": [3, 4]})
+    with pytest.raises(kg.InputError, match="one column for each of x, clock"):
+        run.y = pd.DataFrame({"k": [0, 0], "x": [0, 0]})
+    assert run.y.tolist() == [[3, 1], [4, 2]]
+
+
 def test_an_edit_to_a_tiny_size_is_followed_to_rtol():
     run = kg.Solver(GROWTH).start(0, params={"k": 1})
     run.advance(1)
@@ -210,6 +233,16 @@ def test_the_step_size_is_kept():
     run = kg.Solver(GROWTH).start(0)
     steps = [int(run.advance(time).stats["accepted"]) for time in np.arange(0, 2.01, 0.05)]
     assert steps[0] == 0 and steps[2:] == [1] * 39
+
+
+def test_the_step_size_is_kept_after_an_onset_and_guessed_anew_after_a_dose_at_a_seam():
+    rhs = {"x": "Piecewise(((t - 0.5)**-0.4, t > 0.5), (0, True))", "y": "exp(since - t)"}
+    dose = kg.Event(at=6, every=0.125, set={"since": "t"})
+    model = kg.Model(rhs, initial={"x": 0, "y": 0}, params={"since": 0.0}, events=[dose])
+    run = kg.Solver(model).start(0)
+    steps = [int(run.advance(time).stats["accepted"]) for time in np.arange(4, 8.1, 0.125)]
+    assert steps[1:17] == [1] * 16 and max(steps[17:]) <= 2
+    np.testing.assert_allclose(run.y, [7.5**0.6 / 0.6, 1 - np.exp(-6) + 16 * (1 - np.exp(-0.125))], rtol=1e-5)
 
 
 @pytest.mark.parametrize("dt", [None, 0.01])

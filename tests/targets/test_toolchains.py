@@ -226,6 +226,7 @@ for index, name in enumerate(CARRIED.values()):
     model, options = KERNELS[name]()
     dtype, saveat = ("float64", "float32")[index % 2], options.get("saveat")
     run = kg.Solver(model, params={"a": [8, 9]}, target="opencl", dtype=dtype, **options).start(0)
+    kept.append(run)  # With its kernels, whose constants are buffers too.
     run.advance(0.2, saveat)
     run["a"][0] += 1
     assert run.y.shape[0] == 2 and run.advance(0.4, saveat).ok.all()
