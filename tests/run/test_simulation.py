@@ -105,18 +105,24 @@ def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
         np.testing.assert_array_equal(first.events["bounce"].count + run.advance(3).events["bounce"].count, 2)
 
 
-def test_a_condition_on_an_algebraic_state_fires_once_around_an_edit():
-    # The steps' z and the constraint's own differ by the error, and some of these seams lie between their crossings.
-    event = kg.Event(when="z > 1", set={"u": "u + 1"})
+def test_a_condition_on_an_algebraic_state_fires_once_around_an_instant_or_an_edit():
+    # The steps' z and the constraint's own differ by the error, and some of these times lie between their crossings.
+    events = [kg.Event(when="z > 1", set={"u": "u + 1"}), kg.Event(at="c", set={"u": "u + 10"})]
     model = kg.Model(
-        {"x": 1}, algebraic={"z": "z**3 - x"}, initial={"x": 0.2, "z": 0.6}, params={"u": 0.0}, events=[event]
+        {"x": 1},
+        algebraic={"z": "z**3 - x"},
+        initial={"x": 0.2, "z": 0.6},
+        params={"u": 0.0, "c": 9.0},
+        observables={"total": "u"},
+        events=events,
     )
-    seams = np.linspace(0.795, 0.805, 4001)
-    run = kg.Solver(model, method="rosenbrock23", rtol=1e-3).start(0, params={"u": 0 * seams})
-    run.advance(seams)
-    run["u"] += 10
-    run.advance(3)
-    np.testing.assert_array_equal(run["u"], 11)
+    solver, times = kg.Solver(model, method="rosenbrock23", rtol=1e-3), np.linspace(0.795, 0.805, 4001)
+    np.testing.assert_array_equal(solver.solve((0, 3), params={"c": times})["total"], 11)
+    for edit in (0, 10):
+        run = solver.start(0, params={"u": 0 * times})
+        run.advance(times)
+        run["u"] += edit
+        np.testing.assert_array_equal(run.advance(3)["total"], 1 + edit)
 
 
 @pytest.mark.parametrize("windows", [6, 40])
