@@ -31,6 +31,12 @@ DOSED = kg.Model(
     ],
 )
 CIRCLE = kg.Model({"x": "-x"}, algebraic={"z": "z**3 - c*x"}, initial={"x": 8, "z": 1}, params={"c": 1.0})
+BALL = kg.Model(
+    {"x": "v", "v": -2},
+    initial={"x": 1, "v": 0},
+    params={"e": 0.7},
+    events=[kg.Event(when="x < 0", set={"v": "-e*v"}, name="bounce", log=2)],
+)
 each_kind_of_step = pytest.mark.parametrize("dt", [None, 0.125])
 
 
@@ -91,10 +97,7 @@ def test_a_crossing_at_a_seam_survives_an_edit_to_something_else(dt):
 
 
 def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
-    bounce = kg.Event(when="x < 0", set={"v": "-e*v"}, name="bounce", log=2)
-    solver = kg.Solver(
-        kg.Model({"x": "v", "v": -2}, initial={"x": 1, "v": 0}, params={"e": 0.7}, events=[bounce])
-    )
+    solver = kg.Solver(BALL)
     heights = np.linspace(1, 1.1, 20)
     times = solver.solve((0, 3), initial={"x": heights}).events["bounce"].t[:, 1]
     seams = times + np.arange(-30, 31)[:, None] * np.spacing(times)
@@ -103,6 +106,14 @@ def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
         first = run.advance(seams)
         run[name] *= 1 + 1e-13
         np.testing.assert_array_equal(first.events["bounce"].count + run.advance(3).events["bounce"].count, 2)
+
+
+def test_a_ball_that_is_thrown_down_as_it_bounces_bounces_again():
+    seams = 1 + np.arange(-40, 41) * 2.0**-53
+    run = kg.Solver(BALL).start(0, initial={"x": 1 + 0 * seams})
+    run.advance(seams)
+    run["v"] = -1
+    np.testing.assert_allclose(run.advance(1.2)["x"], 0.7 * 0.2 - 0.2**2)
 
 
 def test_a_condition_on_an_algebraic_state_fires_once_around_an_instant_or_an_edit():
