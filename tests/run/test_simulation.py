@@ -9,10 +9,12 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
 import kerngen as kg
+from tests.kernels import hazardous
 from tests.support import ROOT
 
 GROWTH = kg.Model({"x": "k*x", "clock": "1"}, initial={"x": "2*k", "clock": 0}, params={"k": -1.0})
@@ -29,6 +31,12 @@ DOSED = kg.Model(
     ],
 )
 CIRCLE = kg.Model({"x": "-x"}, algebraic={"z": "z**3 - c*x"}, initial={"x": 8, "z": 1}, params={"c": 1.0})
+BALL = kg.Model(
+    {"x": "v", "v": -2},
+    initial={"x": 1, "v": 0},
+    params={"e": 0.7},
+    events=[kg.Event(when="x < 0", set={"v": "-e*v"}, name="bounce", log=2)],
+)
 each_kind_of_step = pytest.mark.parametrize("dt", [None, 0.125])
 
 
@@ -86,6 +94,56 @@ def test_a_crossing_at_a_seam_survives_an_edit_to_something_else(dt):
         first = run.advance(seams)
         run["A"] += 1
         np.testing.assert_array_equal(first.events["alarm"].count + run.advance(6).events["alarm"].count, 1)
+
+
+def test_a_ball_that_is_a_rounding_below_the_floor_at_an_edit_still_bounces():
+    solver = kg.Solver(BALL)
+    heights = np.linspace(1, 1.1, 20)
+    times = solver.solve((0, 3), initial={"x": heights}).events["bounce"].t[:, 1]
+    seams = times + np.arange(-30, 31)[:, None] * np.spacing(times)
+    for name in ("e", "v", "x"):
+        run = solver.start(0, initial={"x": heights + 0 * seams})
+        first = run.advance(seams)
+        run[name] *= 1 + 1e-13
+        np.testing.assert_array_equal(first.events["bounce"].count + run.advance(3).events["bounce"].count, 2)
+
+
+def test_a_ball_that_is_thrown_down_as_it_bounces_bounces_again():
+    seams = 1 + np.arange(-40, 41) * 2.0**-53
+    run = kg.Solver(BALL).start(0, initial={"x": 1 + 0 * seams})
+    run.advance(seams)
+    run["v"] = -1
+    np.testing.assert_allclose(run.advance(1.2)["x"], 0.7 * 0.2 - 0.2**2)
+
+
+def test_a_condition_on_an_algebraic_state_fires_once_around_an_instant_or_an_edit():
+    # The steps' z and the constraint's own differ by the error, and some of these times lie between their crossings.
+    events = [kg.Event(when="z > 1", set={"u": "u + 1"}), kg.Event(at="c", set={"u": "u + 10"})]
+    model = kg.Model(
+        {"x": 1},
+        algebraic={"z": "z**3 - x"},
+        initial={"x": 0.2, "z": 0.6},
+        params={"u": 0.0, "c": 9.0},
+        observables={"total": "u"},
+        events=events,
+    )
+    solver, times = kg.Solver(model, method="rosenbrock23", rtol=1e-3), np.linspace(0.795, 0.805, 4001)
+    np.testing.assert_array_equal(solver.solve((0, 3), params={"c": times})["total"], 11)
+    for edit in (0, 10):
+        run = solver.start(0, params={"u": 0 * times})
+        run.advance(times)
+        run["u"] += edit
+        np.testing.assert_array_equal(run.advance(3)["total"], 1 + edit)
+
+
+@pytest.mark.parametrize("windows", [6, 40])
+def test_edits_to_something_else_disturb_no_hazard(windows):
+    # The tank runs dry and stays within its error of 0. The relay's slide begins at 0.25, which can be a seam.
+    run = kg.Solver(hazardous(), method="tsit5").start(0)
+    for time in np.linspace(0, 10, windows + 1):
+        run.advance(time)
+        run["a"] += 1e-14
+    np.testing.assert_allclose(run.y, [np.sqrt(np.pi), 1, 10, 0, 0, 0.5, 0.5], atol=2e-5)
 
 
 @each_kind_of_step
@@ -173,6 +231,14 @@ def test_edits_reach_the_next_window_and_no_earlier_one():
     assert second.to_xarray()["x"].dims == ("k", "t")
 
 
+def test_a_data_frame_is_assigned_by_its_columns_names():
+    run = kg.Solver(GROWTH).start(0, params={"k": [1, 2]})
+    run.y = pd.DataFrame({"clock": [1, 2], "x": [3, 4]})
+    with pytest.raises(kg.InputError, match="one column for each of x, clock"):
+        run.y = pd.DataFrame({"k": [0, 0], "x": [0, 0]})
+    assert run.y.tolist() == [[3, 1], [4, 2]]
+
+
 def test_an_edit_to_a_tiny_size_is_followed_to_rtol():
     run = kg.Solver(GROWTH).start(0, params={"k": 1})
     run.advance(1)
@@ -184,6 +250,16 @@ def test_the_step_size_is_kept():
     run = kg.Solver(GROWTH).start(0)
     steps = [int(run.advance(time).stats["accepted"]) for time in np.arange(0, 2.01, 0.05)]
     assert steps[0] == 0 and steps[2:] == [1] * 39
+
+
+def test_the_step_size_is_kept_after_an_onset_and_guessed_anew_after_a_dose_at_a_seam():
+    rhs = {"x": "Piecewise(((t - 0.5)**-0.4, t > 0.5), (0, True))", "y": "exp(since - t)"}
+    dose = kg.Event(at=6, every=0.125, set={"since": "t"})
+    model = kg.Model(rhs, initial={"x": 0, "y": 0}, params={"since": 0.0}, events=[dose])
+    run = kg.Solver(model).start(0)
+    steps = [int(run.advance(time).stats["accepted"]) for time in np.arange(4, 8.1, 0.125)]
+    assert steps[1:17] == [1] * 16 and max(steps[17:]) <= 2
+    np.testing.assert_allclose(run.y, [7.5**0.6 / 0.6, 1 - np.exp(-6) + 16 * (1 - np.exp(-0.125))], rtol=1e-5)
 
 
 @pytest.mark.parametrize("dt", [None, 0.01])
@@ -236,6 +312,11 @@ def test_copies_get_their_own_noise():
     assert abs(np.corrcoef(moves, other.advance(1.5)["x"])[0, 1]) < 5 / np.sqrt(4000)
     # The first keeps the path that it was on, and the Simulation that they came from is as it was.
     assert run.t.tolist() == [0.5, 0.5] and run.advance(1.5)["x"][0] == copies["x"][0]
+
+
+def test_seeds_go_with_their_trajectories():
+    run = kg.Solver(WIENER, dt=0.5).start(0, seed=[7, 8, 9])
+    assert run.take([2, 0]).advance(1).seed.tolist() == [9, 7]
 
 
 def test_take_follows_numpy():
