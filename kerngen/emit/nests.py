@@ -1,5 +1,6 @@
 """Finds the nested loops that visit a set of tuples of indices, and writes those indices in C."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -33,9 +34,7 @@ def nests_of(points: Sequence[Indices]) -> list[Nest]:
 
 
 def _runs(firsts: Sequence[Indices], inner: tuple[tuple[int, Indices], ...]) -> list[Nest]:
-    strides = [
-        tuple(b - a for a, b in zip(*pair, strict=True)) for pair in zip(firsts, firsts[1:], strict=False)
-    ]
+    strides = [tuple(b - a for a, b in zip(*pair, strict=True)) for pair in itertools.pairwise(firsts)]
     nests, start = [], 0
     while start < len(firsts):
         end = start + 1
