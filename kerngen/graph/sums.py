@@ -130,7 +130,17 @@ class Indexing:
             return turns.item(self._remembered(part, own, lambda: self._each(part, own, turns)))
         if isinstance(part, Loop):
             return self._remembered(part, own, lambda: self._repeated(part, own))
-        return None
+        return self._guarded(part, own) if own and isinstance(part, sp.Mul) else None
+
+    def _guarded(self, product: sp.Mul, own: Bound) -> Node | None:
+        """0 where a factor of indices is, if another may then read an element that does not exist."""
+        factors = self._free.index_factors(product, own)
+        subscripts = (each for element in product.atoms(sp.Indexed) for each in element.indices)
+        if not factors or all(isinstance(each, sp.Atom | sp.Idx) for each in subscripts):
+            return None
+        nodes = {factor: self._node(factor, own) for factor in product.args}
+        gate = math.prod((nodes[factor] for factor in factors), start=self._graph.one)
+        return gate.eq(0).select(0, math.prod(nodes.values(), start=self._graph.one))
 
     def _is_shared(self, part: sp.Basic, by_outer_terms: bool) -> bool:
         """As a layer of a network is by the rows of the next, which must not each work it out."""

@@ -23,6 +23,7 @@ class Features:
     constants: bool  # Values that are computed from parameters alone, between steps.
     constraints: bool
     lists: bool  # Indexed parameters.
+    matrices: bool  # Some of those have two indices.
     sensitivities: bool
     saveat: bool
     summaries: bool

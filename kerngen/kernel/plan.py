@@ -93,6 +93,7 @@ class Plan:
             constants=bool(constants.derived),
             constraints=bool(dynamics.system.constraints),
             lists=bool(model.arrays),
+            matrices=bool(self.lists.matrices),
             sensitivities=bool(sensitivities.count),
             saveat=spec.saveat,
             summaries=bool(spec.summaries),

@@ -115,6 +115,15 @@ class FreeSymbols:
         mask = self.mask(root)
         return [symbol for symbol, bit in self._bits.items() if mask & bit]
 
+    def index_factors(self, product: sp.Mul, indices: Any) -> list[sp.Basic]:
+        """Those that indices alone can make 0. SymPy makes 0 of j*u[j - 1] at j = 0, and never reads u[-1]."""
+        return [
+            factor
+            for factor in product.args
+            if isinstance(factor, sp.Symbol | sp.Idx) or (factor.is_Add and len(factor.args) < 4)
+            if not self.mask(factor) & ~self.bits(indices)
+        ]
+
     def _mask(self, node: sp.Basic, parts: tuple[sp.Basic, ...]) -> int:
         if isinstance(node, sp.Symbol | sp.Idx):
             return self.bits([node])

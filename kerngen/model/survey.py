@@ -141,11 +141,8 @@ class Survey:
             return False
 
     def _nonzero(self, product: sp.Mul, terms: Terms) -> Terms:
-        """SymPy makes 0 of j*u[j - 1] at j = 0, and so there u[-1] is never read."""
-        for factor in product.args:
-            is_linear = isinstance(factor, sp.Symbol | sp.Idx) or (factor.is_Add and len(factor.args) < 4)
-            if is_linear and not self._free.mask(factor) & ~self._free.bits(terms.indices):
-                terms = terms.where(terms.allowing(factor, True))
+        for factor in self._free.index_factors(product, terms.indices):
+            terms = terms.where(terms.allowing(factor, True))
         return terms
 
 

@@ -1,6 +1,7 @@
 """The data that formulas look things up in: indexed parameters and tables."""
 
 from functools import cached_property
+from typing import Any
 
 from kerngen.emit.source import Argument
 from kerngen.kernel.model_graph import ModelGraph
@@ -29,6 +30,15 @@ class Lists(Part):
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/lists"]
+
+    @cached_property
+    def matrices(self) -> list[tuple[int, int]]:
+        """Each one's number among the indexed parameters, and its length."""
+        declared = self._model.declared.matrices
+        return [(self._model.arrays.index(name), each.length) for name, each in declared.items() if each.length]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"matrices": self.matrices}
 
 
 class Tables(Part):
