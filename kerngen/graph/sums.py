@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
+from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.graph.domains import is_root
 from kerngen.graph.loops import MOST_WRITTEN_TERMS, Strip, loop, row, stand_in, strip
@@ -77,9 +78,11 @@ class Survey:
 
     def __init__(self, formulas: Iterable[sp.Basic]) -> None:
         self.terms, self.uses, self._seen = 0, Counter[int](), dict[int, Any]()
-        free = FreeSymbols()
+        free, counted = FreeSymbols(), set()
         for part, _ in walk(formulas, self._seen, parts_of):
-            if isinstance(part, Loop):
+            # Two equations over one range each get their own copy of a sum that they share.
+            if isinstance(part, Loop) and (key := (id(part.function), part.limits)) not in counted:
+                counted.add(key)
                 inner = list(walk([part.function], {}, _term_parts))
                 self.uses.update(id(node) for node, below in inner if below)
                 ends = [end for _, *pair in part.limits for end in pair]
@@ -300,6 +303,6 @@ def _values(expression: sp.Basic, bound: Bound) -> Values:
 
 def _needs_sympy(term: sp.Basic) -> bool:
     """Whether it has a function, such as a factorial of the index, that goes only when that is put in."""
-    plain = (sp.Atom, sp.Idx, sp.Indexed, Item, Place, sp.Sum, sp.Product, sp.KroneckerDelta)
+    plain = (sp.Atom, BooleanAtom, sp.Idx, sp.Indexed, Item, Place, sp.Sum, sp.Product, sp.KroneckerDelta)
     parts = walk([term], {}, lambda node: () if isinstance(node, plain) else unexpanded(node))
     return any(not below and not isinstance(part, plain) and not is_variable(part) for part, below in parts)
