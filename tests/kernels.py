@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse
 import sympy as sp
 
 import kerngen as kg
@@ -69,6 +70,15 @@ def _constrained():
     return _oscillator(w, algebraic={w: w**3 + w - x}, initial={x: 1, v: 0, w: 0.5}, events=[kick])
 
 
+def _looped():
+    """A ring, a matrix product, a sparse sum, and constants that differ from element to element."""
+    i, j, (u, dense, links) = sp.Idx("i", 12), sp.Idx("j", 12), map(sp.IndexedBase, ("u", "A", "L"))
+    random = np.random.default_rng(0)
+    coupling = sp.Sum(dense[i, j] * sp.sin(u[j] - u[i]), j) + sp.Sum(links[i, j] * u[j], j)
+    params = {dense: random.random((12, 12)), links: scipy.sparse.csr_array(np.triu(random.random((12, 12))))}
+    return kg.Model({u[i]: coupling - u[(i + 1) % 12] * sp.sqrt(i + 1)}, initial={u[i]: i / 7}, params=params)
+
+
 def hazardous():
     """All that a step could pass over. `cells` falls to 1e-12, and is back at 0.5 after ten units of time."""
     rhs = {
@@ -101,6 +111,7 @@ KERNELS = {
     "hazards": lambda: (hazardous(), {"method": "tsit5"}),
     "high-order": lambda: (_oscillator(), {"method": "vern7", "saveat": 3}),
     "rosenbrock-dae": lambda: (_constrained(), {"method": "rodas4", "saveat": 3}),
+    "loops": lambda: (_looped(), {"method": "rosenbrock23", "saveat": 3, "sensitivities": ["A[1, 2]"]}),
     "esdirk-mass": lambda: (
         _oscillator(mass=[[2, 1], [0, 1]]),
         {"method": "kvaerno3", "sensitivities": ["x"]},

@@ -33,16 +33,29 @@ def rod(n):
     return _model(n, rhs, params={g: 2}), lambda t, y: np.r_[0, 2 * np.diff(y, 2) - y[1:-1] ** 3, -y[-2]]
 
 
+def upwind(n):
+    """What is upstream of each element sets its scale, and that is a running maximum."""
+    i = sp.Idx("i", (1, n - 1))
+    return _model(n, {u[0]: -u[0], u[i]: 3 * (u[i - 1] - u[i])}), lambda t, y: np.r_[-y[0], -3 * np.diff(y)]
+
+
 def ring(n):
     i, _ = _indices(n)
     rhs = {u[i]: (u[(i + 1) % n] - u[(i - 2) % n]) * u[(i - 1) % n] - u[i] + i / 10}
-    return _model(n, rhs), lambda t, y: (np.roll(y, -1) - np.roll(y, 2)) * np.roll(y, 1) - y + np.arange(n) / 10
+    return _model(
+        n, rhs
+    ), lambda t, y: (np.roll(y, -1) - np.roll(y, 2)) * np.roll(y, 1) - y + np.arange(n) / 10
 
 
 def torus(n):
     rows, columns = n // 2, 9
     i, j = sp.Idx("i", rows), sp.Idx("j", columns)
-    around = u[(i + 1) % rows, j] + 2 * u[(i - 1) % rows, j] + 3 * u[i, (j + 1) % columns] - u[i, (j - 1) % columns]
+    around = (
+        u[(i + 1) % rows, j]
+        + 2 * u[(i - 1) % rows, j]
+        + 3 * u[i, (j + 1) % columns]
+        - u[i, (j - 1) % columns]
+    )
     model = kg.Model({u[i, j]: around - 6 * u[i, j] ** 2}, initial={"u": _start(rows * 9).reshape(rows, 9)})
 
     def slopes(t, y):
@@ -149,5 +162,5 @@ def nested(n):
     return _model(n, rhs, params={A: _matrix(n)}), lambda t, y: _matrix(n) @ (y * (_matrix(n) @ y)) - y
 
 
-MODELS = [rod, ring, torus, kuramoto, dense, sparse, convolution, coagulation]
+MODELS = [rod, upwind, ring, torus, kuramoto, dense, sparse, convolution, coagulation]
 MODELS += [others, moments, product, kinked, epidemic, network, nested]

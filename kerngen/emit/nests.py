@@ -23,9 +23,9 @@ class Nest(NamedTuple):
         return found
 
 
-def nests_of(points: Sequence[Indices]) -> list[Nest]:
+def nests_of(points: Sequence[Indices], in_order: bool = False) -> list[Nest]:
     nests = list(map(Nest, points))
-    for _ in range(_DEEPEST):
+    for _ in range(1 if in_order else _DEEPEST):
         alike: dict[tuple[tuple[int, Indices], ...], list[Indices]] = {}
         for nest in nests:
             alike.setdefault(nest.loops, []).append(nest.first)

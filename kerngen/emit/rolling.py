@@ -55,7 +55,7 @@ class Rolled:
         numbers = [
             c if c.dtype.kind == "i" else np.arange(len(c)) for c in itertools.compress(columns, indexed)
         ]
-        nests = nests_of(list(zip(*(column.tolist() for column in numbers), strict=True)))
+        nests = nests_of(list(zip(*(column.tolist() for column in numbers), strict=True)), group.recurrent)
         if len(nests) > _MOST_NESTS:
             modes, holes = self._forms.modes(columns)
             yield self._statement(group, [len(group.holes)], self._filled(modes, iter(holes), 0))

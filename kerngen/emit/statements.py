@@ -32,11 +32,12 @@ _ITEM, _ENTRY, _COUNT = (
 
 @dataclass
 class Group:
-    """Statements of one shape that need nothing of each other. The first hole of each says where its value goes."""
+    """Statements of one shape. The first hole of each says where its value goes."""
 
     target: str
     program: tuple[int, ...]
     holes: list[tuple[int | float, ...]]
+    recurrent: bool = False  # Each may need those before it, as in a running maximum.
 
 
 @dataclass
@@ -222,8 +223,21 @@ class Statements:
             members = [members[k] for k in _by_stencil([values[k].holes for k in members])]
             for k in members:
                 slots[k], self.held = self.held, self.held + 1
-            self.groups.append(Group(HELD, program, [(slots[k], *values[k].holes) for k in members]))
+            self._add(Group(HELD, program, [(slots[k], *values[k].holes) for k in members]))
         return slots
+
+    def _add(self, group: Group) -> None:
+        last = self.groups[-1] if self.groups else None
+        if (
+            last
+            and last.program == group.program
+            and len(group.holes) == 1
+            and (last.recurrent or len(last.holes) == 1)
+        ):
+            last.holes += group.holes
+            last.recurrent = True
+        else:
+            self.groups.append(group)
 
     def _line_up(self, row: Node) -> None:
         """Members that are not all read in one way are copied first."""

@@ -117,19 +117,18 @@ def larger(a: Node, b: Node) -> Node:
 
 def largest_upstream(sizes: Sequence[Node], feeders: Sequence[int]) -> list[Node]:
     """For each state, the largest of its own size and of all that feed it, directly or not."""
-    count = len(sizes)
+    count, graph = len(sizes), sizes[0].graph
     upstream = [bits | 1 << i for i, bits in enumerate(feeders)]
     for via in range(count):
         upstream = [bits | upstream[via] if bits >> via & 1 else bits for bits in upstream]
     # States that feed each other have the same set, and whatever feeds them has a smaller one.
     found: dict[int, Node] = {}
     for group in sorted(set(upstream), key=lambda bits: (bits.bit_count(), bits)):
-        left, size = group, sizes[0].graph.zero
+        left, parts = group, [graph.zero]
         for inner in reversed(found):
             if inner & left and inner | group == group:
-                left, size = left & ~inner, larger(size, found[inner])
-        own = [sizes[i] for i in range(count) if left >> i & 1]
-        found[group] = (
-            size.graph.largest([size, *own]) if size.graph.has_loops else functools.reduce(larger, own, size)
-        )
+                left &= ~inner
+                parts.append(found[inner])
+        parts += [sizes[i] for i in range(count) if left >> i & 1]
+        found[group] = graph.largest(parts) if graph.has_loops else functools.reduce(larger, parts)
     return [found[bits] for bits in upstream]

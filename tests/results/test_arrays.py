@@ -167,6 +167,11 @@ def test_nan_is_no_padding_in_a_matrix():
     rates[1, 2, 2] = rates[2, 0, 1] = np.nan
     sol = solve(params={"A": rates}, initial=None, on_failure="ignore")
     assert sol.ok.tolist() == [True, False, False]
+    unread = kg.Model({"x": "A[0, 0]"}, initial={"x": 0}, params={"A": [[1, 2], [3, 4]]})
+    sol = kg.solve(
+        unread, (0, 1), params={"A": [[[1, 2], [3, 4]], [[1, 2], [3, np.nan]]]}, on_failure="ignore"
+    )
+    assert sol.ok.tolist() == [True, False]
 
 
 @pytest.mark.parametrize("sparse", [False, True])
