@@ -15,6 +15,7 @@ from kerngen.model.extension import extended_fields
 from kerngen.model.reader import Reader
 from kerngen.model.scope import Scope
 from kerngen.model.symbols import Symbols
+from kerngen.model.tracing.model_arguments import traced_arguments
 from kerngen.model.verbatim import pickled
 
 
@@ -56,6 +57,8 @@ class Model:
     # And these, where a model has ranges or matrices.
     _axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     _matrices: Mapping[str, Matrix] = MappingProxyType({})
+    # The indexed parameters of a traced function, which has read them at these lengths.
+    _lengths: Mapping[str, int] = MappingProxyType({})
 
     def __init__(
         self,
@@ -82,6 +85,21 @@ class Model:
         Model, and may use ``x(t).diff(t)`` in keys and expressions.
         """
         return cls(**first_order_arguments(equations, arguments))
+
+    @classmethod
+    def from_function(
+        cls, f: Any, initial: Any, params: Any = None, tfirst: bool = True, **arguments: Any
+    ) -> "Model":
+        """The Model of SciPy's ``f(t, y, *values)``, or without `tfirst` of odeint's ``f(y, t, *values)``.
+
+        `initial` is a dict, whose keys name the states, or an array, whose states are the array "y". `params` is
+        ``{name: default}`` in the order of f's arguments. The other arguments are those of Model, and `events`
+        may hold SciPy's event functions. f is traced here, and is not called again.
+        """
+        whole, fields = traced_arguments(f, initial, params, tfirst, arguments)
+        model = cls(**whole)
+        model.__setstate__({key: {**getattr(model, key), **value} for key, value in fields.items()})
+        return model
 
     def extend(self, **arguments: Any) -> Self:
         """A new Model with these arguments of Model added: mappings merge name by name, and lists append.
