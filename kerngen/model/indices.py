@@ -88,7 +88,7 @@ def _without_denominator(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _first_true(*tops: Any) -> Any:
-    return np.select([np.asarray(condition != 0) for condition in tops[1::2]], tops[::2], np.nan)
+    return np.select([np.not_equal(condition, 0) for condition in tops[1::2]], tops[::2], np.nan)
 
 
 # Of numerators: the result has their denominator.
@@ -120,5 +120,5 @@ _WHOLE: dict[type, Callable[..., Any]] = {
     sp.floor: np.floor_divide,
     sp.ceiling: lambda top, bottom: -(-top // bottom),
     **{kind: _without_denominator(test) for kind, test in _TESTS.items()},
-    sp.ITE: lambda condition, a, b, _: np.where(condition, a, b) != 0,
+    sp.ITE: lambda condition, a, b, _: (condition != 0) * a + (condition == 0) * b != 0,
 }
