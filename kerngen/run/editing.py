@@ -8,10 +8,12 @@ import numpy as np
 
 from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array, broadcasts_to, numbers
+from kerngen.inputs.matrices import entries, whole
 from kerngen.inputs.resident import usable
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.run.kept import Kept
+from kerngen.wording import listing
 
 
 class Editor:
@@ -24,7 +26,7 @@ class Editor:
         self._model, self._kept, self.lists = model, kept, lists
         self._views: dict[str, Any] = {}
         self._lent_lists: dict[str, Array] = {}
-        self.is_lending = False
+        self._matrices, self.is_lending = inventory(model).matrices, False
 
     @cached_property
     def _rows(self) -> dict[str, Any]:
@@ -57,6 +59,8 @@ class Editor:
         if name in self.lists:
             values = self.lists[name]
             self._lent_lists[name] = np.broadcast_to(values, (*self._kept.shape, values.shape[-1])).copy()
+            if name in self._matrices:
+                self._lent_lists[name] = whole(self._lent_lists[name], self._matrices[name])
             return self._lent_lists[name]
         if name in self._rows:
             return self._kept.view(np.asarray(self._rows[name]))
@@ -70,15 +74,29 @@ class Editor:
 
     def assign(self, name: str, value: Any) -> None:
         array = self.lend(name)
+        if (matrix := self._matrices.get(name)) and value is not array:
+            value = whole(np.asarray(entries(usable(value), name, matrix, self._kept.layout.dtype)), matrix)
         if self._views[name] is not None:
-            self.write(array, value, f"run[{name!r}]")
+            self._write(array, value, f"run[{name!r}]")
             return
         states = np.array(self.states)
         columns = self._rows[name] - self._kept.layout.row("states")
         states[..., columns] = np.asarray(self._checked(array, value, f"run[{name!r}]"))
         self.states[...] = states
 
-    def write(self, array: Any, value: Any, title: str) -> None:
+    def assign_states(self, value: Any) -> None:
+        """A data frame's columns go by name, as in `initial`, unless none has that of a state."""
+        states, names = self._kept.layout.states, [str(name) for name in getattr(value, "columns", ())]
+        if not set(names).isdisjoint(states):
+            if sorted(names) != sorted(states):
+                raise InputError(
+                    f"run.y needs one column for each of {listing(states)}, and not {listing(names)}. "
+                    "To change only some, assign run[name]."
+                )
+            value = np.asarray(value)[:, [names.index(name) for name in states]]
+        self._write(self.states, value, "run.y")
+
+    def _write(self, array: Any, value: Any, title: str) -> None:
         # After `run["x"] += 1`, Python assigns the array to itself.
         if value is not array:
             values = self._checked(array, value, title)
@@ -100,8 +118,15 @@ class Editor:
         """Take in what has been written so far. Returns whether `lists` has changed."""
         if self._kept.gpu is not None:
             self._kept.gpu.wait_for_others()
-        changed = False
-        for name, lent in self._lent_lists.items():
+        # An entry outside a pattern is refused before any edit is taken in.
+        changed, listed = (
+            False,
+            {
+                name: entries(lent, name, self._matrices[name], "float64") if name in self._matrices else lent
+                for name, lent in self._lent_lists.items()
+            },
+        )
+        for name, lent in listed.items():
             old = self.lists[name]
             edited = ((lent != old) & ((lent == lent) | (old == old))).any(axis=-1)
             if edited.any():

@@ -23,7 +23,7 @@ from kerngen.run.task import Task
 def outline_of(task: Task, batch: Batch) -> Contents:
     """What all windows share: the settings, and the initial values, labels and seeds that name the trajectories."""
     found = inputs_of(task, batch, batch.shape, copied)
-    return replace(found, arrays=found.having("initial", "label", "seed"), params=None)
+    return replace(found, arrays=found.having("initial", "array_initial", "label", "seed"), params=None)
 
 
 def taken_outline(outline: Contents, columns: Array) -> Contents:
@@ -32,7 +32,7 @@ def taken_outline(outline: Contents, columns: Array) -> Contents:
         key: narrowed(taken(np.asarray(array), outline.shape, columns), columns.ndim)
         for key, array in outline.having("label", "seed").items()
     }
-    return Contents(columns.shape, arrays, False, outline.facts | {"samples": None}, outline.views)
+    return Contents(columns.shape, arrays, False, outline.facts | {"samples": None})
 
 
 def taken(values: Array, shape: tuple[int, ...], columns: Array) -> Array:
@@ -64,7 +64,7 @@ class Window:
         times = window_times(self.span, self.saveat)
         if outputs.gpu and not self.resident:
             outputs = Outputs(np.asarray(outputs.values), np.asarray(outputs.counts))
-        found = unpack(self.layout, shape, times.saves, outputs, self.failures)
+        found = unpack(self.layout, shape, times.saves, outputs, self.failures, outline.facts)
         varying, shared = self._parameters()
         contents = replace(
             outline,
