@@ -54,7 +54,7 @@ class Check:
                         abs(found - traced[k]) <= _MARGIN * spread,
                         np.isfinite(rough[:, k]).any(0),
                     )
-                    for row in np.flatnonzero(wrong & ~excused):
+                    for row in np.flatnonzero(wrong & ~excused).tolist():
                         self._refuse(points[k], row, found[row], traced[k, row])
         if not compared:
             cause = f"{type(failure).__name__}: {reason(failure)}" if failure else "it is not finite"

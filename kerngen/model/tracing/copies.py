@@ -149,7 +149,7 @@ def _is_plain_class(kind: type) -> bool:
     """Whether it is the user's, and its instances keep all that they have in a dict."""
     return (
         is_users(kind)
-        and kind.__new__ is object.__new__
+        and not any("__new__" in vars(base) for base in kind.__mro__[:-1] if is_users(base))
         and all(
             (is_users(base) and not vars(base).get("__slots__"))
             or base.__name__ in ("object", "ABC", "Generic")

@@ -8,7 +8,7 @@ import numpy as np
 from kerngen.model.tracing.nodes import CONDITIONS, Node, ordered
 from kerngen.model.tracing.operations import OPERATIONS
 
-_EXACT = CONDITIONS | {"select", "neg", "abs", "sign", "floor", "ceil", "maximum", "minimum", "heaviside"}
+_EXACT = CONDITIONS | set("select neg abs sign floor ceil max min maximum minimum heaviside".split())
 _MOST_NUMBERS = 4_000_000  # Held at once.
 
 

@@ -9,22 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.model.tracing.arrays import apply_ufunc, dot, each, objects, promoted, total, where
+from kerngen.model.tracing.arrays import Traced, apply_ufunc, dot, each, objects, promoted, where
 from kerngen.model.tracing.interpolants import interp
-from kerngen.model.tracing.nodes import Node, is_constant, lift, make, refuse, truth
+from kerngen.model.tracing.linear import determinant, solve
+from kerngen.model.tracing.nodes import Node, lift, make, refuse, truth
 from kerngen.model.tracing.operations import RULES
-
-MOST_UNKNOWNS = 12
 
 
 def _array(value: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
     array = np.array(value, object, ndmin=ndmin) if copy or ndmin else objects(value)
     if any(isinstance(x, np.ndarray | list | tuple) for x in array.flat):
         raise ValueError("the elements of this array differ in shape")
-    result = promoted(array)
     if dtype is None or np.dtype(dtype).kind in "fO":
-        return result
-    return array.view(type(promoted(np.zeros(1)))).astype(dtype)[()]
+        return promoted(array)
+    return array.view(Traced).astype(dtype)
 
 
 def _as_array(value: Any, dtype: Any = None, **_: Any) -> Any:
@@ -71,63 +69,6 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if abs(ord) == math.inf:
         return abs(array).max(**over) if ord > 0 else abs(array).min(**over)
     return (array != 0).sum(**over) if ord == 0 else (abs(array) ** ord).sum(**over) ** (1 / ord)
-
-
-def _eliminated(a: Any, b: Any) -> tuple[Any, Any]:
-    """[a b] made triangular, and the sign of its exchanges. Rows are exchanged as the values demand."""
-    size = len(a)
-    if a.shape != (size, size) or len(b) != size:
-        raise ValueError(f"a square matrix and as many rows are needed, not {a.shape} and {b.shape}")
-    if size > MOST_UNKNOWNS:
-        refuse(
-            f"A linear system that depends on states or parameters may have {MOST_UNKNOWNS} unknowns, not "
-            f"{size}. Write a larger one as constraints, with kg.Model(algebraic=...)."
-        )
-    rows, sign = list(promoted(np.column_stack([a, b]))), 1
-    for k in range(size):
-        for i in range(k + 1, size):
-            if not is_constant(rows[i][k], 0):
-                larger = is_constant(rows[k][k], 0) or abs(rows[i][k]) > abs(rows[k][k])
-                rows[k], rows[i] = where(larger, rows[i], rows[k]), where(larger, rows[k], rows[i])
-                sign = where(larger, -sign, sign)
-        for i in range(k + 1, size):
-            if not is_constant(rows[i][k], 0):
-                rows[i] = rows[i] - rows[i][k] / rows[k][k] * rows[k]
-    return objects(rows), sign
-
-
-def _cofactors(a: Any) -> Any:
-    def minor(i: int, j: int) -> Any:
-        rest = np.delete(np.delete(a, i, 0), j, 1)
-        return _determinant(rest) if rest.size else 1
-
-    return objects(
-        [[-minor(i, j) if (i + j) % 2 else minor(i, j) for j in range(len(a))] for i in range(len(a))]
-    )
-
-
-def _determinant(matrix: Any) -> Any:
-    a = objects(matrix)
-    if a.shape in ((1, 1), (2, 2), (3, 3)):
-        return a[0, 0] if len(a) == 1 else total(a[0] * _cofactors(a)[0])
-    rows, sign = _eliminated(a, np.empty((len(a), 0), object))
-    return math.prod(rows.diagonal(), start=sign)
-
-
-def _solve(a: Any, b: Any, **_: Any) -> Any:
-    a, b = objects(a), objects(b)
-    if Node not in map(type, a.flat):
-        return dot(np.linalg.inv(a.astype(float)), b)
-    # For two unknowns Cramer's rule is as accurate, and has no switch.
-    if a.shape == (2, 2):
-        return dot(_cofactors(a).T, b) / _determinant(a)
-    rows, size = _eliminated(a, b)[0], len(a)
-    x = rows[:, size:]
-    for k in reversed(range(size)):
-        for j in range(k + 1, size):
-            x[k] = x[k] - x[j] * rows[k, j]
-        x[k] = x[k] / rows[k, k]
-    return promoted(x.reshape(b.shape))
 
 
 def _gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: Any = 1) -> Any:
@@ -188,8 +129,8 @@ def _logarithm(x: Any, base: Any = None) -> Any:
 
 # These are called whatever their arguments, which may be iterators.
 BUILTINS: dict[str, Callable[..., Any]] = {
-    "max": _extreme("maximum", max),
-    "min": _extreme("minimum", min),
+    "max": _extreme("max", max),
+    "min": _extreme("min", min),
     "any": _quantifier(operator.or_, False),
     "all": _quantifier(operator.and_, True),
     "print": lambda *_, **__: None,
@@ -227,7 +168,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.all: lambda a, axis=None: apply_ufunc(np.logical_and, "reduce", a, axis=axis),
     np.nan_to_num: lambda x, nan=0.0: where(_as_array(x) != x, nan, x),
     np.linalg.norm: _norm,
-    np.linalg.solve: _solve,
-    np.linalg.inv: lambda a: _solve(a, np.eye(len(a))),
-    np.linalg.det: _determinant,
+    np.linalg.solve: solve,
+    np.linalg.inv: lambda a: solve(a, np.eye(len(a))),
+    np.linalg.det: determinant,
 }

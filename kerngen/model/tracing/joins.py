@@ -25,7 +25,7 @@ class Join:
         if all(isinstance(x, (Node, *NUMBERS)) or x is UNSET for x in (a, b)):
             if type(a) is type(b) is not Node and a == b:
                 return a
-            return select(self._condition, *(math.nan if x is UNSET else x for x in (a, b)))
+            return select(self._condition, math.nan if a is UNSET else a, math.nan if b is UNSET else b)
         if a is UNSET or b is UNSET:
             # Reading it on the other side would have been an error.
             return b if a is UNSET else a

@@ -38,10 +38,10 @@ _IN_PLACE = frozenset(
     for name in """asarray asanyarray reshape ravel transpose squeeze expand_dims swapaxes moveaxis flip flipud
     fliplr split array_split hsplit vsplit atleast_1d atleast_2d fill_diagonal copyto put place putmask""".split()
 )
-_SIZED = frozenset({np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange})
+_SIZED: frozenset[Any] = frozenset({np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange})
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_CLOCKS = (time.time, time.time_ns, time.perf_counter, time.monotonic, time.process_time)
-_CALENDARS = (
+_CLOCKS: tuple[Any, ...] = (time.time, time.time_ns, time.perf_counter, time.monotonic, time.process_time)
+_CALENDARS: tuple[Any, ...] = (
     time.localtime,
     time.gmtime,
     datetime.datetime.now,

@@ -205,7 +205,7 @@ def truth(value: Any) -> Node:
     if node.op == "const":
         return lift(node.detail != 0)
     if node.op == "select" and all(arg.op == "const" for arg in node.args[1:]):
-        return select(node.args[0], *map(truth, node.args[1:]))
+        return select(node.args[0], truth(node.args[1]), truth(node.args[2]))
     return node if node.op in CONDITIONS else make("not", make("eq", node, 0))
 
 
@@ -233,6 +233,9 @@ def select(condition: Any, yes: Any, no: Any, depth: int = 0) -> Node:
         return c
     if is_constant(a, 0) and is_constant(b, 1):
         return negation(c)
+    if c.op in ("lt", "le") and not (a.args or b.args) and {id(a), id(b)} == set(map(id, c.args)):
+        # A kink costs less than a switch.
+        return make("minimum" if a is c.args[0] else "maximum", a, b)
     if a.op == "select" and a.args[2] is b:
         return select(c & a.args[0], a.args[1], b, depth)
     if b.op == "select" and b.args[1] is a and depth < _DEEPEST_FACTORING:

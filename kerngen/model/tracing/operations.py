@@ -66,6 +66,9 @@ OPERATIONS = {
     "div": Operation(None, np.divide),
     "neg": Operation(None, np.negative),
     "select": Operation(None, np.where),
+    # Python's own, which pass over a NaN that comes second.
+    "max": Operation(sp.Max, lambda a, b: np.where(b > a, b, a)),
+    "min": Operation(sp.Min, lambda a, b: np.where(b < a, b, a)),
     "pow": Operation(sp.Pow, np.power),
     "mod": Operation(sp.Mod, np.remainder),
     "lt": Operation(sp.StrictLessThan, np.less),

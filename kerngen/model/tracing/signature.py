@@ -108,7 +108,9 @@ class Signature:
             entries = given.tocsr(copy=True).tocoo()
             entries.sum_duplicates()
             values = _numbers(entries.data, f"The default of {name!r}")
-            indices = list(zip(entries.row.tolist(), entries.col.tolist(), strict=True))
+            indices: list[tuple[int, ...]] = list(
+                zip(entries.row.tolist(), entries.col.tolist(), strict=True)
+            )
             item = Input(name, given, indices, values.astype(float), given.shape)
         else:
             values = np.ones(()) if given is None else _numbers(given, f"The default of {name!r}")
