@@ -34,3 +34,8 @@ def _answer(exchange: Path) -> None:
 
 if __name__ == "__main__":
     _answer(Path(sys.argv[1]))
+
+
+def with_empty_cache(function, *arguments):
+    with tempfile.TemporaryDirectory() as cache:
+        return in_new_process(function, *arguments, KERNGEN_CACHE_DIR=cache)

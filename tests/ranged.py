@@ -15,12 +15,12 @@ def _indices(n):
     return sp.Idx("i", n), sp.Idx("j", n)
 
 
-def _start(n):
+def start(n):
     return 0.6 + 0.5 * np.sin(np.arange(n) ** 2)
 
 
 def _model(n, rhs, **arguments):
-    return kg.Model(rhs, initial={"u": _start(n)} | arguments.pop("initial", {}), **arguments)
+    return kg.Model(rhs, initial={"u": start(n)} | arguments.pop("initial", {}), **arguments)
 
 
 def _matrix(n):
@@ -56,7 +56,7 @@ def torus(n):
         + 3 * u[i, (j + 1) % columns]
         - u[i, (j - 1) % columns]
     )
-    model = kg.Model({u[i, j]: around - 6 * u[i, j] ** 2}, initial={"u": _start(rows * 9).reshape(rows, 9)})
+    model = kg.Model({u[i, j]: around - 6 * u[i, j] ** 2}, initial={"u": start(rows * 9).reshape(rows, 9)})
 
     def slopes(t, y):
         y = y.reshape(rows, columns)
@@ -152,8 +152,8 @@ def network(n):
     weights = {first: _matrix(n)[:, :2] * n, A: _matrix(n) * n**0.5, last: _matrix(n)[:2] * n**0.5}
     inner = sp.tanh(sp.Sum(first[k, m] * u[m], (m, 0, 1)))
     outer = sp.tanh(sp.Sum(A[j, k] * inner, (k, 0, n - 1)) + w[j])
-    model = _model(2, {u[i]: sp.Sum(last[i, j] * outer, (j, 0, n - 1))}, params=weights | {w: _start(n)})
-    return model, lambda t, y: weights[last] @ np.tanh(weights[A] @ np.tanh(weights[first] @ y) + _start(n))
+    model = _model(2, {u[i]: sp.Sum(last[i, j] * outer, (j, 0, n - 1))}, params=weights | {w: start(n)})
+    return model, lambda t, y: weights[last] @ np.tanh(weights[A] @ np.tanh(weights[first] @ y) + start(n))
 
 
 def nested(n):

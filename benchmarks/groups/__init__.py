@@ -24,6 +24,7 @@ GROUPS = {
     "events": Group("Events", "features"),
     "gradients": Group("Gradients", "features"),
     "elementwise": Group("Fused functions", "features"),
+    "forms": Group("Functions, arrays and complex numbers", "forms"),
     "lanes": Group("Uneven ensembles", "parallel"),
     "opencl": Group("OpenCL on the CPU", "parallel"),
     "cores": Group("Two cores", "parallel", 2),

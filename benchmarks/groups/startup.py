@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 
 import kerngen as kg
 from benchmarks.ensembles import scaled_error
-from benchmarks.processes import in_new_process
+from benchmarks.processes import with_empty_cache
 from benchmarks.results import Reading, Row
 from benchmarks.settings import ROOT, scaled
 from benchmarks.timing import best_time, timed
@@ -58,11 +58,6 @@ def _first_network_result(species: int) -> Reading:
     return Reading("kerngen tsit5", seconds, "s", scaled_error(solution.y, expected), 1e-4)
 
 
-def _with_empty_cache(function, *arguments) -> Reading:
-    with tempfile.TemporaryDirectory() as cache:
-        return in_new_process(function, *arguments, KERNGEN_CACHE_DIR=cache)
-
-
 def _python(*arguments) -> None:
     # An installed package has its bytecode, even where the environment forbids writing any.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
@@ -72,7 +67,7 @@ def _python(*arguments) -> None:
 
 def latency():
     yield Row(
-        "first Lorenz solve, empty cache", _with_empty_cache(_first_result, "lorenz", "tsit5"), at_most=1.5
+        "first Lorenz solve, empty cache", with_empty_cache(_first_result, "lorenz", "tsit5"), at_most=1.5
     )
 
     _python("-c", LORENZ_SCRIPT)
@@ -81,12 +76,12 @@ def latency():
 
 
 def compilation():
-    yield Row("POLLU, 20 states", _with_empty_cache(_first_result, "pollu", "rodas5p"), at_most=4)
-    yield Row("multisite2, 66 states", _with_empty_cache(_first_result, "multisite2", "rodas5p"), at_most=15)
+    yield Row("POLLU, 20 states", with_empty_cache(_first_result, "pollu", "rodas5p"), at_most=4)
+    yield Row("multisite2, 66 states", with_empty_cache(_first_result, "multisite2", "rodas5p"), at_most=15)
     species = int(scaled(350, 35))
     yield Row(
         f"mass-action network, {species} states",
-        _with_empty_cache(_first_network_result, species),
+        with_empty_cache(_first_network_result, species),
         at_most=30,
     )
 
