@@ -203,7 +203,7 @@ class Indexing:
         if len(places) == 1:
             return [self._graph.node(numbers[places[0]])]
         self._host.require_in_range(numbers[places])
-        if self._strip("entry", 0, places) is None:
+        if not (steps := np.diff(places)).any() or np.any(steps != steps[0]):
             numbers, places = numbers[places], np.arange(len(places))
         assert self._tables is not None
         return strip(

@@ -160,6 +160,11 @@ class Batch:
                 values = numbers(value, f"The parameter {name!r}", self._dtype)
             if name in listed.arrays and not values.ndim:
                 raise InputError(f"The parameter {name!r} is indexed, and takes an array: write [{value}].")
+            if name in listed.lengths and values.shape[-1] != listed.lengths[name]:
+                raise InputError(
+                    f"The parameter {name!r} has length {values.shape[-1]}, but the function was traced with "
+                    f"{listed.lengths[name]}. Its last axis holds its elements."
+                )
             params[name] = Input(name, values, indexed=name in listed.arrays)
         return params
 

@@ -38,6 +38,8 @@ class Inventory:
         self.axes = model._axes
         # Those of `arrays` that have two indices.
         self.matrices = model._matrices
+        # Those of `arrays` that must keep their length, and that length.
+        self.lengths = model._lengths
 
     @functools.cached_property
     def state_arrays(self) -> Mapping[str, NDArray[np.str_]]:

@@ -222,3 +222,12 @@ def test_rounding_and_domains_raise_no_alarm(f):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(kg.ModelError, match=message):
         kg.Model.from_function(*arguments)
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_an_array_keeps_its_length(length):
+    model = kg.Model.from_function(lambda t, y, k: -k.sum() * y, [1.0], {"k": np.ones(2)}).extend(
+        name="other"
+    )
+    with pytest.raises(kg.InputError, match=f"'k' has length {length}, but .* 2"):
+        kg.solve(model, (0, 1), params={"k": np.ones(length)})
