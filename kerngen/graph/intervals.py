@@ -88,11 +88,8 @@ def product(f: Node, a: Range, b: Range) -> Range:
     if f.args[0] is f.args[1]:
         return rising_outwards(f, a, b)
     # The graph keeps constant factors positive.
-    return (
-        rising_in_all(f, a, b)
-        if b[0].op == "const" and b[0] is b[1] and b[0].detail > 0
-        else _corners(f, a, b)
-    )
+    scales = any(low.op == "const" and low is high and low.detail > 0 for low, high in (a, b))
+    return rising_in_all(f, a, b) if scales else _corners(f, a, b)
 
 
 def quotient(f: Node, a: Range, b: Range) -> Range:

@@ -185,15 +185,20 @@ def _moving_places(moves: Node) -> list[int]:
     return [k for k, move in enumerate(moves.args) if not move.equals(0)]
 
 
-def written_out(roots: Sequence[Node]) -> list[Node]:
-    """With each loop as the sum of its terms, unless they are too many."""
+def written_out(roots: Sequence[Node]) -> tuple[list[Node], dict[Node, Node]]:
+    """With each loop as the sum of its terms, unless they are too many; and the loop that each such sum equals."""
     loops = [node for node in ordered(roots) if node.op == "loop"] if roots[0].graph.has_loops else []
+    originals: dict[Node, Node] = {}
     if not 0 < sum(node.detail.length for node in loops) <= MOST_WRITTEN_TERMS:
-        return list(roots)
+        return list(roots), originals
 
     def rule(node: Node, operands: list[Node]) -> Node | None:
         if node.op != "loop":
             return None
-        return node.graph.total(node.detail.at(operands, k) for k in range(node.detail.length))
+        total = node.graph.total(node.detail.at(operands, k) for k in range(node.detail.length))
+        bare, equal = (total.args[0], -node) if total.op == "neg" else (total, node)
+        if bare.op in ("add", "sub"):
+            originals[bare] = equal
+        return total
 
-    return rewrite(roots, rule)
+    return rewrite(roots, rule), originals

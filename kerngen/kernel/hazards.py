@@ -1,12 +1,13 @@
 """What adaptive steps must watch for in one model. A model with none of it pays nothing."""
 
 import numbers
+from dataclasses import replace
 
 from kerngen.graph.domains import is_root
 from kerngen.graph.folds import algebraic_states, find_folds
 from kerngen.graph.hazards import Pulse, find_poles, find_pulses, find_strides, has_transients
 from kerngen.graph.loops import written_out
-from kerngen.graph.nodes import Node, ordered
+from kerngen.graph.nodes import Node, ordered, substitute
 from kerngen.graph.populations import Population, find_populations
 from kerngen.graph.shapes import is_polynomial
 from kerngen.kernel.branches import BRANCH
@@ -34,8 +35,12 @@ class Hazards:
         self.onsets = False
         if fixed or not model.states:
             return
-        rhs, system = written_out(dynamics.locked), dynamics.system
+        (rhs, loops), system = written_out(dynamics.locked), dynamics.system
         self.pulses, self.poles, self.strides = find_pulses(rhs), find_poles(rhs), find_strides(rhs)
+        if loops:
+            heights = substitute([pulse.height for pulse in self.pulses], loops)
+            self.pulses = [replace(p, height=height) for p, height in zip(self.pulses, heights, strict=True)]
+            self.poles = substitute(self.poles, loops)
         self.singular = not is_polynomial(rhs)
         self.transients = has_transients(rhs)
         bases = ordered(node.args[0] for node in ordered(rhs) if node.varies and is_root(node))

@@ -80,7 +80,9 @@ class Plan:
         )
         if (total := sum(operations.values())) > _SLOW_COMPILE_OPERATIONS and not graph.has_loops:
             warn(f"The model takes {total:,} operations, so its first compile will be slow.")
-        self.tuning = Tuning(family, [part.load(operations) for part in stepping], max(written.values()))
+        looped = graph.has_loops and any(node.op == "loop" for node in graph.nodes())
+        loads = [part.load(operations) for part in stepping]
+        self.tuning = Tuning(family, loads, max(written.values()), looped)
 
         unwatched = not (family.implicit or roots or spec.summaries)
         self.has = has = Features(

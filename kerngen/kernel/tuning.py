@@ -14,9 +14,10 @@ _CONTROL_OPERATIONS, _WORKING_VECTORS = 20, 24
 
 
 class Tuning:
-    """`longest` is the hot routine with the most operations."""
+    """`longest` is the hot routine with the most operations. In a `looped` model, long sums take most of the time."""
 
-    def __init__(self, family: Family, loads: Sequence[Load], longest: int) -> None:
+    def __init__(self, family: Family, loads: Sequence[Load], longest: int, looped: bool) -> None:
+        self._widest = _UNROLLED_WIDTH // 2 if looped else _UNROLLED_WIDTH
         self._family, self._loads, self._longest = family, loads, longest
         self._width, stages = family.equations.width, family.stages
         stage = sum(load.stage for load in loads) + self._width * (stages + 1) // 2
@@ -35,7 +36,7 @@ class Tuning:
         return 4 * carried + self._width * vectors + sum(load.private for load in self._loads) + self._longest
 
     def unrolls(self, carried: Sequence[Field]) -> bool:
-        limits = {"y": _UNROLLED_WIDTH, "tally": _UNROLLED_WIDTH}
+        limits = {"y": self._widest, "tally": _UNROLLED_WIDTH}
         return all(math.prod(field.shape) <= limits.get(field.name, _UNROLLED_FIELD) for field in carried)
 
     def inlines(self, carried: Sequence[Field], gpu: bool) -> bool:
