@@ -23,7 +23,7 @@ _torch = import_extra("torch", "torch", "kerngen.torch")
 
 def _array(tensor: Any) -> Any:
     """Tensors on CUDA or HIP go in as they are, by DLPack."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().resolve_neg()
     tensor = tensor.float() if tensor.dtype == _torch.bfloat16 else tensor
     return tensor if tensor.is_cuda else tensor.numpy(force=True)
 

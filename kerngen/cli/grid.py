@@ -10,6 +10,7 @@ import numpy as np
 from kerngen.cli.reporting import report
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
+from kerngen.model.complexes.names import whole_name
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
@@ -41,6 +42,10 @@ def build_grid(
         *(name for name, names in declared.state_arrays.items() if names.ndim == 2),
     }
     matrices |= {data.name for data in declared.tables if data.name and data.values.ndim == 2}
+    # A complex one's parts have its shape.
+    for name in (*params, *initial) if model.complex else ():
+        for names in (whole, matrices):
+            names |= {name} if whole_name(name) in names else set()
     for name, value in (*params.items(), *initial.items()):
         if np.ndim(value) == 2 and name not in matrices:
             raise InputError(f"{name!r} is no matrix, so its values take no semicolons. Write {name}=A,B,C.")

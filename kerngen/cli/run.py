@@ -15,7 +15,9 @@ from kerngen.cli.grid import build_grid
 from kerngen.cli.loading import load_subject
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
 from kerngen.errors import InputError, SolveError, suggest
+from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
+from kerngen.model.complexes.names import in_parts
 from kerngen.model.inventory import inventory
 from kerngen.results.formats.describe import count_doubtful, count_failures, describe
 from kerngen.results.formats.files import check_destination, save_contents
@@ -131,8 +133,9 @@ def _run(
         options = options._replace(saveat=_PLOTTED_TIMES)
     store = out if out is not None and out.suffix.lower() == ".zarr" else None
     options = options._replace(params=grid.params, initial=grid.initial, out=store)
+    options = Options(**real_keywords(loaded, options._asdict()))
     try:
-        contents = solve_ensemble(loaded, t_span, options, grid.labels)._contents
+        contents = solve_ensemble(real_form(loaded), t_span, options, grid.labels)._contents
     except SolveError as error:
         if options.on_failure != "raise":
             raise
@@ -177,13 +180,15 @@ def _check_events(out: Path | None, options: Options) -> None:
 
 
 def _check_plotted(model: kg.Model, plot: Path | None, phase: Sequence[str] | None, options: Options) -> None:
-    save = options.save
+    save, model = real_keywords(model, {"save": options.save})["save"], real_form(model)
     if plot is not None and save == [] and not options.summaries:
         raise InputError("--plot has nothing to draw, since --save keeps no values.")
     declared = inventory(model)
     arrays = {**declared.observable_arrays, **declared.state_arrays}
     saved = [*declared.states, *model.observables] if save is None else save
     saved = [str(element) for name in saved for element in (arrays[name].flat if name in arrays else [name])]
+    if phase and len(phase := in_parts(phase, declared.wholes)) > 2:
+        raise InputError(f"--phase takes two real values, such as the parts {phase[0]} and {phase[1]}.")
     for name in phase or ():
         if name not in saved:
             raise InputError(f"--phase: {name!r} is no saved state or observable. {suggest(name, saved)}")

@@ -1,5 +1,7 @@
 """The small languages of the commands' flags: numbers, sweeps and lists of names."""
 
+import cmath
+import contextlib
 import math
 import os
 import re
@@ -29,6 +31,15 @@ def number(text: str, flag: str) -> float:
     return value
 
 
+def _value(text: str, flag: str) -> Any:
+    """A parameter or an initial value may be complex, as in 1+2j."""
+    if flag.startswith(("--param", "--initial")) and "j" in text.lower():
+        with contextlib.suppress(ValueError):
+            if not cmath.isnan(value := complex(text)):
+                return value
+    return number(text, flag)
+
+
 def numbers(text: str, flag: str) -> float | NDArray[np.float64]:
     """A number, ``a,b,c``, ``start:stop:count`` or ``start:stop:count:log``; or a matrix, ``a,b;c,d``."""
     if ";" in text:
@@ -39,8 +50,9 @@ def numbers(text: str, flag: str) -> float | NDArray[np.float64]:
     if ":" in text:
         return _sweep(text, flag)
     if "," in text:
-        return np.array([number(part, flag) for part in text.removesuffix(",").split(",")])
-    return number(text, flag)
+        return np.array([_value(part, flag) for part in text.removesuffix(",").split(",")])
+    value: float = _value(text, flag)
+    return value
 
 
 def _sweep(text: str, flag: str) -> NDArray[np.float64]:

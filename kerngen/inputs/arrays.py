@@ -17,6 +17,7 @@ from kerngen.runtime.staging import pieces
 
 Array = NDArray[Any]
 _CACHED_NUMBERS = 2**15
+_NOT_REAL = str | complex | np.complexfloating | None
 
 
 class DataFrame(Protocol):
@@ -58,8 +59,9 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
     if isinstance(value, DeviceArray):
         return cast(Array, value)
     try:
-        array = np.asarray(value.astype(float).filled(np.nan) if hasattr(value, "filled") else value)
-        if array.dtype == object and not any(isinstance(item, str | None) for item in array.flat):
+        is_masked = hasattr(value, "filled") and value.dtype.kind != "c"
+        array = np.asarray(value.astype(float).filled(np.nan) if is_masked else value)
+        if array.dtype == object and not any(isinstance(item, _NOT_REAL) for item in array.flat):
             array = array.astype(np.float64)
     except OverflowError:
         raise InputError(f"{name} has a value too large for float64.") from None
@@ -68,8 +70,9 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
         raise InputError(f"{name} must be a number or a rectangular array of numbers.{hint}") from error
     if array.dtype.kind not in "fiub":
         odd = next((item for item in array.flat if not isinstance(item, int | float)), array.dtype)
+        hint = " Only the model's complex names take complex ones." * (array.dtype.kind == "c")
         raise InputError(
-            f"{name} must hold real numbers, not {odd.item() if isinstance(odd, np.str_) else odd!r:.60}."
+            f"{name} must hold real numbers, not {odd.item() if isinstance(odd, np.str_) else odd!r:.60}.{hint}"
         )
     if dtype == "float32" and array.dtype.itemsize > 4:
         faults: list[str] = []

@@ -8,6 +8,9 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.kernel.families.catalogue import method_named
 from kerngen.kernel.spec import Spec
+from kerngen.model.complexes.names import in_parts, part_names, stem
+from kerngen.model.complexes.pairs import ZERO
+from kerngen.model.complexes.splitter import REMEDY, Splitter
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -114,6 +117,8 @@ def _summaries(model: Model, summaries: Any) -> tuple[tuple[tuple[str, Summary],
     if not isinstance(summaries, Mapping) or not all(isinstance(s, Summary) for s in summaries.values()):
         raise InputError("summaries must be a dict such as {'peak': kg.summary.max(x)}.")
     declared, ranges = inventory(model), Ranges()
+    if declared.written is not None:
+        return _real_summaries(declared.written, *_summaries(declared.written, summaries))
     named = _each_element(model, summaries, ranges)
     taken = {*declared.states, *declared.state_arrays, *model.observables, *declared.axes, "t_end"}
     for name in (*ranges.axes, *(name for name, _ in named)):
@@ -122,6 +127,29 @@ def _summaries(model: Model, summaries: Any) -> tuple[tuple[tuple[str, Summary],
                 f"The summary {name!r} needs another name: a state, an observable or t_end has it."
             )
     return tuple(named), ranges.axes
+
+
+def _real_summaries(
+    written: Model, named: Iterable[tuple[str, Summary]], axes: Axes
+) -> tuple[tuple[tuple[str, Summary], ...], Axes]:
+    """Those of a complex model, in terms of its parts. A mean or an integral has two parts of its own."""
+    splitter, formula, split = Splitter(written.complex), inventory(written).formula, {}
+    for name, summary in named:
+        where, after = f"The summary {name!r}", summary.after
+        pair = splitter.split(formula(summary.expression, where, False)[0], where)
+        if pair.im is not ZERO and summary.kind not in ("mean", "integral"):
+            raise InputError(f"{where} is the {summary.kind} of a complex value. {REMEDY}")
+        if after is not None:
+            after = splitter.real(formula(after, where, True)[0], f"The start of the summary {name!r}")
+        split[name] = [Summary(summary.kind, part, after) for part in pair]
+    wholes = {stem(name) for name, parts in split.items() if parts[1].expression is not ZERO}
+    found = {name: parts[0] for name, parts in split.items()}
+    for name, parts in split.items():
+        found |= zip(part_names(name), parts, strict=True) if stem(name) in wholes else ()
+    return (
+        tuple((name, found[name]) for name in in_parts(split, wholes)),
+        {part: own for name, own in axes.items() for part in in_parts([name], wholes)},
+    )
 
 
 def _each_element(model: Model, summaries: Mapping[Any, Summary], ranges: Ranges) -> Pairs:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.codegen import cfunctions
+from sympy.core.evalf import pure_complex
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from kerngen.model.expressions import is_variable, walk
@@ -41,7 +42,8 @@ class _Bulk(NamedTuple):
 class Arithmetic:
     """Builds the parts of one formula. A constant beyond the limits is an OverflowError."""
 
-    def __init__(self) -> None:
+    def __init__(self, imaginary: bool = False) -> None:
+        self._imaginary = imaginary
         self._seen: dict[int, Any] = {}
         self._bulks: dict[int, _Bulk] = {}
 
@@ -141,9 +143,9 @@ class Arithmetic:
         value = node.evalf(30)
         if any(map(_is_out_of_range, value.atoms(sp.Float))):
             raise OverflowError
-        if value.has(sp.I):
+        if value.has(sp.I) and not self._imaginary:
             raise ValueError(f"{node!s:.60} is not a real number")
-        if not value.is_Number:
+        if not (value.is_Number or all(part.is_Number for part in pure_complex(value) or [value])):
             # SymPy has no value for Cbrt(2), say. The kernel's graph has.
             self._bulks[id(node)] = bulk._replace(size=math.inf, constant=False)
             return node

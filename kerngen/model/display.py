@@ -127,6 +127,8 @@ def _some(items: list[str], separator: str = r",\ ") -> str:
 
 
 def _default(value: Any) -> str:
+    if isinstance(value, complex):
+        return str(sp.latex(sp.N(value, 6)))
     return "?" if value is None else sp.latex(sp.Float(value, 6)) if isinstance(value, float) else r"[\ldots]"
 
 

@@ -11,6 +11,7 @@ from sympy.core.function import AppliedUndef
 from sympy.utilities.iterables import strongly_connected_components
 
 from kerngen.errors import ModelError
+from kerngen.model.complexes.declared import listed_names
 from kerngen.model.elimination import solve_linear_system
 from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, name_of
@@ -31,15 +32,20 @@ def first_order_arguments(equations: Any, arguments: Mapping[str, Any]) -> dict[
         raise ModelError(f"time is {arguments['time']}, but the functions depend on {system.time}.")
     system.solve({key: float(v) if isinstance(v, Real | sp.Number) else None for key, v in defaults.items()})
 
-    reduced = {key: system.translate(value) for key, value in arguments.items() if key != "params"}
+    reduced = {
+        key: system.translate(value) for key, value in arguments.items() if key not in ("params", "complex")
+    }
     guesses = {name_of(key): 0 for key in system.linear_constraints}
     given = {
         key if is_range(key) else name_of(key): value
         for key, value in pairs(reduced.get("initial"), "initial")
     }
+    named = listed_names(arguments.get("complex"))
+    named += [name for name, value in given.items() if isinstance(value, complex)]
     return {
         **arguments,
         **reduced,
+        "complex": system.with_derivatives(named),
         "time": system.time,
         "rhs": system.slopes(),
         "algebraic": system.constraints | dict(pairs(reduced.get("algebraic"), "algebraic")),
@@ -142,6 +148,14 @@ class _System:
         solved = dict(zip(block, solution, strict=True))
         self._solutions |= solved
         self.multipliers |= {name_of(x): value for x, value in solved.items() if x in self._orders}
+
+    def with_derivatives(self, names: list[str]) -> list[str]:
+        """A function and its derivatives are complex together."""
+        families = [[name_of(self._state(f, k)) for k in range(n)] for f, n in self._orders.items()]
+        return [
+            *names,
+            *(name for family in families if not set(names).isdisjoint(family) for name in family),
+        ]
 
     def slopes(self) -> dict[sp.Basic, sp.Expr]:
         return {

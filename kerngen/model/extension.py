@@ -8,6 +8,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
+from kerngen.model.complexes.declared import listed_names
 from kerngen.model.expressions import Loop, is_variable, name_of, parts_of, walk
 from kerngen.model.observed import observed_element
 from kerngen.model.ranges import Ranges, require_distinct
@@ -26,7 +27,7 @@ from kerngen.model.verbatim import as_written
 Fields = Mapping[str, Any]  # Of a Model.
 
 _MERGED = ("rhs", "algebraic", "params", "observables", "noise")
-_ARGUMENTS = (*_MERGED, "initial", "events", "mass", "time", "calculus", "name")
+_ARGUMENTS = (*_MERGED, "initial", "events", "mass", "time", "calculus", "complex", "name")
 _DEFINITIONS = {"rhs": "The equation of {!r}", "observables": "The observable {!r}"}
 _ROLES = {"rhs": "a state with a derivative", "algebraic": "an algebraic state", "params": "a parameter"}
 
@@ -57,9 +58,14 @@ def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]
         "mass": _mass(old, given.get("mass"), len(merged["rhs"])),
         "time": time,
         "calculus": _calculus(old, given.get("calculus", old["calculus"]), names["noise"]),
+        "imaginary": "complex" in old,
+        "complex": [*old.get("complex", ()), *listed_names(given.get("complex"))],
         "name": given.get("name", old["name"]),
     }
-    return _Reader(old, whole, ranges).fields()
+    fields = _Reader(old, whole, ranges).fields()
+    if "complex" in fields and "_aliases" in old:
+        raise ModelError("A model that was read from SBML is real, and takes no complex names.")
+    return fields
 
 
 def _check_roles(old: Fields, names: Mapping[str, set[str]]) -> None:

@@ -38,6 +38,8 @@ class Inventory:
         self.axes = model._axes
         # Those of `arrays` that have two indices.
         self.matrices = model._matrices
+        # For a complex model's real form: that model, and the names of which this one has the parts.
+        self.written, self.wholes = model._written, model._wholes
 
     @functools.cached_property
     def state_arrays(self) -> Mapping[str, NDArray[np.str_]]:
@@ -103,7 +105,13 @@ class Inventory:
 
         if formula in observables or (self.declares(formula) and formula not in self.arrays):
             return symbol(formula)
-        return parse(formula, symbol, scope.has_compound_names(), lambda: self._functions)
+        return parse(
+            formula,
+            symbol,
+            scope.has_compound_names(),
+            lambda: self._functions,
+            imaginary=scope.complex is not None,
+        )
 
     def _meanings(self, expression: sp.Basic, is_text: bool) -> dict[sp.Basic, sp.Basic]:
         """What its observables stand for, and its time. Text has only elements left to look up."""

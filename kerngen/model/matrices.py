@@ -16,7 +16,7 @@ class Entries:
     """A matrix that cannot be changed. ``np.array`` gives all of it, and `values` what a kernel gets."""
 
     matrix: Matrix
-    values: NDArray[np.float64]
+    values: NDArray[Any]
     ndim = 2
 
     def __post_init__(self) -> None:
@@ -32,9 +32,9 @@ class Entries:
         return self.matrix.shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        whole = np.zeros(self.shape, dtype)
+        whole = np.zeros(self.shape, self.values.dtype)
         whole.ravel()[slice(None) if self.matrix.pattern is None else self.matrix.pattern] = self.values
-        return whole
+        return np.asarray(whole, dtype)
 
     def __getitem__(self, key: Any) -> Any:
         return np.asarray(self)[key]
@@ -67,8 +67,9 @@ def sparse_entries(default: Any) -> Entries:
     listed = default.tocoo()
     shape = int(listed.shape[0]), int(listed.shape[1])
     pattern, places = np.unique(listed.row.astype(np.int64) * shape[1] + listed.col, return_inverse=True)
-    values = np.bincount(places, listed.data.astype(np.float64), len(pattern))
-    return Entries(Matrix(shape, pattern), values.astype(np.float64))
+    values = np.zeros(len(pattern), complex if np.iscomplexobj(listed.data) else float)
+    np.add.at(values, places, listed.data.astype(values.dtype))
+    return Entries(Matrix(shape, pattern), values)
 
 
 def matrix_of(base: sp.IndexedBase, default: Any) -> Matrix | None:

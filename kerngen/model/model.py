@@ -8,6 +8,7 @@ from typing import Any, Self
 import sympy as sp
 
 from kerngen.model.arrays import Matrix
+from kerngen.model.complexes.lowering import real_fields
 from kerngen.model.display import model_latex, model_outline
 from kerngen.model.equations import first_order_arguments
 from kerngen.model.event import Event
@@ -34,6 +35,7 @@ class Model:
         noise: ``{state: g}`` for a Wiener process each, or ``{state: [g1, ..., gm]}`` for m shared ones.
         calculus: "ito" or "stratonovich".
         events: A list of `Event`.
+        complex: The states and parameters that are complex, besides those with a complex default.
         name: Names the emitted files and their symbols.
     """
 
@@ -49,6 +51,7 @@ class Model:
     noise: Mapping[sp.Basic, Any]
     calculus: str
     events: tuple[Event, ...]
+    complex: tuple[str, ...] = ()
     _scope: Scope
     # Readers of files set these. inventory.py explains them.
     _aliases: Mapping[str, str] = MappingProxyType({})
@@ -56,6 +59,10 @@ class Model:
     # And these, where a model has ranges or matrices.
     _axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     _matrices: Mapping[str, Matrix] = MappingProxyType({})
+    # A complex model has a real form. That has the model as it was written, and the names that it splits.
+    _real: "Model | None" = None
+    _written: "Model | None" = None
+    _wholes: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -70,9 +77,18 @@ class Model:
         noise: Mapping[Any, Any] | None = None,
         calculus: str = "ito",
         events: Sequence[Event] | None = None,
+        complex: Any = None,
         name: str = "model",
     ) -> None:
-        self.__setstate__(Reader(dict(locals())).fields())
+        self._define(Reader(dict(locals())).fields())
+
+    def _define(self, fields: dict[str, Any]) -> None:
+        if "complex" in fields:
+            written, real = object.__new__(Model), object.__new__(Model)
+            written.__setstate__(fields | {"_real": None})
+            real.__setstate__(real_fields(fields) | {"_written": written})
+            fields["_real"] = real
+        self.__setstate__(fields)
 
     @classmethod
     def from_equations(cls, equations: Any, **arguments: Any) -> "Model":
@@ -90,7 +106,7 @@ class Model:
         new equations alone.
         """
         model = object.__new__(type(self))
-        model.__setstate__(vars(self) | extended_fields(vars(self), arguments))
+        model._define(vars(self) | extended_fields(vars(self), arguments))
         return model
 
     @property

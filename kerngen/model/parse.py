@@ -28,7 +28,7 @@ MAX_BRACKETS = 200
 _DIGITS = r"[0-9](?:_?[0-9])*"
 _TOKEN = re.compile(
     rf"""\s+ | \\\r?\n | \#.*
-    | (?P<number> 0[xXoObB]\w+ | (?:{_DIGITS}\.?(?:{_DIGITS})? | \.{_DIGITS}) (?:[eE][-+]?{_DIGITS})? )
+    | (?P<number> 0[xXoObB]\w+ | (?:{_DIGITS}\.?(?:{_DIGITS})? | \.{_DIGITS}) (?:[eE][-+]?{_DIGITS})? (?:[jJ](?!\w))? )
     | (?P<name> (?:\w | [^\x00-\x7f\s])+ )
     | (?P<sign> \*\* | // | [<>=!]= | . )""",
     re.VERBOSE,
@@ -83,13 +83,14 @@ def parse(
     compound: bool = False,
     functions: Functions = tuple,
     indices: Callable[[], Collection[sp.Idx]] = tuple,
+    imaginary: bool = False,
 ) -> sp.Basic:
     """The expression in `text`; `lookup` gives the symbol for each name, which may be `compound`.
 
-    `indices` gives those from which a Sum without limits takes them.
+    `indices` gives those from which a Sum without limits takes them. With `imaginary`, numbers may be complex.
     """
     try:
-        return _Parser(lookup, functions, indices).read(
+        return _Parser(lookup, functions, indices, imaginary).read(
             _tokens(text, _COMPOUND_TOKEN if compound else _TOKEN)
         )
     except ModelError:
@@ -105,6 +106,11 @@ def parse(
             " ".join(str(error).split())[:200].rstrip(".") or f"SymPy gave up on it ({type(error).__name__})"
         )
     raise ModelError(f"Cannot read the formula {text[:80]!r}{'...' * (len(text) > 80)}: {cause}.")
+
+
+def has_imaginary_number(text: str) -> bool:
+    tokens = _TOKEN.finditer(text, 0, MAX_CHARACTERS) if "j" in text.lower() else ()
+    return any(token.lastgroup == "number" and token[0][-1] in "jJ" for token in tokens)
 
 
 def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
@@ -146,10 +152,14 @@ class _Parser:
     """Brackets are kept on a stack, and each row is split by its operators, so neither recurses."""
 
     def __init__(
-        self, lookup: Callable[[str], Any], functions: Functions, indices: Callable[[], Collection[sp.Idx]]
+        self,
+        lookup: Callable[[str], Any],
+        functions: Functions,
+        indices: Callable[[], Collection[sp.Idx]],
+        imaginary: bool,
     ) -> None:
-        self._indices = indices
-        self._lookup, self._functions, self._arithmetic = lookup, functions, Arithmetic()
+        self._indices, self._imaginary = indices, imaginary
+        self._lookup, self._functions, self._arithmetic = lookup, functions, Arithmetic(imaginary)
 
     def _own_function(self, name: str) -> Any:
         found = [function for function in self._functions() if function.name == name]
@@ -171,7 +181,7 @@ class _Parser:
             if kind in ("name", "compound") and after in _CLOSING:
                 name = token
             elif kind != "sign":
-                row.append(_number(token) if kind == "number" else self._named(token))
+                row.append(self._number(token) if kind == "number" else self._named(token))
             elif token == "(" or (token == "[" and name):
                 if len(groups) > MAX_BRACKETS:
                     raise _UnreadableError(f"brackets are nested deeper than the limit of {MAX_BRACKETS}")
@@ -196,6 +206,16 @@ class _Parser:
         if len(groups) > 1:
             raise _UnreadableError(f"{groups[-1].name + groups[-1].bracket!r} is never closed")
         return _single(self._close(groups[0]))
+
+    def _number(self, token: str) -> sp.Basic:
+        if token[-1] not in "jJ":
+            return _number(token)
+        if not self._imaginary:
+            raise _UnreadableError(
+                f"{token} is not a real number. For a complex model, list its complex states in complex=; for "
+                f"a product, an operator such as * is missing before {token[-1]!r}"
+            )
+        return _number(token[:-1]) * sp.I
 
     def _named(self, name: str) -> sp.Basic:
         if name in ("True", "False"):

@@ -1,7 +1,6 @@
 """Turns the many forms of Model's arguments into one checked form."""
 
 import functools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,8 @@ from sympy.core.function import AppliedUndef
 from kerngen.errors import ModelError, suggest
 from kerngen.model.arrays import Matrix
 from kerngen.model.calls import Call
+from kerngen.model.complexes.declared import complete_names, given_names
+from kerngen.model.complexes.names import stem as stem_of
 from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of, parts_of, walk
 from kerngen.model.matrices import Entries, is_sparse, matrix_of, sparse_entries
@@ -99,29 +100,25 @@ def _has_axes(default: Any) -> bool:
     return isinstance(default, list | tuple) or np.ndim(default) > 0
 
 
-def _default(name: str, default: Any, indexed: bool) -> Any:
+def _default(name: str, default: Any, indexed: bool, dtype: type) -> Any:
     if default is None or (indexed and isinstance(default, Entries)):
         return default
     try:
-        if np.iscomplexobj(default) or isinstance(default, str):
+        if isinstance(default, str):
             raise TypeError
         if indexed and is_sparse(default) and default.ndim == 2:
             return sparse_entries(default)
-        value = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, np.float64)
+        value = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, dtype)
     except (TypeError, ValueError):
         value = None
     except OverflowError:
         raise ModelError(f"The default of {name!r} is too large for float64.") from None
-    if (
-        value is None
-        or value.ndim not in ((1, 2) if indexed else (0,))
-        or (not indexed and math.isnan(value))
-    ):
+    if value is None or value.ndim not in ((1, 2) if indexed else (0,)) or (not indexed and np.isnan(value)):
         kind = "a list of numbers, a matrix of them," if indexed else "a number"
         raise ModelError(f"The default of {name!r} must be {kind} or None. Sweeps go to solve().")
     if value.ndim == 2:
         return Entries(Matrix((len(value), value.shape[1])), value.ravel())
-    return tuple(value.tolist()) if indexed else float(value)
+    return tuple(value.tolist()) if indexed else value.item()
 
 
 class Reader:
@@ -136,7 +133,7 @@ class Reader:
         self._whole, self._ranges = arguments, ranges or Ranges()
         self._given = element_pairs(arguments, self._ranges)
         self._given["params"] = pairs(arguments["params"], "params")
-        self._slopes = self._given["rhs"]
+        self._slopes, self._complex = self._given["rhs"], given_names(arguments)
         equations = self._slopes + self._pairs("algebraic")
         if not (equations or arguments["observables"]):
             raise ModelError("rhs is empty: a model needs a state, or at least an observable.")
@@ -173,6 +170,9 @@ class Reader:
         if fields["noise"] and (fields["algebraic"] or fields["mass"] is not None):
             raise ModelError("noise cannot be combined with algebraic or mass: no method here solves both.")
         self.scope.close_shapes()
+        if self._complex is not None:
+            complete_names(self.scope, fields["initial"])
+            fields["complex"] = tuple(sorted(self._complex))
         if self._ranges.formulas:
             check_size(formulas_in(fields))
         return fields | {"_axes": self._ranges.axes, "_matrices": dict(self.scope.matrices)}
@@ -180,13 +180,14 @@ class Reader:
     def _declare(self, states: list[Any], params: Pairs, time: Any, everything: list[Any]) -> None:
         if len(states) > MAX_STATES:
             raise ModelError(f"The model has {len(states):,} states; the limit is {MAX_STATES:,}.")
-        self._survey = Survey()
+        self._survey = Survey(self._complex is not None)
         self._arguments = [states, params, everything]
         check_size(flatten(everything))
         self._symbols: dict[str, sp.Basic] | None = None
-        symbols = [self._symbol(state) for state in states]
-        keys = [self._symbol(key, array=_has_axes(default)) for key, default in params]
-        self.scope = Scope(self._time(time, symbols, keys))
+        # Its initial value may yet make a state complex.
+        symbols = [self._symbol(state, real=self._complex is None) for state in states]
+        keys = [self._symbol(key, _has_axes(default), not self._is_complex(key)) for key, default in params]
+        self.scope = Scope(self._time(time, symbols, keys), complex=self._complex)
         for state in symbols:
             if not is_variable(state) or (
                 isinstance(state, AppliedUndef) and state.args != (self.scope.time,)
@@ -209,10 +210,14 @@ class Reader:
     def _functions(self) -> list[type[Call]]:
         return functions_in(self._arguments)
 
-    def _symbol(self, key: Any, array: bool = False) -> Any:
+    def _is_complex(self, key: Any) -> bool:
+        return self._complex is not None and stem_of(name_of(key)) in self._complex
+
+    def _symbol(self, key: Any, array: bool = False, real: bool = True) -> Any:
         if not isinstance(key, str):
             return key
-        return self._known().setdefault(key, sp.IndexedBase(key) if array else sp.Symbol(key, real=True))
+        made = sp.IndexedBase(key) if array else sp.Symbol(key, real=True) if real else sp.Symbol(key)
+        return self._known().setdefault(key, made)
 
     def _time(self, time: Any, states: list[Any], params: list[Any]) -> sp.Symbol:
         if time is None:
@@ -229,7 +234,7 @@ class Reader:
         if not (indexed or is_variable(key)):
             raise ModelError(f"{key!s:.60} cannot be a parameter: use a symbol or an IndexedBase.")
         self.scope.declare(key, self.scope.arrays if indexed else self.scope.params)
-        value = _default(name_of(key), default, indexed)
+        value = _default(name_of(key), default, indexed, complex if self._is_complex(key) else float)
         if indexed and (matrix := matrix_of(key, value)) is not None:
             self.scope.matrices[key.name] = matrix
         elif indexed and value is None:
@@ -271,6 +276,7 @@ class Reader:
             self._compound,
             lambda: self._functions,
             lambda: self._indices,
+            self._complex is not None,
         )
 
     def _formula(self, value: Any) -> Any:
@@ -341,7 +347,8 @@ class Reader:
         mass = mass_matrix(matrix)
         if mass.shape != (size, size):
             raise ModelError(f"mass has shape {mass.shape}, but rhs has {size} equations.")
-        if not all(entry.is_number and entry.is_real for entry in mass.values()):
+        is_real = self._complex is None
+        if not all(e.is_number and (e.is_real if is_real else e.is_finite) for e in mass.values()):
             raise ModelError(
                 "mass must hold constant real numbers. Divide an equation by a parameter instead."
             )

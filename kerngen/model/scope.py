@@ -29,6 +29,8 @@ class Scope:
     tables: list[Table] = field(default_factory=list)
     observables: list[str] = field(default_factory=list)
     matrices: dict[str, Matrix] = field(default_factory=dict)
+    # The complex states, parameters and arrays. None where formulas may not have the imaginary unit either.
+    complex: set[str] | None = None
     # While a model is read: the arrays whose shape only their use can tell, and the least that fits so far.
     open_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # The indices of the elements that Sums have read and that are declared, by array.
@@ -45,7 +47,7 @@ class Scope:
             _require_same(symbol, taken)
             raise ModelError(f"{name!r} is declared twice among the time, the states and the parameters.")
         if symbol.is_imaginary:
-            raise ModelError(f"{name!r} is declared imaginary, but states and parameters are real numbers.")
+            raise ModelError(f"{name!r} is declared imaginary. Use a plain symbol, and list it in complex=.")
         group[name] = symbol
 
     def names(self) -> list[str]:
@@ -70,7 +72,7 @@ class Scope:
         survey: Survey | None = None,
     ) -> None:
         """Refuse undeclared names, and with `constant` the states and the time too. Notes the tables."""
-        for leaf in (survey or Survey()).leaves(expression, where):
+        for leaf in (survey or Survey(self.complex is not None)).leaves(expression, where):
             if isinstance(leaf, Lookup):
                 self._note_table(leaf.table)
             elif leaf != index:
@@ -172,7 +174,7 @@ class Scope:
 
     def free_index(self, times: Iterable[sp.Basic], where: str) -> sp.Basic | None:
         """The k of times such as td[k]: an undeclared symbol that indexes an array parameter."""
-        leaves = (leaf for time in times for leaf in Survey().leaves(time, where))
+        leaves = (leaf for time in times for leaf in Survey(self.complex is not None).leaves(time, where))
         found = {
             leaf
             for element in leaves

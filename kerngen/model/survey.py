@@ -44,7 +44,9 @@ class _NeedsTermsError(Exception):
 class Survey:
     """Goes through formulas. What they share with earlier ones is not reported again."""
 
-    def __init__(self) -> None:
+    def __init__(self, imaginary: bool = False) -> None:
+        """With `imaginary`, they may have the imaginary unit."""
+        self._imaginary = imaginary
         self._seen: dict[int, Any] = {}
         self._free = FreeSymbols()
         self._counted: dict[int, Loop] = {}
@@ -72,7 +74,11 @@ class Survey:
                 elif isinstance(node, Loop):
                     for part in self._parts_of_loop(node, where):
                         (found if isinstance(part, tuple) else roots).append(part)
-                elif not (_is_computed(node) or isinstance(node, sp.Tuple | Numbers)):
+                elif not (
+                    _is_computed(node)
+                    or isinstance(node, sp.Tuple | Numbers)
+                    or (node is sp.I and self._imaginary)
+                ):
                     raise _refusal(node, where)
         return [leaf[0] if isinstance(leaf, tuple) else leaf for leaf in found]
 
@@ -168,7 +174,8 @@ def _require_members(item: Item, terms: Terms) -> None:
 
 def _refusal(node: sp.Basic, where: str) -> ModelError:
     if node is sp.I or node is sp.zoo:
-        return ModelError(f"{where} contains {node}, which is not a real number.")
+        remedy = " For a complex model, list its complex states in complex=." * (node is sp.I)
+        return ModelError(f"{where} contains {node}, which is not a real number.{remedy}")
     if isinstance(node, sp.IndexedBase):
         return ModelError(f"{where} uses the array {node.name!r} without an index.")
     kind = type(node).__name__

@@ -19,11 +19,14 @@ class Symbols(Mapping[str, Any]):
         self._symbols = {scope.time.name: scope.time, **scope.states, **scope.params, **scope.arrays}
         for name, base in scope.bases().items():
             self._symbols.setdefault(name, base)
+        # SymPy would drop the conjugate of a real symbol.
+        assumptions = {"real": True} if scope.complex is None else {}
         for name in scope.observables:
             base, indices = split_name(name)
             is_element = indices and isinstance(self._symbols.get(base), sp.IndexedBase)
             self._symbols.setdefault(
-                name, sp.Indexed(self._symbols[base], *indices) if is_element else sp.Symbol(name, real=True)
+                name,
+                sp.Indexed(self._symbols[base], *indices) if is_element else sp.Symbol(name, **assumptions),
             )
 
     def __getitem__(self, key: Any) -> Any:

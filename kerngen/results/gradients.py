@@ -7,6 +7,7 @@ import numpy as np
 
 from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array
+from kerngen.model.complexes.names import part_names
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred
 from kerngen.results.grids import grids_in, picked, places, split
@@ -66,6 +67,9 @@ class Gradients:
         return found
 
     def _missing(self, by: str) -> MissingName:
+        re, im = part_names(by)
+        if any(re in (name, split(name)[0]) for name in self._directions):
+            return MissingName(f"{by!r} is complex, so it has two derivatives: by {re!r} and by {im!r}.")
         return MissingName(f"{by!r} is not among the sensitivities. {suggest(by, self._places)}")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.inputs.arrays import Array
+from kerngen.results.complexes import COMPLEX, by_whole_name
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred
 from kerngen.results.grids import Grid, grids_in
@@ -26,6 +27,7 @@ def parameters(contents: Contents) -> NamedArrays:
         shape = (*contents.shape, *(matrix.sparse_shape or matrix.shape if matrix else own))
         dtype = values.dtype if shared is None and values.dtype.kind == "f" else np.dtype(np.float64)
         arrays[name] = Deferred(shape, dtype, functools.partial(_broadcast, values, matrix, shape, dtype))
+    arrays = by_whole_name(arrays) if COMPLEX in contents.facts else arrays
     return NamedArrays(arrays, "parameter", _UNRECORDED if contents.params is None else "")
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
+from kerngen.results.complexes import paired
 from kerngen.results.contents import WHOLE_SEED, Contents
 from kerngen.results.deferred import loaded
 from kerngen.results.endings import ended_by
@@ -45,6 +47,10 @@ class Solution:
         assert self._fresh is not None
         return self._fresh.contents()
 
+    @cached_property
+    def _paired(self) -> Contents:
+        return paired(self._contents)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"_contents": self._contents}
 
@@ -58,24 +64,25 @@ class Solution:
             raise InputError(
                 "reduce='moments' keeps no single trajectories: use sol.mean, sol.var and sol.n."
             )
-        return self._contents
+        return self._paired
 
     @property
     def _moments(self) -> Contents:
         if not self._is_reduced:
             raise InputError("This solution has no moments: pass reduce='moments' to solve.")
-        return self._contents
+        return self._paired
 
     def _moment(self, moment: str) -> NamedArrays:
         named = self._moments.named
         return self._saved(named(f"value_{moment}") | named(f"summary_{moment}"))
 
     def _saved(self, arrays: Mapping[str, Any]) -> NamedArrays:
-        return NamedArrays(arrays, "saved value or summary", grids=grids_in(self._contents.facts, "saved"))
+        return NamedArrays(arrays, "saved value or summary", grids=grids_in(self._paired.facts, "saved"))
 
     @cached_property
     def _values(self) -> NamedArrays:
-        arrays = self._trajectories.arrays
+        # A complex value's parts go by their own names too.
+        arrays = self._contents.arrays | self._trajectories.arrays
         values = {key[1]: array for key, array in arrays.items() if key[0] in ("value", "summary")}
         return self._saved(values)
 
@@ -97,7 +104,7 @@ class Solution:
     def names(self) -> tuple[str, ...]:
         """The saved states and observables, in the order of the last axis of `y`."""
         stored = self._contents.named("value_mean" if self._is_reduced else "value")
-        return tuple(self._contents.facts.get("names", stored))
+        return tuple(self._paired.facts.get("names", stored))
 
     @cached_property
     def y(self) -> Array:
@@ -211,12 +218,16 @@ class Solution:
 
         Without `by`, all of them on a last axis. The name of a whole array adds that array's axes. By a
         matrix, it is NaN for the entries that are outside its sparse pattern or not among `sensitivities`.
+        A complex parameter "g" has two derivatives, by "g.re" and by "g.im".
         """
         return self._gradients.of(name, None if by is None else name_of(by))
 
     @cached_property
     def _gradients(self) -> Gradients:
-        return Gradients(self._contents)
+        parts, wholes = self._contents, self._paired
+        return Gradients(
+            replace(wholes, arrays=parts.arrays | wholes.arrays, views=parts.views | wholes.views)
+        )
 
     def member(self, index: Any) -> "Solution":
         """The Solution of part of the batch, by any NumPy index or mask into the shape B.
@@ -228,14 +239,14 @@ class Solution:
 
     def to_xarray(self) -> Any:
         """Everything as an xarray Dataset, with the swept inputs as its dimensions and coordinates."""
-        return dataset.to_xarray(self._contents)
+        return dataset.to_xarray(self._paired)
 
     def to_dataframe(self, *, events: bool = False) -> Any:
         """A pandas row for each trajectory and saved time: varied inputs, t, saved values and status.
 
         `events` adds "ended_by", and for an event "hit" its "hit_count" and logged times "hit_t[0]", ...
         """
-        return table.to_dataframe(self._contents, events)
+        return table.to_dataframe(self._paired, events)
 
     def save(self, path: str | os.PathLike[str], *, events: bool = False) -> None:
         """Write ``.npz``, ``.nc`` or ``.zarr`` for `kg.open`, or a table as ``.csv`` or ``.parquet``.

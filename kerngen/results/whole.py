@@ -13,6 +13,7 @@ from kerngen.model.arrays import Matrix
 from kerngen.model.inventory import inventory
 from kerngen.model.lifetime import ModelCache
 from kerngen.model.model import Model
+from kerngen.results.complexes import COMPLEX
 from kerngen.results.grids import ARRAYS, Grid, split
 
 Described = dict[str, dict[str, Any]]  # By an array's name, the other fields of its Grid.
@@ -21,8 +22,9 @@ Described = dict[str, dict[str, Any]]  # By an array's name, the other fields of
 def array_facts(model: Model, spec: Spec, layout: Layout) -> dict[str, Any]:
     """None for a model without such arrays. An array of which only some elements are kept stays in pieces."""
     declared = inventory(model)
+    facts = {} if declared.written is None else {COMPLEX: True, "names": tuple(layout.saved)}
     if not (declared.axes or declared.matrices or spec.axes):
-        return {}
+        return facts
     axes, matrices = tuple(declared.axes.items()), _matrices(model)
     states = _whole(tuple(layout.states), axes)
     saved = _all_among(states | _whole(tuple(model.observables), axes), layout.saved)
@@ -38,7 +40,7 @@ def array_facts(model: Model, spec: Spec, layout: Layout) -> dict[str, Any]:
         "by": by,
         "matrix": matrices,
     }
-    return {ARRAYS: kinds, "names": tuple(layout.saved)}
+    return facts | {ARRAYS: kinds, "names": tuple(layout.saved)}
 
 
 @functools.lru_cache(64)

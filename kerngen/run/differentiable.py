@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError, MissingName, suggest
+from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
 from kerngen.model.arrays import Matrix
+from kerngen.model.complexes.names import in_wholes
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.results.complexes import by_whole_name
 from kerngen.results.deferred import DeferredCounts, loaded
 from kerngen.results.named import elements_of
 from kerngen.results.solution import Solution
@@ -73,7 +76,7 @@ class Call:
     def __init__(
         self, model: Model, t_span: Any, keywords: Mapping[str, Any], is_operand: Callable[[Any], bool]
     ) -> None:
-        keywords = with_tables(model, keywords)
+        keywords, model = real_keywords(model, with_tables(model, keywords)), real_form(model)
         # An operand may have no value yet, so 1 stands in for it. Each run reads the real ones.
         options = read_options({name: 1 if is_operand(value) else value for name, value in keywords.items()})
         for name, reason in _REFUSED.items():
@@ -159,7 +162,10 @@ class Call:
         self, values: Sequence[Any], t: Any, status: Any, stats: Sequence[Any], stack: Callable[..., Any]
     ) -> "DifferentiableSolution":
         named, counts = dict(zip(self.outputs, values, strict=True)), dict(zip(STATS, stats, strict=True))
-        return DifferentiableSolution(named, t, status, counts, self.saved, self.fixed_seed, stack)
+        saved = self.saved
+        if inventory(self.model).written is not None:
+            named, saved = named | by_whole_name(named, lambda re, im: re + 1j * im), tuple(in_wholes(saved))
+        return DifferentiableSolution(named, t, status, counts, saved, self.fixed_seed, stack)
 
 
 def counts_in_place(solution: Solution) -> list[Any]:

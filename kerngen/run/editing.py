@@ -1,6 +1,6 @@
 """A Simulation's states and parameters by name, as arrays that users may change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,12 @@ class Editor:
         self.is_lending, rows = True, self._kept.layout.rows("states")
         return self._kept.view(np.arange(rows.start, rows.stop))
 
+    def all_states(self) -> Any:
+        return self.states
+
+    def refresh(self) -> None:
+        """After the kept rows have changed. Views of them need nothing."""
+
     def is_state(self, name: str) -> bool:
         return name not in self.lists and name not in self._kept.layout.params
 
@@ -73,7 +79,9 @@ class Editor:
         raise MissingName(f"There is no state or parameter named {name!r}. {hint}")
 
     def assign(self, name: str, value: Any) -> None:
-        array = self.lend(name)
+        self._put(name, self.lend(name), value)
+
+    def _put(self, name: str, array: Any, value: Any) -> None:
         if (matrix := self._matrices.get(name)) and value is not array:
             value = whole(np.asarray(entries(usable(value), name, matrix, self._kept.layout.dtype)), matrix)
         if self._views[name] is not None:
@@ -85,8 +93,11 @@ class Editor:
         self.states[...] = states
 
     def assign_states(self, value: Any) -> None:
+        self._write(self.states, self._in_order(value, self._kept.layout.states), "run.y")
+
+    def _in_order(self, value: Any, states: Sequence[str]) -> Any:
         """A data frame's columns go by name, as in `initial`, unless none has that of a state."""
-        states, names = self._kept.layout.states, [str(name) for name in getattr(value, "columns", ())]
+        names = [str(name) for name in getattr(value, "columns", ())]
         if not set(names).isdisjoint(states):
             if sorted(names) != sorted(states):
                 raise InputError(
@@ -94,7 +105,7 @@ class Editor:
                     "To change only some, assign run[name]."
                 )
             value = np.asarray(value)[:, [names.index(name) for name in states]]
-        self._write(self.states, value, "run.y")
+        return value
 
     def _write(self, array: Any, value: Any, title: str) -> None:
         # After `run["x"] += 1`, Python assigns the array to itself.

@@ -16,6 +16,7 @@ from kerngen.inputs.times import check_times, even_points, read_times
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.results.complexes import COMPLEX
 from kerngen.results.contents import Contents
 from kerngen.results.failures import Failures
 from kerngen.results.fresh import Fresh
@@ -176,7 +177,7 @@ class Repeat:
         outputs, failures = self._prepared.solve(options.progress)
         failures.report(self._size, options)
         contents = functools.partial(_contents, task, options, given, seed, outputs, failures)
-        plain = None if failures.by_status else outputs
+        plain = None if failures.by_status or COMPLEX in task.array_facts else outputs
         return Solution(Fresh(contents, task.layout, self._shape, self._saves, plain))
 
 

@@ -8,6 +8,7 @@ from kerngen.errors import warn
 from kerngen.inputs.arrays import broadcasts_to
 from kerngen.inputs.options import Options
 from kerngen.inputs.resident import usable
+from kerngen.model.complexes.names import part_names
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
 from kerngen.results.contents import Contents
@@ -22,7 +23,7 @@ def own_samples(final: Any, options: Options) -> frozenset[str]:
     is_sampled = isinstance(final, FinalStates) and final.contents.sampled
     if not is_sampled or final.contents.shape[-1] != options.samples:
         return frozenset()
-    return frozenset(final)
+    return frozenset(part for name in final for part in (name, *part_names(name)) if part in options.initial)
 
 
 def solve_from(final: FinalStates, model: Model, t_span: Any, options: Options) -> Solution:

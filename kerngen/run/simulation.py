@@ -19,11 +19,13 @@ from kerngen.inputs.times import check_save_times, read_saveat
 from kerngen.kernel.parts.carrying import Stage
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
+from kerngen.results.complexes import COMPLEX
 from kerngen.results.contents import Contents
 from kerngen.results.failures import Failures
 from kerngen.results.fresh import Fresh
 from kerngen.results.outputs import Outputs
 from kerngen.results.solution import Solution
+from kerngen.run.complex_editing import ComplexEditor
 from kerngen.run.editing import Editor
 from kerngen.run.ensemble import make_task
 from kerngen.run.kept import Kept
@@ -99,7 +101,8 @@ class Simulation:
         self._stepping, self._kept, self._outline, self._seam = stepping, kept, outline, seam
         self._origin, self._generation, self._resident = origin, generation, resident
         task, layout = stepping.task, stepping.layout
-        self._editor, self._params = Editor(task.model, kept, lists), kept.rows("params")
+        editor = ComplexEditor if COMPLEX in outline.facts else Editor
+        self._editor, self._params = editor(task.model, kept, lists), kept.rows("params")
         self._grid = Grid(origin, task.controls.dt, layout.dtype, layout.noise) if task.spec.fixed else None
         # Each with its number of save times, and the columns that take a window's end and those times.
         self._prepared: dict[int, tuple[int, Prepared, list[Array], list[Array]]] = {}
@@ -124,7 +127,7 @@ class Simulation:
     def y(self) -> Any:
         """The states, on a last axis in the model's order. With CUDA or HIP it is a `DeviceArray`."""
         self._settle()
-        return self._editor.states
+        return self._editor.all_states()
 
     @y.setter
     def y(self, value: Any) -> None:
@@ -163,10 +166,11 @@ class Simulation:
         params = anywhere.converted(self._params, self._params.dtype)
         outline, span, lists = self._outline, (seam.t, t1), self._editor.lists
         window = Window(outline, layout, span, times, params, lists, outputs, failures, self._resident)
-        plain = None if failures.by_status or stepping.gpu else outputs
+        plain = None if failures.by_status or stepping.gpu or COMPLEX in outline.facts else outputs
         count = 1 if saves is None else saves.shape[-1]
         solution = Solution(Fresh(window.contents, layout, outline.shape, count, plain))
         self._move_to(outputs, _Seam(t1, Stage.CARRYING_ON, failures.by_status))
+        self._editor.refresh()
         return solution
 
     def _read_end(self, t1: Any) -> Time:

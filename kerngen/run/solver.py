@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kerngen.inputs.arrays import Names, Values, by_name
+from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import keywords_of, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
@@ -100,7 +101,8 @@ def solve(
         reduce: "moments" keeps only the mean and variance over `samples`.
         unknown: Any other keyword is an `InputError` that suggests the nearest option.
     """
-    options = read_options(with_tables(model, keywords_of(locals())))
+    options = read_options(real_keywords(model, with_tables(model, keywords_of(locals()))))
+    model = real_form(model)
     if isinstance(initial, FinalStates):
         return solve_from(initial, model, t_span, options)
     return solve_ensemble(model, t_span, options)
@@ -140,10 +142,11 @@ class Solver:
         reduce: Literal["moments"] | None = None,
         **unknown: Never,
     ) -> None:
-        self._model, self._keywords = model, with_tables(model, keywords_of(locals()))
+        self._written, self._keywords = model, real_keywords(model, with_tables(model, keywords_of(locals())))
+        self._model = model = real_form(model)
         options, lengths = read_options(self._keywords), {}
         require_model(model)
-        self._repeats = Repeats(model)
+        self._repeats, self._first = Repeats(model), initial
         if options.sensitivities is not None:
             # A derivative by a whole indexed parameter waits for its length, which comes with the values.
             lengths = {n: 1 for n, symbol in inventory(model).arrays.items() if model.params[symbol] is None}
@@ -230,10 +233,10 @@ class Solver:
         return start(self._model, t0, options, own_samples(self._initial(initial), options))
 
     def _initial(self, given: Any) -> Any:
-        return self._keywords.get("initial") if given is _INHERITED else given
+        return self._first if given is _INHERITED else given
 
     def _with(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        given = with_tables(self._model, given)
+        given = real_keywords(self._written, with_tables(self._written, given))
         for what in ("params", "initial"):
             if what in given and what in self._keywords:
                 given[what] = by_name(self._keywords[what], what) | by_name(given[what], what)

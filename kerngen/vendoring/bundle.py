@@ -12,6 +12,7 @@ from kerngen.errors import InputError, suggest
 from kerngen.fused.code import files_for
 from kerngen.fused.function import Elementwise
 from kerngen.inputs.arrays import Names, Values
+from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import OPTIONS, keywords_of, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import require_model
@@ -106,9 +107,9 @@ def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: b
     require_model(model)
     for name in given:
         _check_name(name, target)
-    options = read_options(with_tables(model, given, lone=True))
+    options = read_options(real_keywords(model, with_tables(model, given, lone=True)))
     dialect_for(target, options.dtype)
-    sources = Sources(Defaults(model, options), target)
+    sources = Sources(Defaults(real_form(model), options), target)
     return Bundle(sources.solver() | (sources.example() if example else {}))
 
 

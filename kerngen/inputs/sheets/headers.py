@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kerngen.errors import InputError
+from kerngen.inputs.complexes import real_form
 from kerngen.inputs.sheets.misspelling import NearMisses
 from kerngen.inputs.sheets.sheet import is_number
 from kerngen.model.inventory import inventory
@@ -32,17 +33,19 @@ class Inputs:
     """The names that a table for one model may use."""
 
     def __init__(self, model: Model) -> None:
-        declared = inventory(model)
-        self._exact = {
-            **{name: Input(name) for name in declared.params},
-            **{name: Input(name, index=0) for name in declared.arrays},
-            **{name: Input(name, is_state=True) for name in (*declared.states, *inventory(model).aliases)},
-        }
+        self._exact: dict[str, Input] = {}
+        # A complex name takes real numbers, or has a column for each part.
+        for declared in map(inventory, (model, real_form(model))):
+            self._exact |= {name: Input(name) for name in declared.params}
+            self._exact |= {name: Input(name, index=0) for name in declared.arrays}
+            self._exact |= {
+                name: Input(name, is_state=True) for name in (*declared.states, *declared.aliases)
+            }
         self._folded: dict[str, list[Input]] = {}
         for name, found in self._exact.items():
             self._folded.setdefault(_fold(name), []).append(found)
         self._tables = {table.name for table in declared.tables if table.name}
-        self._matrices = declared.matrices
+        self._matrices = {**inventory(model).matrices, **declared.matrices}
 
     def candidates(self, header: str) -> list[Input]:
         """What `header` may mean: that exact name, else those equal but for case and spaces."""

@@ -11,6 +11,8 @@ import numpy as np
 
 from kerngen.errors import InputError, suggest
 from kerngen.extras import import_extra
+from kerngen.model.complexes.names import in_parts, stem, whole_name
+from kerngen.results.complexes import COMPLEX
 from kerngen.results.contents import ENDED_BY, ROLES, Contents, Key, title
 from kerngen.results.formats.atomic import check_writable, replacing
 from kerngen.results.formats.describe import count_failures, heading
@@ -51,6 +53,14 @@ def plot(contents: Contents, names: Sequence[str], phase: Sequence[str] | None, 
     return figure
 
 
+def _in_parts(contents: Contents, names: Sequence[str]) -> Sequence[str]:
+    """A complex value is drawn as its two parts."""
+    if COMPLEX not in contents.facts:
+        return names
+    drawn = {stem(key[1]) for key in contents.having(*_DRAWN)}
+    return in_parts(names, set(map(whole_name, drawn)) - drawn)
+
+
 def _with_elements(contents: Contents, names: Sequence[str]) -> Contents:
     """With an array of its own for each element of a whole array that is named."""
     bases = {split(name)[0] for name in names if split(name)[1]}
@@ -86,6 +96,7 @@ def _choose(contents: Contents, names: Sequence[str], phase: Sequence[str] | Non
 def _in_new_figure(
     contents: Contents, names: Sequence[str], phase: Sequence[str] | None, new_figure: Any
 ) -> Any:
+    names, phase = _in_parts(contents, names), phase and _in_parts(contents, phase)
     contents = _with_elements(contents, phase or names)
     keys, caption = _choose(contents, names, phase), heading(contents)
     if failed := count_failures(contents):
@@ -118,6 +129,7 @@ def _read_axes(given: Any) -> list[Any]:
 
 def _in_axes(contents: Contents, names: Sequence[str], phase: Sequence[str] | None, axes: list[Any]) -> Any:
     """The rest of the user's figure is left as it is."""
+    names, phase = _in_parts(contents, names), phase and _in_parts(contents, phase)
     contents = _with_elements(contents, phase or names)
     keys = _choose(contents, names, phase)
     if not names and len(axes) != len(keys):

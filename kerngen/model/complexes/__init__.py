@@ -1,0 +1,1 @@
+"""Complex models, and the real ones that kernels are made from."""
