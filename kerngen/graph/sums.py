@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
+from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.graph.domains import is_root
 from kerngen.graph.loops import MOST_WRITTEN_TERMS, Strip, loop, row, stand_in, strip
@@ -77,9 +78,11 @@ class Survey:
 
     def __init__(self, formulas: Iterable[sp.Basic]) -> None:
         self.terms, self.uses, self._seen = 0, Counter[int](), dict[int, Any]()
-        free = FreeSymbols()
+        free, counted = FreeSymbols(), set()
         for part, _ in walk(formulas, self._seen, parts_of):
-            if isinstance(part, Loop):
+            # Two equations over one range each get their own copy of a sum that they share.
+            if isinstance(part, Loop) and (key := (id(part.function), part.limits)) not in counted:
+                counted.add(key)
                 inner = list(walk([part.function], {}, _term_parts))
                 self.uses.update(id(node) for node, below in inner if below)
                 ends = [end for _, *pair in part.limits for end in pair]
@@ -130,7 +133,17 @@ class Indexing:
             return turns.item(self._remembered(part, own, lambda: self._each(part, own, turns)))
         if isinstance(part, Loop):
             return self._remembered(part, own, lambda: self._repeated(part, own))
-        return None
+        return self._guarded(part, own) if own and isinstance(part, sp.Mul) else None
+
+    def _guarded(self, product: sp.Mul, own: Bound) -> Node | None:
+        """0 where a factor of indices is, if another may then read an element that does not exist."""
+        factors = self._free.index_factors(product, own)
+        subscripts = (each for element in product.atoms(sp.Indexed) for each in element.indices)
+        if not factors or all(isinstance(each, sp.Atom | sp.Idx) for each in subscripts):
+            return None
+        nodes = {factor: self._node(factor, own) for factor in product.args}
+        gate = math.prod((nodes[factor] for factor in factors), start=self._graph.one)
+        return gate.eq(0).select(0, math.prod(nodes.values(), start=self._graph.one))
 
     def _is_shared(self, part: sp.Basic, by_outer_terms: bool) -> bool:
         """As a layer of a network is by the rows of the next, which must not each work it out."""
@@ -290,6 +303,6 @@ def _values(expression: sp.Basic, bound: Bound) -> Values:
 
 def _needs_sympy(term: sp.Basic) -> bool:
     """Whether it has a function, such as a factorial of the index, that goes only when that is put in."""
-    plain = (sp.Atom, sp.Idx, sp.Indexed, Item, Place, sp.Sum, sp.Product, sp.KroneckerDelta)
+    plain = (sp.Atom, BooleanAtom, sp.Idx, sp.Indexed, Item, Place, sp.Sum, sp.Product, sp.KroneckerDelta)
     parts = walk([term], {}, lambda node: () if isinstance(node, plain) else unexpanded(node))
     return any(not below and not isinstance(part, plain) and not is_variable(part) for part, below in parts)

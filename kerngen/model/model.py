@@ -16,6 +16,7 @@ from kerngen.model.extension import extended_fields
 from kerngen.model.reader import Reader
 from kerngen.model.scope import Scope
 from kerngen.model.symbols import Symbols
+from kerngen.model.tracing.model_arguments import traced_arguments
 from kerngen.model.verbatim import pickled
 
 
@@ -63,6 +64,8 @@ class Model:
     _real: "Model | None" = None
     _written: "Model | None" = None
     _wholes: frozenset[str] = frozenset()
+    # The indexed parameters of a traced function, which has read them at these lengths.
+    _lengths: Mapping[str, int] = MappingProxyType({})
 
     def __init__(
         self,
@@ -98,6 +101,21 @@ class Model:
         Model, and may use ``x(t).diff(t)`` in keys and expressions.
         """
         return cls(**first_order_arguments(equations, arguments))
+
+    @classmethod
+    def from_function(
+        cls, f: Any, initial: Any, params: Any = None, tfirst: bool = True, **arguments: Any
+    ) -> "Model":
+        """The Model of SciPy's ``f(t, y, *values)``, or without `tfirst` of odeint's ``f(y, t, *values)``.
+
+        `initial` is a dict, whose keys name the states, or an array, whose states are the array "y". `params` is
+        ``{name: default}`` in the order of f's arguments. The other arguments are those of Model, and `events`
+        may hold SciPy's event functions. f is traced here, and is not called again.
+        """
+        whole, fields = traced_arguments(f, initial, params, tfirst, arguments)
+        model = cls(**whole)
+        model.__setstate__({key: {**getattr(model, key), **value} for key, value in fields.items()})
+        return model
 
     def extend(self, **arguments: Any) -> Self:
         """A new Model with these arguments of Model added: mappings merge name by name, and lists append.
