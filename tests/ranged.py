@@ -36,13 +36,20 @@ def rod(n):
 def ring(n):
     i, _ = _indices(n)
     rhs = {u[i]: (u[(i + 1) % n] - u[(i - 2) % n]) * u[(i - 1) % n] - u[i] + i / 10}
-    return _model(n, rhs), lambda t, y: (np.roll(y, -1) - np.roll(y, 2)) * np.roll(y, 1) - y + np.arange(n) / 10
+    return _model(
+        n, rhs
+    ), lambda t, y: (np.roll(y, -1) - np.roll(y, 2)) * np.roll(y, 1) - y + np.arange(n) / 10
 
 
 def torus(n):
     rows, columns = n // 2, 9
     i, j = sp.Idx("i", rows), sp.Idx("j", columns)
-    around = u[(i + 1) % rows, j] + 2 * u[(i - 1) % rows, j] + 3 * u[i, (j + 1) % columns] - u[i, (j - 1) % columns]
+    around = (
+        u[(i + 1) % rows, j]
+        + 2 * u[(i - 1) % rows, j]
+        + 3 * u[i, (j + 1) % columns]
+        - u[i, (j - 1) % columns]
+    )
     model = kg.Model({u[i, j]: around - 6 * u[i, j] ** 2}, initial={"u": _start(rows * 9).reshape(rows, 9)})
 
     def slopes(t, y):

@@ -72,7 +72,7 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
         odd = next((item for item in array.flat if not isinstance(item, int | float)), array.dtype)
         hint = " Only the model's complex names take complex ones." * (array.dtype.kind == "c")
         raise InputError(
-            f"{name} must hold real numbers, not {odd.item() if isinstance(odd, np.str_) else odd!r:.60}.{hint}"
+            f"{name} must hold real numbers, not {odd.item() if isinstance(odd, np.str_ | np.complexfloating) else odd!r:.60}.{hint}"
         )
     if dtype == "float32" and array.dtype.itemsize > 4:
         faults: list[str] = []

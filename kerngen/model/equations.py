@@ -45,7 +45,7 @@ def first_order_arguments(equations: Any, arguments: Mapping[str, Any]) -> dict[
     return {
         **arguments,
         **reduced,
-        "complex": system.with_derivatives(named),
+        "complex": system.with_derivatives(named) or arguments.get("complex"),
         "time": system.time,
         "rhs": system.slopes(),
         "algebraic": system.constraints | dict(pairs(reduced.get("algebraic"), "algebraic")),

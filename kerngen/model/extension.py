@@ -58,8 +58,9 @@ def extended_fields(old: Fields, arguments: Mapping[str, Any]) -> dict[str, Any]
         "mass": _mass(old, given.get("mass"), len(merged["rhs"])),
         "time": time,
         "calculus": _calculus(old, given.get("calculus", old["calculus"]), names["noise"]),
-        "imaginary": "complex" in old,
-        "complex": [*old.get("complex", ()), *listed_names(given.get("complex"))],
+        "complex": [*old.get("complex", ()), *listed_names(given.get("complex"))]
+        if "complex" in {*old, *given}
+        else None,
         "name": given.get("name", old["name"]),
     }
     fields = _Reader(old, whole, ranges).fields()

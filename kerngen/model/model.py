@@ -8,12 +8,12 @@ from typing import Any, Self
 import sympy as sp
 
 from kerngen.model.arrays import Matrix
-from kerngen.model.complexes.lowering import real_fields
 from kerngen.model.display import model_latex, model_outline
 from kerngen.model.equations import first_order_arguments
 from kerngen.model.event import Event
 from kerngen.model.extension import extended_fields
 from kerngen.model.reader import Reader
+from kerngen.model.real_form import real_fields
 from kerngen.model.scope import Scope
 from kerngen.model.symbols import Symbols
 from kerngen.model.tracing.model_arguments import traced_arguments
@@ -114,7 +114,7 @@ class Model:
         """
         whole, fields = traced_arguments(f, initial, params, tfirst, arguments)
         model = cls(**whole)
-        model.__setstate__({key: {**getattr(model, key), **value} for key, value in fields.items()})
+        model._define(vars(model) | {key: {**getattr(model, key), **value} for key, value in fields.items()})
         return model
 
     def extend(self, **arguments: Any) -> Self:

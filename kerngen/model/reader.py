@@ -108,7 +108,7 @@ def _default(name: str, default: Any, indexed: bool, dtype: type) -> Any:
             raise TypeError
         if indexed and is_sparse(default) and default.ndim == 2:
             return sparse_entries(default)
-        value = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, dtype)
+        value: Any = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, dtype)
     except (TypeError, ValueError):
         value = None
     except OverflowError:

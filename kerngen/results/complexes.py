@@ -48,7 +48,9 @@ def paired(contents: Contents) -> Contents:
     if ARRAYS in facts:
         facts[ARRAYS] = {kind: _whole_grids(grids) | grids for kind, grids in facts[ARRAYS].items()}
     # The other part of a swept parameter may be one that all trajectories share.
-    shared = {("param", n): v for n, v in (contents.params or {}).items() if v is not None and not v.ndim}
+    shared: dict[Key, Any] = {
+        ("param", n): v for n, v in (contents.params or {}).items() if v is not None and not v.ndim
+    }
     views = {key: view for key, view in contents.views.items() if key != ("value",)}
     return replace(contents, arrays=_paired(contents.arrays, shared), views=_paired(views, {}), facts=facts)
 

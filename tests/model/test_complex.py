@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -47,7 +48,7 @@ FUNCTIONS = {
     **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh".split()},
     "Abs": np.abs,
     "arg": np.angle,
-    "log1p": lambda v: np.where(abs(v) < 1e-5, v - v * v / 2 + v**3 / 3, np.log(1 + v)),
+    "log1p": np.vectorize(lambda v: complex(mpmath.log1p(v))),
     "cot": lambda v: 1 / np.tan(v),
     "sec": lambda v: 1 / np.cos(v),
     "csc": lambda v: 1 / np.sin(v),

@@ -35,7 +35,9 @@ class Lists(Part):
     def matrices(self) -> list[tuple[int, int]]:
         """Each one's number among the indexed parameters, and its length."""
         declared = self._model.declared.matrices
-        return [(self._model.arrays.index(name), each.length) for name, each in declared.items() if each.length]
+        return [
+            (self._model.arrays.index(name), each.length) for name, each in declared.items() if each.length
+        ]
 
     def variables(self, has: Features) -> dict[str, Any]:
         return {"matrices": self.matrices}

@@ -60,7 +60,7 @@ def given_names(arguments: Mapping[str, Any]) -> set[str] | None:
     names = set(listed_names(arguments.get("complex")))
     if mentions_i(params.values()):
         names |= {_stem_of(key) for key, default in params.items() if mentions_i([default])}
-    if not (names or arguments.get("imaginary") or mentions_i(initial.values())):
+    if not (names or arguments.get("complex") is not None or mentions_i(initial.values())):
         return None
     return names | {_stem_of(key) for key, v in initial.items() if any(map(_is_complex_number, _members(v)))}
 

@@ -111,7 +111,5 @@ class Splitter:
         if isinstance(node, sp.Piecewise):
             imaginary = [as_written(ExprCondPair, ZERO, re.args[1]) if im is ZERO else im for re, im in pairs]
         else:
-            imaginary = (
-                [pair.im for pair in pairs] if isinstance(node, sp.Tuple) else [pairs[0].im, *real[1:]]
-            )
+            imaginary = [pair.im for pair in pairs] if type(node) is sp.Tuple else [pairs[0].im, *real[1:]]
         return Pair(as_written(type(node), *real), as_written(type(node), *imaginary))

@@ -32,12 +32,20 @@ class Traced(np.ndarray[Any, Any]):
     def __float__(self) -> float:
         return float(self.item())
 
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
+        return each(lambda x: x.real, self) if has_complex(self) else self
+
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
+        return each(lambda x: x.imag, self)
+
     def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
         kind = np.dtype(getattr(dtype, "__wrapped__", dtype)).kind
         if not is_traced(self):
             return promoted(plain(self).astype(getattr(dtype, "__wrapped__", dtype)))
-        if kind == "c":
-            lift(1j)
+        if kind == "f" and has_complex(self):
+            return self.real
         return self != 0 if kind == "b" else np.trunc(self) if kind in "iu" else self.copy()
 
     def dot(self, other: Any) -> Any:  # type: ignore[override]
@@ -69,6 +77,10 @@ def is_traced(value: Any) -> bool:
     return type(value) is Node
 
 
+def has_complex(value: Any) -> bool:
+    return any(x.is_complex if type(x) is Node else isinstance(x, complex) for x in objects(value).flat)
+
+
 def plain(value: Any) -> Any:
     """What has no nodes, as the user's code would have had it. Writing to a copy would be lost, so it fails."""
     if isinstance(value, np.ndarray) and value.dtype == object:
@@ -80,12 +92,13 @@ def plain(value: Any) -> Any:
 
 def promoted(value: Any) -> Any:
     """With its arrays of floats able to hold nodes."""
-    if type(value) is np.ndarray and value.dtype.kind in "fO":
+    if type(value) is np.ndarray and value.dtype.kind in "fcO":
         if not value.ndim:
             return value[()]
         if value.dtype != object:
             # NumPy's floats, unlike Python's, divide by zero as the array would have.
-            value = np.fromiter(value.astype(float).flat, object, value.size).reshape(value.shape)
+            kind = complex if value.dtype.kind == "c" else float
+            value = np.fromiter(value.astype(kind).flat, object, value.size).reshape(value.shape)
         return value.view(Traced)
     return type(value)(map(promoted, value)) if type(value) in (list, tuple) else value
 

@@ -31,6 +31,7 @@ class Check:
         keys = [(item.name, index) for item in self._inputs for index in item.indices]
         self._columns = {key: column for column, key in enumerate(keys)}
         self._usual = np.concatenate([item.usual for item in self._inputs])
+        self._complex = np.concatenate([[item.is_complex] * len(item.indices) for item in self._inputs]) > 0
         self._evaluator = Evaluator([*results, *branches])
         self._random = np.random.default_rng(0)
 
@@ -80,7 +81,7 @@ class Check:
         state = np.array2string(point[1 : 1 + self._signature.size], precision=4, threshold=8)
         raise refusal(
             place_of(self._function),
-            f"The function differs from its trace: at t = {point[0]:.6g} and y = {state}, result {row} is "
+            f"The function differs from its trace: at t = {point[0].real:.6g} and y = {state}, result {row} is "
             f"{found:.15g}, and traced {traced:.15g}. It must depend on its arguments alone. Look for values kept "
             "between calls, random numbers, tests of a type, try/except, and arrays of ints or float32, or from "
             "np.empty and not filled.",
@@ -96,6 +97,14 @@ class Check:
         shifts = reach * (abs(usual[states]) + 1) * random.normal(size=points[:, states].shape)
         points[signed, states] += shifts[signed]
         points[:, 0] = 10 ** random.uniform(-2, 3, count)
+        if self._complex.any():
+            points += (
+                1j
+                * self._complex
+                * reach
+                * np.where(usual == 0, 1, abs(usual))
+                * random.normal(size=points.shape)
+            )
         return points
 
     def _points(self) -> Any:
@@ -113,13 +122,13 @@ class Check:
         candidates = self._scattered(_CANDIDATES)
         # Half of them are moved to thresholds, or to either side, which chance might never reach.
         pairs = [pair for c in comparisons for pair in (c.args, c.args[::-1]) if pair[0].op == "input"]
-        thresholds = self._evaluator([other for _, other in pairs], candidates, self._columns)
+        thresholds = self._evaluator([other for _, other in pairs], candidates, self._columns).real
         for k in range(0, _CANDIDATES if pairs else 0, 2):
             for pair in [*self._random.integers(len(pairs), size=2), k // 2 % len(pairs)]:
                 if np.isfinite(value := thresholds[k, pair]):
                     shift = self._random.choice([-0.1, -1e-4, 0, 1e-4, 0.1]) * (abs(value) or 1)
                     candidates[k, self._columns[pairs[pair][0].detail]] = value + shift
-        outcomes = self._evaluator(comparisons, candidates, self._columns)
+        outcomes = self._evaluator(comparisons, candidates, self._columns).real
         first = np.sort(np.unique(outcomes, axis=0, return_index=True)[1])
         # Each side of each comparison comes before further combinations of them.
         chosen = dict.fromkeys([*outcomes.argmax(0), *outcomes.argmin(0), *first])
@@ -134,7 +143,8 @@ class Check:
         ends = np.cumsum([len(item.indices) for item in self._inputs])[:-1]
         calls = []
         for k in [*range(len(points)), *range(4)]:
-            values = dict(zip((item.name for item in self._inputs), np.split(points[k], ends), strict=True))
+            parts = zip(self._inputs, np.split(points[k], ends), strict=True)
+            values = {item.name: part if item.is_complex else part.real for item, part in parts}
             if k == 0:
                 # The defaults go in as they were given, whose types may matter.
                 for item in self._signature.params:
@@ -157,6 +167,8 @@ class Check:
             return error
         if len(values) != len(self._results):
             return ValueError(f"it returns {len(values)} value(s)")
+        if RECORDING.get().has_complex:
+            return values
         # Python's power of a negative number is complex, where NumPy's is NaN.
         return np.where(values.imag == 0, values.real, np.nan)
 

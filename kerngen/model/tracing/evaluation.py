@@ -19,16 +19,18 @@ class Evaluator:
         self.nodes = ordered(roots)
         self._rows = {node.number: row for row, node in enumerate(self.nodes)}
         self._leaves = [(row, node) for row, node in enumerate(self.nodes) if not node.args]
+        self._is_complex = any(node.is_complex for _, node in self._leaves)
         depths, rows = [0] * len(self.nodes), self._rows
-        groups: dict[tuple[int, str, Any], list[list[int]]] = {}
+        groups: dict[tuple[int, str, Any, bool], list[list[int]]] = {}
         for row, node in enumerate(self.nodes):
             if node.args:
                 operands = [rows[arg.number] for arg in node.args]
                 depths[row] = depth = 1 + max([depths[k] for k in operands])
-                groups.setdefault((depth, node.op, node.detail), []).append([row, *operands])
+                of_reals = not (self._is_complex and any(arg.is_complex for arg in node.args))
+                groups.setdefault((depth, node.op, node.detail, of_reals), []).append([row, *operands])
         self._steps = [
-            (op, detail or OPERATIONS[op], np.array(groups[depth, op, detail]).T)
-            for depth, op, detail in sorted(groups, key=lambda key: key[0])
+            (op, detail or OPERATIONS[op], of_reals, np.array(groups[depth, op, detail, of_reals]).T)
+            for depth, op, detail, of_reals in sorted(groups, key=lambda key: key[0])
         ]
 
     def __call__(
@@ -40,13 +42,15 @@ class Evaluator:
         return np.concatenate([values[rows].T for values in parts])
 
     def _values(self, points: Any, columns: Mapping[Any, int], errors: Any) -> Any:
-        values = np.empty((len(self.nodes), len(points)))
+        values = np.empty((len(self.nodes), len(points)), complex if self._is_complex else float)
         for row, node in self._leaves:
             if node.op == "input":
-                values[row] = points[:, columns[node.detail]]
+                values[row] = (points if node.is_complex else points.real)[:, columns[node.detail]]
             else:
                 values[row] = node.detail if node.op == "const" else np.nan
-        for op, operation, (rows, *operands) in self._steps:
-            result = operation.value(*(values[operand] for operand in operands))
+        for op, operation, of_reals, (rows, *operands) in self._steps:
+            result = operation.value(
+                *((values.real if of_reals else values)[operand] for operand in operands)
+            )
             values[rows] = result if errors is None or op in _EXACT else result * (1 + errors((len(rows), 1)))
         return values

@@ -19,7 +19,9 @@ _MOST_FACTORS = 16
 Factor = tuple[Node, bool]  # Whether it divides.
 
 
-def _number(value: float) -> sp.Basic:
+def _number(value: float | complex) -> sp.Basic:
+    if isinstance(value, complex):
+        return _number(value.real) + _number(value.imag) * sp.I
     return sp.Integer(int(value)) if abs(value) < 2**24 and value % 1 == 0 else sp.Float(value)
 
 
@@ -134,7 +136,7 @@ class Formulas:
         coefficient, parts = sp.S.NegativeOne if negated else sp.S.One, []
         for factor, divides in factors:
             value = self._value(factor, level)
-            is_number = factor.op == "const" and math.isfinite(factor.detail)
+            is_number = factor.op == "const" and not factor.is_complex and math.isfinite(factor.detail)
             if is_number and (not divides or (value.is_Integer and value != 0)):
                 coefficient = coefficient / value if divides else coefficient * value
             elif divides and value.is_Pow and value.exp.is_Number:

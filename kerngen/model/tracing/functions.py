@@ -1,6 +1,7 @@
 """NumPy's functions and Python's own, where their code would need a traced value's number."""
 
 import builtins
+import cmath
 import functools
 import math
 import operator
@@ -9,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.model.tracing.arrays import Traced, apply_ufunc, dot, each, objects, promoted, where
+from kerngen.model.tracing.arrays import Traced, apply_ufunc, dot, each, has_complex, objects, promoted, where
 from kerngen.model.tracing.interpolants import interp
 from kerngen.model.tracing.linear import determinant, solve
 from kerngen.model.tracing.nodes import Node, lift, make, refuse, truth
-from kerngen.model.tracing.operations import RULES
+from kerngen.model.tracing.operations import RULES, angle
 
 
 def _array(value: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
     array = np.array(value, object, ndmin=ndmin) if copy or ndmin else objects(value)
     if any(isinstance(x, np.ndarray | list | tuple) for x in array.flat):
         raise ValueError("the elements of this array differ in shape")
-    if dtype is None or np.dtype(dtype).kind in "fO":
+    if dtype is None or np.dtype(dtype).kind in "fcO":
         return promoted(array)
     return array.view(Traced).astype(dtype)
 
@@ -65,7 +66,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord not in (None, "fro") and array.ndim > 1 and not isinstance(axis, int):
         refuse("Of a matrix, only the Frobenius norm can be traced. Give axis= for the norms of its rows.")
     if ord in (None, "fro", 2):
-        return np.sqrt((array**2).sum(**over))
+        return np.sqrt(((abs(array) if has_complex(array) else array) ** 2).sum(**over))
     if abs(ord) == math.inf:
         return abs(array).max(**over) if ord > 0 else abs(array).min(**over)
     return (array != 0).sum(**over) if ord == 0 else (abs(array) ** ord).sum(**over) ** (1 / ord)
@@ -139,12 +140,19 @@ BUILTINS: dict[str, Callable[..., Any]] = {
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     builtins.float: lift,
     builtins.int: lambda x: RULES["trunc"](lift(x)),
-    builtins.complex: lambda *_: lift(1j),
+    builtins.complex: lambda real, imag=None: lift(real) if imag is None else real + 1j * imag,
+    cmath.phase: angle,
+    cmath.rect: lambda r, phi: r * make("exp", 1j * phi),
+    np.angle: lambda z, deg=False: each(angle, z) * (180 / math.pi) if deg else each(angle, z),
+    np.real: lambda val: _as_array(val).real,
+    np.imag: lambda val: _as_array(val).imag,
+    np.iscomplexobj: has_complex,
+    np.vdot: lambda a, b: dot(np.conjugate(promoted(objects(a).ravel())), objects(b).ravel()),
     math.log: _logarithm,
     math.hypot: lambda *x: make("hypot", *x) if len(x) == 2 else _norm(x),
     math.dist: lambda p, q: _norm(objects(p) - objects(q)),
     np.array: _array,
-    **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray, np.float64, np.real), _as_array),
+    **dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray, np.float64, np.complex128), _as_array),
     np.full: _full,
     np.full_like: lambda a, fill_value, dtype=None: _full(np.shape(a), fill_value, dtype),
     np.zeros_like: _like(0.0),

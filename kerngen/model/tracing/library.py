@@ -82,7 +82,7 @@ def _original(value: Any) -> Any:
 
 def _is_instance(value: Any, kinds: Any) -> bool:
     if type(value) is Node:
-        value = np.float64(0)
+        value = np.complex128(0) if value.is_complex else np.float64(0)
     return isinstance(value._like if isinstance(value, Sparse) else value, _original(kinds))
 
 
@@ -127,7 +127,7 @@ class StandIn:
             options = {key: _original(value) for key, value in options.items()}
             result = function(*_original(args), **options)
             if function is np.empty or function is np.empty_like:
-                result.fill(math.nan if result.dtype.kind in "fO" else 0)
+                result.fill(math.nan if result.dtype.kind in "fcO" else 0)
             return result if isinstance(result, _GENERATORS) else stand_in(result)
         args = tuple(
             x.__wrapped__ if isinstance(x, StandIn) and isinstance(x.__wrapped__, type) else x for x in args
@@ -154,7 +154,11 @@ def _rule(function: Any, name: str, hashable: bool) -> Any:
     module = getattr(function, "__module__", None) or ""
     if hashable and function in FUNCTIONS:
         return FUNCTIONS[function]
-    if module == "math" and (rule := RULES.get(MATH_NAMES.get(name, name))) and name != "remainder":
+    if (
+        module in ("math", "cmath")
+        and (rule := RULES.get(MATH_NAMES.get(name, name)))
+        and name != "remainder"
+    ):
         return lambda *operands: rule(*map(lift, operands))
     if function is math.fsum:
         return total
@@ -223,7 +227,9 @@ def stand_in(value: Any) -> Any:
             return TRACED_BUILTINS.get(value.__name__, value)
     if isinstance(value, type) and issubclass(value, BaseException):
         return value
-    is_numeric = package_of(value) in ("numpy", "scipy", "math") or isinstance(owner, np.ufunc | np.ndarray)
+    is_numeric = package_of(value) in ("numpy", "scipy", "math", "cmath") or isinstance(
+        owner, np.ufunc | np.ndarray
+    )
     is_special = any(value is kind for kind in (float, int, complex, datetime.datetime, datetime.date))
     return StandIn(value) if is_numeric or is_special else value
 

@@ -49,9 +49,10 @@ def solve(matrix: Any, right: Any, **_: Any) -> Any:
     columns = list(promoted(np.column_stack([a, b]).T))
     triangle = np.zeros((size, len(columns)), object)
     for k in range(size):
-        square = dot(columns[k], columns[k])
+        adjoint = np.conjugate(columns[k])
+        square = dot(adjoint, columns[k]).real
         for j in range(k + 1, len(columns)):
-            triangle[k, j] = dot(columns[k], columns[j]) / square
+            triangle[k, j] = dot(adjoint, columns[j]) / square
             columns[j] = columns[j] - columns[k] * triangle[k, j]
     x = triangle[:, size:]
     for k in reversed(range(size)):

@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
+from kerngen.model.complexes.declared import listed_names
 from kerngen.model.event import Event
 from kerngen.model.matrices import is_sparse
 from kerngen.model.tracing.check import Check
@@ -89,11 +90,13 @@ def traced_arguments(
         raise ModelError(f"from_function takes a function f(t, y, ...), not a {type(function).__name__}.")
     if "rhs" in arguments:
         raise ModelError("from_function takes no rhs=: add equations with model.extend(rhs=...).")
-    signature = Signature(initial, params, tfirst, arguments.get("time"))
+    named = listed_names(arguments.get("complex"))
+    signature = Signature(initial, params, tfirst, arguments.get("time"), named)
     given = arguments.get("events") or []
     events = list(given) if isinstance(given, list | tuple) else [given]
     with _recording() as recording:
         recording.whole = signature.whole
+        recording.complex = {item.name for item in signature.inputs(set()) if item.is_complex}
         functions = [(function, signature.size), *((event, 1) for event in events if callable(event))]
         slopes, *levels = _traced(functions, signature, recording)
         symbols = {item.name: item.symbol for item in signature.inputs(recording.fixed)}
@@ -111,6 +114,7 @@ def traced_arguments(
     whole = {
         **arguments,
         "rhs": rhs,
+        "complex": [*named, *recording.complex] if recording.has_complex else arguments.get("complex"),
         "time": symbols[signature.time.name],
         "initial": starts,
         "params": {symbols[item.name]: _default(item) for item in free},

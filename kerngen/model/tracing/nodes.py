@@ -15,6 +15,10 @@ COMPARISONS = frozenset({"lt", "le", "eq"})
 CONDITIONS = COMPARISONS | {"and", "or", "not"}
 NUMBERS = (numbers.Number, np.bool_)
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg"})
+_REAL_VALUED = frozenset({"abs", "real", "imag", "angle"})
+_OF_REALS = COMPARISONS | set(
+    "floor ceil mod hypot arctan2 erf erfc gamma gammaln cbrt heaviside max min maximum minimum call".split()
+)
 _MOST_NODES = 3_000_000
 _DEEPEST_FACTORING = 50
 
@@ -37,6 +41,9 @@ class Recording:
         # Whether it calls a kg.Table or a c_function, which give no numbers in Python.
         self.opaque = False
         self.reads_clock = False
+        # The complex inputs, and whether any node is complex.
+        self.complex: set[str] = set()
+        self.has_complex = False
 
     def interrupt(self, reason: BaseException) -> NoReturn:
         self.interruption = self.interruption or reason
@@ -71,12 +78,13 @@ class Node:
     The leaves are "const", "input" (its detail is a name and indices) and "hidden" (what it is, and where).
     """
 
-    __slots__ = ("args", "detail", "number", "op")
+    __slots__ = ("args", "detail", "is_complex", "number", "op")
     op: str
     args: tuple["Node", ...]
     detail: Any
     number: int  # Above those of its operands.
-    shape, ndim, size, imag = (), 0, 1, 0.0
+    is_complex: bool
+    shape, ndim, size = (), 0, 1
 
     __add__, __radd__ = _operators("add", np.add)
     __sub__, __rsub__ = _operators("sub", np.subtract)
@@ -153,17 +161,45 @@ class Node:
     def copy(self, *_: Any, **__: Any) -> "Node":
         return self
 
-    __copy__ = __deepcopy__ = item = conj = conjugate = sum = squeeze = copy
-    real = property(__pos__)
+    __copy__ = __deepcopy__ = item = sum = squeeze = copy
+
+    def conjugate(self) -> "Node":
+        return make("conjugate", self) if self.is_complex else self
+
+    conj = conjugate
+
+    @property
+    def real(self) -> "Node":
+        return make("real", self) if self.is_complex else self
+
+    @property
+    def imag(self) -> Any:
+        return make("imag", self) if self.is_complex else 0.0
+
+
+def _is_complex(op: str, args: tuple[Node, ...], detail: Any) -> bool:
+    recording = RECORDING.get()
+    if not args:
+        is_complex = detail[0] in recording.complex if op == "input" else isinstance(detail, complex)
+        recording.has_complex |= is_complex
+        return is_complex
+    if not any(arg.is_complex for arg in args):
+        return False
+    if op in _OF_REALS:
+        what = "A comparison" if op in COMPARISONS else "This function"
+        refuse(f"{what} takes real values, and gets a complex one. Take its .real, .imag or abs.")
+    return op not in _REAL_VALUED
 
 
 def intern(op: str, args: tuple[Node, ...] = (), detail: Any = None) -> Node:
-    nodes = RECORDING.get().nodes
+    recording = RECORDING.get()
+    nodes = recording.nodes
     key = (op, detail, id(args[0]), id(args[1])) if len(args) == 2 else (op, detail, *map(id, args))
     node = nodes.get(key)
     if node is None:
         node = Node()
         node.op, node.args, node.detail, node.number = op, args, detail, len(nodes)
+        node.is_complex = (recording.has_complex or not args) and _is_complex(op, args, detail)
         nodes[key] = node
         if node.number > _MOST_NODES:
             refuse(f"The function takes more than the limit of {_MOST_NODES:,} operations.")
@@ -176,7 +212,7 @@ def lift(value: Any) -> Node:
     if isinstance(value, np.ndarray) and value.size == 1:
         return lift(value.item())
     if isinstance(value, complex | np.complexfloating):
-        refuse("Complex numbers cannot be traced. Write the real and the imaginary parts as two states.")
+        return intern("const", (), complex(value)) if value.imag else lift(value.real)
     if isinstance(value, str) or not hasattr(value, "__float__"):
         raise ModelError(f"A number is needed, not a {type(value).__name__}.")
     number = float(value)

@@ -65,6 +65,10 @@ OPERATIONS = {
     "mul": Operation(None, np.multiply),
     "div": Operation(None, np.divide),
     "neg": Operation(None, np.negative),
+    "real": Operation(sp.re, np.real),
+    "imag": Operation(sp.im, np.imag),
+    "angle": Operation(sp.arg, np.angle),
+    "conjugate": Operation(sp.conjugate, np.conjugate),
     "select": Operation(None, np.where),
     # Python's own, which pass over a NaN that comes second.
     "max": Operation(sp.Max, lambda a, b: np.where(b > a, b, a)),
@@ -95,7 +99,12 @@ def _log_of_sum(a: Node, b: Node) -> Any:
 
 
 def _is_nan(x: Node) -> Any:
-    return x != x
+    return abs(x) != abs(x) if x.is_complex else x != x
+
+
+def angle(value: Any) -> Node:
+    node = lift(value)
+    return make("angle", node) if node.is_complex else make("arctan2", 0, node)
 
 
 # By the name of the ufunc. Each takes nodes.
@@ -118,7 +127,8 @@ RULES: dict[str, Callable[..., Any]] = {
     **{f"{kind}_{op}": BINARY[op] for kind in ("logical", "bitwise") for op in ("and", "or", "xor")},
     **dict.fromkeys(("logical_not", "invert"), negation),
     **dict.fromkeys(("absolute", "fabs"), abs),
-    **dict.fromkeys(("positive", "conjugate"), lift),
+    "positive": lift,
+    "conjugate": Node.conjugate,
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "fmax": lambda a, b: select(_is_nan(a) | (a < b), b, a),

@@ -1,7 +1,7 @@
 """The states and parameters of a traced function: their names, and the arguments that they make."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,13 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
+from kerngen.model.complexes.declared import mentions_i
 from kerngen.model.expressions import name_of
 from kerngen.model.matrices import is_sparse
 from kerngen.model.reader import MAX_STATES
 from kerngen.model.tracing.arrays import objects, promoted
 from kerngen.model.tracing.nodes import intern
 from kerngen.model.tracing.sparse import Sparse
-
-_COMPLEX = "is complex. Write its real and imaginary parts as two real numbers."
 
 
 @dataclass(eq=False)
@@ -30,8 +29,14 @@ class Input:
     shape: tuple[int, ...] = ()
 
     @property
+    def is_complex(self) -> bool:
+        return bool(self.usual.dtype.kind == "c")
+
+    @property
     def symbol(self) -> Any:
-        return sp.IndexedBase(self.name) if self.shape else sp.Symbol(self.name, real=True)
+        if self.shape:
+            return sp.IndexedBase(self.name)
+        return sp.Symbol(self.name) if self.is_complex else sp.Symbol(self.name, real=True)
 
     def nodes(self) -> Any:
         return objects([intern("input", (), (self.name, index)) for index in self.indices])
@@ -48,11 +53,15 @@ class Input:
         return promoted(array) if array.dtype == object else array
 
 
+def _inexact(values: Any) -> Any:
+    return values.astype(complex if values.dtype.kind == "c" else float)
+
+
 def _dense(name: str, given: Any, values: Any) -> Input:
-    return Input(name, given, list(np.ndindex(values.shape)), values.astype(float).ravel(), values.shape)
+    return Input(name, given, list(np.ndindex(values.shape)), _inexact(values).ravel(), values.shape)
 
 
-def _numbers(value: Any, title: str) -> Any:
+def _numbers(value: Any) -> Any:
     """As an array, or None if it is not made of numbers."""
     if not isinstance(value, numbers.Number | sp.Expr | np.generic | list | tuple | range) and not hasattr(
         value, "__array__"
@@ -60,23 +69,29 @@ def _numbers(value: Any, title: str) -> Any:
         return None
     try:
         array = np.array(value)
-        array = array.astype(float) if array.dtype == object else array
+        array = (
+            array.astype(complex if mentions_i([array.tolist()]) else float)
+            if array.dtype == object
+            else array
+        )
     except (TypeError, ValueError):
         return None
-    if array.dtype.kind == "c":
-        raise ModelError(f"{title} {_COMPLEX}")
-    return array if array.dtype.kind in "biuf" else None
+    return array if array.dtype.kind in "biufc" else None
 
 
 def _state(name: str, given: Any) -> Input:
-    values = _numbers(given, f"The initial value of {name!r}")
+    values = _numbers(given)
     if values is None and not (given is None or isinstance(given, str | sp.Expr)):
         raise ModelError(f"The initial value of {name!r} must be a number, an array of numbers or a formula.")
-    return _dense(name, given, np.ones(()) if values is None else values)
+    return _dense(
+        name, given, np.ones((), complex if mentions_i([given]) else float) if values is None else values
+    )
 
 
 class Signature:
-    def __init__(self, initial: Any, params: Any, tfirst: bool, time: Any) -> None:
+    def __init__(
+        self, initial: Any, params: Any, tfirst: bool, time: Any, complex_names: Collection[str] = ()
+    ) -> None:
         if not isinstance(params, Mapping | None):
             raise ModelError(
                 'params must be a dict in the order of the arguments, such as {"a": 1.0, "b": 2.0}.'
@@ -91,6 +106,10 @@ class Signature:
         self.whole: set[str] = set()
         self._tfirst = tfirst
         self._forms = [self._form(name_of(key), value) for key, value in (params or {}).items()]
+        for item in (*self.states, *self.params):
+            if item.name in complex_names:
+                item.usual = item.usual.astype(complex)
+                self.whole.discard(item.name)
         names = [item.name for item in (*self.states, *self.params)]
         self.time = Input(name_of(time) if time else "_time" if "t" in names else "t", 0.0, [()], np.zeros(1))
         for name in names:
@@ -107,13 +126,13 @@ class Signature:
         if is_sparse(given):
             entries = given.tocsr(copy=True).tocoo()
             entries.sum_duplicates()
-            values = _numbers(entries.data, f"The default of {name!r}")
+            values = _numbers(entries.data)
             indices: list[tuple[int, ...]] = list(
                 zip(entries.row.tolist(), entries.col.tolist(), strict=True)
             )
-            item = Input(name, given, indices, values.astype(float), given.shape)
+            item = Input(name, given, indices, _inexact(values), given.shape)
         else:
-            values = np.ones(()) if given is None else _numbers(given, f"The default of {name!r}")
+            values = np.ones(()) if given is None else _numbers(given)
             if values is None and isinstance(given, list | tuple):
                 parts = [self._form(f"{name}_{k}", part) for k, part in enumerate(given)]
                 return lambda *makers: type(given)(form(*makers) for form in parts)

@@ -42,6 +42,11 @@ class Sparse:
 
     T = property(transpose)
 
+    def conjugate(self) -> "Sparse":
+        return self._with(np.conjugate(promoted(self._values)))
+
+    conj = conjugate
+
     def toarray(self) -> Any:
         dense = np.full(self.shape, np.float64(0), object)
         np.add.at(dense, (self._rows, self._columns), self._values)

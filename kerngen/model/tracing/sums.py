@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerngen.model.arrays import LONG
-from kerngen.model.tracing.nodes import CONDITIONS, Node, intern, is_constant, ordered
+from kerngen.model.tracing.nodes import CONDITIONS, Node, intern, is_constant, make, ordered
 
 Term = tuple[bool, Node]  # Whether it is subtracted.
 _ADDITIVE, _PRODUCTS = ("add", "sub"), ("mul", "div", "neg")
@@ -99,17 +99,24 @@ class Sums:
                 self.terms[body.number] = [(False, body.args[0]), (body.op == "sub", body.args[1])]
             return body
         if all(node.op == "const" for node in column):
-            values = tuple(node.detail for node in column)
-            if values not in self._offsets:
-                self._offsets[values] = len(self.pool)
-                self.pool += values
-            return intern("numbers", (), self._offsets[values])
+            return self._numbers([node.detail for node in column])
         if all(node.op == "input" and node.detail[0] == first.detail[0] for node in column):
             axes = zip(*(node.detail[1] for node in column), strict=True)
             steps = [{b - a for a, b in itertools.pairwise(axis)} for axis in axes]
             if all(len(step) == 1 for step in steps):
                 return intern("run", (), (*first.detail, tuple(step.pop() for step in steps)))
         return intern("item", tuple(column))
+
+    def _numbers(self, listed: Sequence[Any]) -> Node:
+        if any(value.imag for value in listed):
+            real, imaginary = self._numbers([v.real for v in listed]), self._numbers([v.imag for v in listed])
+            body = make("add", real, make("mul", 1j, imaginary))
+            self.terms[body.number] = [(False, term) for term in body.args]
+            return body
+        if (values := tuple(listed)) not in self._offsets:
+            self._offsets[values] = len(self.pool)
+            self.pool += values
+        return intern("numbers", (), self._offsets[values])
 
     def of(self, node: Node) -> list[Term]:
         """The terms of an addition. A body may read one that is within a chain elsewhere."""

@@ -37,7 +37,7 @@ def integrates(t, y):
 
 
 def rotates(t, y):
-    return 1j * y  # here
+    return np.maximum(1j * y, 0)  # here
 
 
 def swallows(t, y):
@@ -136,7 +136,7 @@ def truncates(t, y):
         (iterates, "limit of 512 paths.*while"),
         (bessel, "jv .*kg.c_function"),
         (integrates, "quad .*cannot be traced"),
-        (rotates, "Complex"),
+        (rotates, "complex one"),
         (swallows, "jv"),
         (draws, "random numbers.*noise="),
         (draws_from_generator, "random numbers"),
@@ -211,7 +211,7 @@ def test_rounding_and_domains_raise_no_alarm(f):
     [
         (("-y", [1]), "takes a function"),
         ((lambda t, y: y, []), "0 states"),
-        ((lambda t, y: y, [1j]), "complex"),
+        ((lambda t, y: 1j * y, [1]), "is complex"),
         ((lambda t, y, a: y, [1], (1.0,)), "params must be a dict"),
         ((lambda t, y, a: y, [1]), "missing 1 required"),
         ((lambda t, y, a: y, {"a": 1}, {"a": 1}), "declared twice"),

@@ -54,13 +54,14 @@ class _Lowering:
             "events": list(map(self._event, written["events"])),
             "observables": self._observables(),
         }
-        axes = {part: own for name, own in written["_axes"].items() for part in in_parts([name], self._names)}
-        fields = Reader(arguments, Ranges(axes)).fields()
+        fields = Reader(arguments, Ranges(self._by_part(written["_axes"]))).fields()
         # Only the declared shape can tell that of a part which no formula reads.
-        for name, matrix in scope.matrices.items():
-            for part in in_parts([name], self._names):
-                fields["_matrices"][part] = fields["_scope"].matrices[part] = matrix
-        return fields | {"_wholes": frozenset(self._names)}
+        fields["_matrices"] = fields["_scope"].matrices = self._by_part(scope.matrices)
+        lengths = self._by_part(written.get("_lengths", {}))
+        return fields | {"_wholes": frozenset(self._names), "_lengths": lengths}
+
+    def _by_part(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        return {part: fact for name, fact in facts.items() for part in in_parts([name], self._names)}
 
     def _assigned(self, values: Mapping[Any, sp.Basic], where: Callable[[str], str]) -> dict[Any, sp.Basic]:
         """By the parts of each state or parameter."""
