@@ -52,7 +52,7 @@ class NamedArrays(Mapping[Any, Array]):
         if names is None:
             hint = f"{self._caveat} {suggest(name, self._arrays)}".lstrip()
             raise MissingName(f"There is no {self._what} named {name!r}. {hint}")
-        stacked = stack_last([loaded(self._arrays[str(element)]) for element in names.flat])
+        stacked = stack_last([self._arrays[str(element)] for element in names.flat])
         found: Array = moved_last(stacked.reshape(stacked.shape[:-1] + names.shape), self._later, names.ndim)
         return found
 

@@ -101,5 +101,7 @@ class ComplexEditor(Editor):
         for name, (copy, before) in self._copies.items():
             edited = (copy != before) & ((copy == copy) | (before == before))
             if edited.any():
-                self._store(name, np.where(edited, copy, self._read(name)))
-                before[...] = copy
+                # An edit that is refused is undone, or every later read would fail too.
+                values, copy[...] = np.where(edited, copy, self._read(name)), before
+                self._store(name, values)
+                copy[...] = before[...] = values

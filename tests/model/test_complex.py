@@ -139,6 +139,13 @@ def test_a_hamiltonian(sparse):
     assert sol.to_xarray()["psi"].dims == ("i",)
 
 
+def test_elements_that_are_written_one_by_one_keep_their_order():
+    model = kg.Model({psi[0]: sp.I, x: 1, psi[1]: 2 * sp.I}, initial={"psi": [1j, 2], x: 0})
+    run = kg.Solver(model).start(0)
+    np.testing.assert_allclose(run.advance(1)["psi"], [2j, 2 + 2j])
+    np.testing.assert_allclose(run.y, [2j, 1, 2 + 2j])
+
+
 def test_extending_with_a_mass_a_constraint_and_a_choice():
     model = kg.Model({"z": "z"}, initial={"z": "1 + 1j"}, mass=[[1j]], observables={"twice": "2*z"})
     names = model.symbols

@@ -127,6 +127,9 @@ def test_a_simulation(solver):
         np.testing.assert_allclose(each.advance(2)["z"], starts * np.exp(-1j), rtol=1e-8)
     with pytest.raises(kg.InputError, match="real state 'x'"):
         run.y = [1j, 1j]
+    run.y[0, 1] = 1j
+    with pytest.raises(kg.InputError, match="real state 'x'"):
+        run.advance(3)
     with pytest.raises(kg.InputError, match="real numbers"):
         run["x"] = 1j
 
