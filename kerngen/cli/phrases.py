@@ -50,7 +50,6 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     "Work it out with .doit()": "Write out its result",
     ", or use Model.from_equations for derivatives of states": "",
     "add a state or use kg.summary.integral": "add a state or use --summary 'NAME=integral(FORMULA)'",
-    "factors out with .doit() or math.prod": "factors out",
     "as kg.Event(at=..., set=...)": "as an event of the model",
     # Steps and times.
     "rtol={value} is below": "--rtol {value} is below",

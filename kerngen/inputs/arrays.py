@@ -71,9 +71,8 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
     if array.dtype.kind not in "fiub":
         odd = next((item for item in array.flat if not isinstance(item, int | float)), array.dtype)
         hint = " Only the model's complex names take complex ones." * (array.dtype.kind == "c")
-        raise InputError(
-            f"{name} must hold real numbers, not {odd.item() if isinstance(odd, np.str_ | np.complexfloating) else odd!r:.60}.{hint}"
-        )
+        shown = odd.item() if isinstance(odd, np.str_ | np.complexfloating) else odd
+        raise InputError(f"{name} must hold real numbers, not {shown!r:.60}.{hint}")
     if dtype == "float32" and array.dtype.itemsize > 4:
         faults: list[str] = []
         with np.errstate(over="call", under="call", call=lambda fault, _: faults.append(fault)):
