@@ -13,6 +13,7 @@ from kerngen.model.equations import first_order_arguments
 from kerngen.model.event import Event
 from kerngen.model.extension import extended_fields
 from kerngen.model.reader import Reader
+from kerngen.model.real_form import real_fields
 from kerngen.model.scope import Scope
 from kerngen.model.symbols import Symbols
 from kerngen.model.tracing.model_arguments import traced_arguments
@@ -35,6 +36,7 @@ class Model:
         noise: ``{state: g}`` for a Wiener process each, or ``{state: [g1, ..., gm]}`` for m shared ones.
         calculus: "ito" or "stratonovich".
         events: A list of `Event`.
+        complex: The states and parameters that are complex, besides those with a complex default.
         name: Names the emitted files and their symbols.
     """
 
@@ -50,6 +52,7 @@ class Model:
     noise: Mapping[sp.Basic, Any]
     calculus: str
     events: tuple[Event, ...]
+    complex: tuple[str, ...] = ()
     _scope: Scope
     # Readers of files set these. inventory.py explains them.
     _aliases: Mapping[str, str] = MappingProxyType({})
@@ -57,6 +60,10 @@ class Model:
     # And these, where a model has ranges or matrices.
     _axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     _matrices: Mapping[str, Matrix] = MappingProxyType({})
+    # A complex model has a real form. That has the model as it was written, and the names that it splits.
+    _real: "Model | None" = None
+    _written: "Model | None" = None
+    _wholes: frozenset[str] = frozenset()
     # The indexed parameters of a traced function, which has read them at these lengths.
     _lengths: Mapping[str, int] = MappingProxyType({})
 
@@ -73,9 +80,18 @@ class Model:
         noise: Mapping[Any, Any] | None = None,
         calculus: str = "ito",
         events: Sequence[Event] | None = None,
+        complex: Any = None,
         name: str = "model",
     ) -> None:
-        self.__setstate__(Reader(dict(locals())).fields())
+        self._define(Reader(dict(locals())).fields())
+
+    def _define(self, fields: dict[str, Any]) -> None:
+        if "complex" in fields:
+            written, real = object.__new__(Model), object.__new__(Model)
+            written.__setstate__(fields | {"_real": None})
+            real.__setstate__(real_fields(fields) | {"_written": written})
+            fields["_real"] = real
+        self.__setstate__(fields)
 
     @classmethod
     def from_equations(cls, equations: Any, **arguments: Any) -> "Model":
@@ -98,7 +114,7 @@ class Model:
         """
         whole, fields = traced_arguments(f, initial, params, tfirst, arguments)
         model = cls(**whole)
-        model.__setstate__({key: {**getattr(model, key), **value} for key, value in fields.items()})
+        model._define(vars(model) | {key: {**getattr(model, key), **value} for key, value in fields.items()})
         return model
 
     def extend(self, **arguments: Any) -> Self:
@@ -108,7 +124,7 @@ class Model:
         new equations alone.
         """
         model = object.__new__(type(self))
-        model.__setstate__(vars(self) | extended_fields(vars(self), arguments))
+        model._define(vars(self) | extended_fields(vars(self), arguments))
         return model
 
     @property
