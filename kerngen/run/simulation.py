@@ -198,8 +198,7 @@ class Simulation:
     def _run(self, stage: Stage, end: Time, saves: Array | None) -> tuple[Outputs, Failures]:
         """Changes nothing that users can see."""
         stepping, editor = self._stepping, self._editor
-        if editor.is_lending and editor.collect():
-            self._prepared.clear()
+        self._collect_edits()
         if not isinstance(end, float) or (saves is not None and saves.ndim > 1):
             prepared = stepping.window(self._kept, editor.lists, stage, end, saves)
             return prepared.solve(stepping.options.progress)
@@ -240,6 +239,10 @@ class Simulation:
                 self._seam = seam
         outputs.keeping = None
 
+    def _collect_edits(self) -> None:
+        if self._editor.is_lending and self._editor.collect():
+            self._prepared.clear()
+
     def _settle(self) -> None:
         """Solve the constraints where there are edits, so that the states that users read agree with them."""
         if self._kept.has_constraints and self._editor.is_lending:
@@ -255,13 +258,14 @@ class Simulation:
         if chosen.dtype.kind not in "iu" and chosen.size:
             hint = " For a mask, pass np.flatnonzero(mask)." * (chosen.dtype.kind == "b")
             raise InputError(f"take needs whole numbers as indices, not {chosen.dtype}.{hint}")
+        if chosen.dtype == np.uint64:
+            chosen = np.minimum(chosen, np.iinfo(np.int64).max)  # Larger ones would turn negative.
         try:
             numbered = np.arange(math.prod(self.shape)).reshape(self.shape)
             columns = np.asarray(np.take(numbered, chosen.astype(np.int64), axis))
         except (IndexError, TypeError) as error:
             raise InputError(f"Cannot take from the batch shape {self.shape}: {error}.") from None
-        if self._editor.is_lending and self._editor.collect():
-            self._prepared.clear()
+        self._collect_edits()
         kept = self._kept.take(columns, self._generation + 1)
         origin, t = (
             x if isinstance(x, float) else shared(taken(x, self.shape, columns))
@@ -279,8 +283,7 @@ class Simulation:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._editor.is_lending and self._editor.collect():
-            self._prepared.clear()
+        self._collect_edits()
         outline = self._outline
         return self._stepping.described() | {
             "format": _FORMAT,

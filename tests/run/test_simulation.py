@@ -381,6 +381,7 @@ def test_derivatives_are_by_the_start_and_take_an_edit_for_a_constant():
         (lambda run: run.__setitem__("X", 1), "Did you mean 'x'"),
         (lambda run: setattr(run, "y", [1, 2]), r"run.y has shape \(2, 1\)"),
         (lambda run: run.take([2]), "out of bounds"),
+        (lambda run: run.take(np.array([2**64 - 1], np.uint64)), "out of bounds"),
         (lambda run: run.take([0], axis=1), "Cannot take"),
         (lambda run: run.take([True, False]), "flatnonzero"),
         (lambda run: run.take([0.5]), "whole numbers"),
