@@ -16,11 +16,13 @@ dynamiqs.set_progress_meter(False)
 
 
 def entrant(qubit, method: str) -> Entrant:
+    start = qubit.start.astype(complex)
+
     def ends(detunings, tolerance):
         hamiltonians = qubit.drive + detunings[:, None, None] * qubit.split
         stepper = getattr(dynamiqs.method, method)(rtol=tolerance, atol=tolerance)
         found = dynamiqs.mesolve(
-            hamiltonians, [qubit.jump], qubit.start, [0, qubit.end], method=stepper, save_states=False
+            hamiltonians, [qubit.jump], start, [0, qubit.end], method=stepper, save_states=False
         )
         return found.final_state.to_jax().reshape(-1, 4)
 
