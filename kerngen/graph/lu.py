@@ -4,19 +4,22 @@ Differential rows are eliminated first, in Markowitz order. What is left of the 
 block, which the kernel factors with partial pivoting: no step size can cure a zero on its diagonal.
 """
 
+import bisect
+import heapq
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from kerngen.errors import ModelError
 
-MAX_ENTRIES = 50_000
+MAX_ENTRIES, MAX_UPDATES = 1_000_000, 200_000_000
 MAX_UNROLLED_UPDATES = 1000
 
 
 @dataclass(frozen=True)
 class Row:
-    """One row of the factors, as (column, place in the array of entries)."""
+    """One row of the factors, as (state, place in the array of entries)."""
 
     index: int
     lower: list[tuple[int, int]]  # In the order of elimination.
@@ -25,57 +28,99 @@ class Row:
 
 
 class SparseLU:
-    """Where each entry of the factors lives. Each row's entries are contiguous."""
+    """Where each entry of the factors lives. Rows and columns are numbered in the order of elimination."""
 
     def __init__(self, pattern: Sequence[Iterable[int]], constraints: Sequence[int]) -> None:
         rows = [{*columns, index} for index, columns in enumerate(pattern)]
+        _require_room(len(constraints) ** 2, len(constraints) ** 3 // 3)
         for index in constraints:
-            rows[index] |= set(constraints)
-        order = _markowitz_order(rows, set(constraints))
-        position = {index: k for k, index in enumerate([*order, *constraints])}
-        self.places: dict[tuple[int, int], int] = {}
-        self.rows: dict[int, Row] = {}
-        for index, k in position.items():
-            columns = sorted(rows[index], key=position.__getitem__)
-            entries = [(j, self.places.setdefault((index, j), len(self.places))) for j in columns]
-            split = sum(position[j] < min(k, len(order)) for j in columns)
-            self.rows[index] = Row(
-                index, entries[:split], entries[split][1], entries[split + (k < len(order)) :]
-            )
-        self.sparse = [self.rows[index] for index in order]
-        self.dense = [self.rows[index] for index in constraints]
-        self.columns = [position[j] for _, j in self.places]  # Of each entry, in the order of elimination.
-        sizes = (len(rows[index]) for index in position)
-        self.starts = list(itertools.accumulate(sizes, initial=0))
-        updates = sum(len(self.rows[j].upper) for row in self.rows.values() for j, _ in row.lower)
-        self.updates = updates + len(constraints) ** 3 // 3
-        self.unrolled = updates <= MAX_UNROLLED_UPDATES and len(self.places) <= MAX_UNROLLED_UPDATES
+            rows[index].update(constraints)
+        pivots, updates = _eliminate(rows, set(constraints))
+        self.states = [*pivots, *constraints]  # Of each row.
+        self.sparse_rows, self.dense_rows = len(pivots), len(constraints)
+        self._position = position = {index: k for k, index in enumerate(self.states)}
+        self.columns: list[int] = []  # Of each entry. Those of a row are contiguous.
+        self.starts, self.diagonals = [0], list[int]()
+        for k, index in enumerate(self.states):
+            self.columns += sorted(map(position.__getitem__, rows[index]))
+            self.diagonals.append(bisect.bisect_left(self.columns, min(k, len(pivots)), self.starts[-1]))
+            self.starts.append(len(self.columns))
+        self.entries, self.updates = len(self.columns), updates + len(constraints) ** 3 // 3
+        self.unrolled = max(updates, self.entries) <= MAX_UNROLLED_UPDATES
+
+    def place(self, i: int, j: int) -> int:
+        """Of the entry for the equation of state i and the state j."""
+        row = self._position[i]
+        return bisect.bisect_left(self.columns, self._position[j], self.starts[row], self.starts[row + 1])
+
+    @cached_property
+    def rows(self) -> dict[int, Row]:
+        """By their states, for code that is written out."""
+        found = {}
+        for k, (start, end) in enumerate(itertools.pairwise(self.starts)):
+            entries = [(self.states[self.columns[place]], place) for place in range(start, end)]
+            split = self.diagonals[k] - start
+            upper = entries[split + (k < self.sparse_rows) :]
+            found[self.states[k]] = Row(self.states[k], entries[:split], self.diagonals[k], upper)
+        return found
 
 
-def _markowitz_order(rows: list[set[int]], last: set[int]) -> list[int]:
-    """The order of pivots that fills in least at each turn. Adds the fill to `rows`."""
-    active = [set(row) for row in rows]
+def _require_room(entries: int, updates: int) -> None:
+    if entries > MAX_ENTRIES or updates > MAX_UPDATES:
+        excess = (
+            f"have more than {MAX_ENTRIES:,} entries"
+            if entries > MAX_ENTRIES
+            else f"take more than {MAX_UPDATES:,} multiplications"
+        )
+        raise ModelError(
+            f"The model's LU factors {excess}, the limit for stiff methods. Use fewer states, or couple "
+            "fewer of them; or name an explicit method, such as method='tsit5'."
+        )
+
+
+def _eliminate(rows: list[set[int]], last: set[int]) -> tuple[list[int], int]:
+    """The order of pivots that fills in least at each turn, and the multiply-adds. Adds the fill to `rows`.
+
+    On a grid this is the minimum degree order.
+    """
+    active = [row - {index} for index, row in enumerate(rows)]
     columns: list[set[int]] = [set() for _ in rows]
-    for index, row in enumerate(rows):
+    for index, row in enumerate(active):
         for j in row:
             columns[j].add(index)
-    order, remaining = [], [index for index in range(len(rows)) if index not in last]
     # Of equals, the one that waits for the shortest chain of earlier pivots, so that the work can overlap.
     depth = [0] * len(rows)
-    while remaining:
-        pivot = min(remaining, key=lambda i: ((len(active[i]) - 1) * (len(columns[i]) - 1), depth[i]))
-        remaining.remove(pivot)
+
+    def rank(index: int) -> tuple[int, int, int]:
+        return len(active[index]) * len(columns[index]), depth[index], index
+
+    ranks = {index: rank(index) for index in range(len(rows)) if index not in last}
+    queue, order = sorted(ranks.values()), []
+    entries, updates = sum(map(len, rows)), 0
+    # What the last pivot coupled, all to all.
+    right_before, below_before = set[int](), set[int]()
+    while ranks:
+        cost, _, pivot = best = heapq.heappop(queue)
+        if ranks.get(pivot) != best:
+            continue
+        del ranks[pivot]
         order.append(pivot)
-        right, below = active[pivot] - {pivot}, columns[pivot] - {pivot}
-        for index in below | right:
-            depth[index] = max(depth[index], depth[pivot] + 1)
+        right, below = active[pivot], columns[pivot]
+        _require_room(max(entries, cost), updates := updates + cost)
+        new_right, new_below = right - right_before, below - below_before
         for index in below:
-            active[index] = (active[index] | right) - {pivot}
-            rows[index] |= right
+            fill = (right if index in new_below else new_right) - rows[index]
+            entries += len(fill)
+            rows[index] |= fill
+            active[index] |= fill
+            active[index].remove(pivot)
+            for j in fill:
+                columns[j].add(index)
         for j in right:
-            columns[j] = (columns[j] | below) - {pivot}
-        if sum(map(len, rows)) > MAX_ENTRIES:
-            raise ModelError(
-                f"The model's LU factors have more than {MAX_ENTRIES:,} entries, the limit for stiff methods."
-            )
-    return order
+            columns[j].remove(pivot)
+        for index in (below | right) - last:
+            depth[index] = max(depth[index], depth[pivot] + 1)
+            ranks[index] = rank(index)
+            heapq.heappush(queue, ranks[index])
+        right_before, below_before = right, below
+    return order, updates

@@ -14,7 +14,7 @@ from typing import Any
 from kerngen.errors import ModelError
 from kerngen.graph.operations import OPERATIONS, compute
 
-MAX_NODES = 1_000_000
+MAX_NODES = 3_000_000
 
 # What a node depends on. FIXED inputs change only between steps.
 FIXED, TIME, STATE, OTHER = 1, 2, 4, 8

@@ -37,6 +37,8 @@ class ModelGraph:
             names.size for name, names in self.declared.state_arrays.items() if name in self.declared.axes
         )
         graph.has_loops = bool(self.declared.axes) and max(sizes, default=len(model.observables)) >= LONG
+        import os
+        graph.has_loops |= len(self.states) >= int(os.environ.get("ROLL", 200))
         self.convert = Converter(graph, self.variables, dtype, arrays, self.tables)
         # What makes observables and summaries agree with the equations, on an edge or a slide.
         self.amendments: list[Callable[[Node], Node]] = []

@@ -34,7 +34,7 @@ from kerngen.kernel.spec import Spec
 from kerngen.kernel.tuning import Tuning
 from kerngen.model.model import Model
 
-MAX_WIDTH = 20_000  # States and their tangents.
+MAX_WIDTH = 50_000  # States and their tangents.
 _SLOW_COMPILE_OPERATIONS = 30_000
 
 

@@ -24,7 +24,7 @@ from kerngen.model.size import check_size
 from kerngen.model.spelling import respelt
 from kerngen.model.survey import Survey
 
-MAX_STATES = 1000
+MAX_STATES = 10_000
 # The arguments whose keys may be ranges, and whether they define an array.
 RANGED = {"rhs": True, "algebraic": True, "observables": True, "initial": False, "noise": False}
 

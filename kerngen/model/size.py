@@ -13,7 +13,7 @@ from kerngen.errors import ModelError
 from kerngen.model.arrays import Place
 from kerngen.model.expressions import is_variable, name_of, walk, within
 
-MAX_OPERATIONS = 100_000
+MAX_OPERATIONS = 500_000
 TOO_MANY_OPERATIONS = f"The formulas take more than the limit of {MAX_OPERATIONS:,} operations"
 # As a kernel computes them: 2 k x y shares k x y.
 _PAIRWISE = frozenset({sp.Add, sp.Mul, sp.Pow})

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerngen.emit.routines import Routine
-from kerngen.errors import ModelError
 from kerngen.graph.derive import along, finite_or_zero, tangents
 from kerngen.graph.forecast import require_room
 from kerngen.graph.lu import SparseLU
@@ -12,19 +11,14 @@ from kerngen.graph.nodes import Node
 from kerngen.kernel.part import Features, Load, Part
 from kerngen.kernel.parts.equations import Equations
 
-MAX_IMPLICIT_STATES = 500
-
 
 class Linear(Part):
     """Solves (shift M - J) x = b. Tangents reuse the states' factors."""
 
     def __init__(self, equations: Equations) -> None:
         self._equations, self._model, self._system = equations, equations.model, equations.system
-        self._graph, self._size = graph, size = equations.model.graph, equations.model.size
-        if size > MAX_IMPLICIT_STATES:
-            raise ModelError(
-                f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}."
-            )
+        self._graph = graph = equations.model.graph
+        self._size = equations.model.size
         seed = {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get
         require_room(self._system.rhs, seed)
         found = tangents(self._system.rhs, seed)
@@ -37,7 +31,7 @@ class Linear(Part):
         self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
-            self._lu.places[i, j]: shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
+            self._lu.place(i, j): shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
             for i, (row, mass) in enumerate(rows)
             for j in sorted({*row, *mass})
         }
@@ -84,5 +78,5 @@ class Linear(Part):
         ]
 
     def load(self, operations: Mapping[str, int]) -> Load:
-        entries, layers = len(self._lu.places), self._equations.sensitivities.layers
+        entries, layers = self._lu.entries, self._equations.sensitivities.layers
         return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, 3 * entries)
