@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -23,7 +24,7 @@ class Equations:
     def constraints(self) -> list[int]:
         return [row for row, entries in enumerate(self.mass) if not entries]
 
-    @property
+    @cached_property
     def explicit(self) -> bool:
         return all(entries == {row: 1} for row, entries in enumerate(self.mass))
 

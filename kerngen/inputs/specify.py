@@ -83,7 +83,7 @@ def _method(model: Model, name: Any, fixed: bool) -> str:
     if implicit and not method.implicit:
         raise InputError(
             f"{method.name} is explicit, and cannot solve a model with a mass matrix or algebraic states. "
-            "Use rodas5p, rodas4, rosenbrock23, kvaerno3 or kvaerno5."
+            "Use rodas5p, rodas4, rosenbrock23, bdf, kvaerno3 or kvaerno5."
         )
     if not fixed and not method.error_order:
         reason = "A model with noise" if method.stochastic else method.name

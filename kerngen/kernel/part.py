@@ -18,6 +18,7 @@ class Features:
     cruising: bool  # Runs of fixed steps with no test between them.
     implicit: bool  # An attempt solves equations, and so can fail.
     fsal: bool  # First same as last: a step's last slope opens the next.
+    multistep: bool  # A step builds on earlier ones, and shares their factors.
     stiffness: bool  # The method can tell that it is held back by stability.
     noise: bool
     constants: bool  # Values that are computed from parameters alone, between steps.
@@ -49,6 +50,11 @@ class Features:
     def instants(self) -> bool:
         """Whether anything happens between steps."""
         return self.time_switches or self.roots or self.events
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the method carries anything between steps that a jump spoils."""
+        return self.fsal or self.multistep
 
     @property
     def dense_output(self) -> bool:

@@ -90,6 +90,7 @@ class Plan:
             cruising=spec.fixed and unwatched and self.tuning.may_cruise,
             implicit=family.implicit,
             fsal=family.fsal,
+            multistep=family.multistep,
             stiffness=family.detects_stiffness,
             noise=family.stochastic,
             constants=bool(constants.derived),
@@ -113,7 +114,7 @@ class Plan:
             populations=bool(hazards.populations),
             creeping=not spec.fixed and (hazards.singular or bool(roots)),
             afresh=hazards.transients and (bool(given.events) or spec.carried),
-            onsets=hazards.onsets,
+            onsets=hazards.onsets and not family.multistep,
             stops=bool(branches.time_switches) or len(events.conditional) < len(given.events),
             carried=spec.carried,
         )

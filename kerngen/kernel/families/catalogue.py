@@ -4,19 +4,21 @@ import functools
 from typing import Any
 
 from kerngen.errors import InputError, suggest
+from kerngen.kernel.families.bdf import Bdf
 from kerngen.kernel.families.explicit_rk import ExplicitRK
 from kerngen.kernel.families.family import Family
 from kerngen.kernel.families.implicit import Esdirk, Rosenbrock
 from kerngen.kernel.families.method import Method
 from kerngen.kernel.families.sde import Sde
 
-FAMILIES: list[type[Family]] = [ExplicitRK, Rosenbrock, Esdirk, Sde]
+FAMILIES: list[type[Family]] = [ExplicitRK, Rosenbrock, Esdirk, Bdf, Sde]
 
 # For other libraries' methods, whose spelling alone would suggest the wrong one.
 _NEAREST_KIN = {
     **dict.fromkeys(("rk45", "rk23", "dopri5", "ode45"), "tsit5"),
     **dict.fromkeys(("dop853", "dopri8"), "vern9"),
-    **dict.fromkeys(("radau", "bdf", "lsoda", "ode15s"), "rodas5p"),
+    **dict.fromkeys(("radau", "lsoda"), "rodas5p"),
+    **dict.fromkeys(("cvode", "ode15s", "fbdf", "qndf"), "bdf"),
 }
 
 

@@ -21,6 +21,8 @@ class Family(Part):
     implicit: ClassVar[bool] = False
     # A stochastic one may use parts/noise.j2, and takes only models with noise.
     stochastic: ClassVar[bool] = False
+    # A multistep one defines restart, remember_step, discard_factors, and the advance that passes it its factors.
+    multistep: ClassVar[bool] = False
     growth: ClassVar[int] = 10  # The most that one step may exceed the last by.
 
     stages = 1  # Evaluations of the equations in an attempt, as an estimate of its cost.

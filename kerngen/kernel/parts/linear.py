@@ -57,6 +57,11 @@ class Linear(Part):
             for mass in self._system.mass
         ]
 
+    def steps_per_factorisation(self) -> float:
+        """About how many steps of a multistep method take as long as the factors do."""
+        solves = 2 * self._lu.entries * self._equations.sensitivities.layers
+        return (self._lu.updates + 4 * self._lu.entries) / (solves + 60 * self._equations.width)
+
     def templates(self, has: Features) -> list[str]:
         return ["parts/linear"]
 
