@@ -14,6 +14,10 @@ CLEAN = s.document(*BASE, s.rate("x", "-2.5 * x"), name="Größe")
 PACKAGE = 'xmlns:{0}="http://www.sbml.org/sbml/level3/version1/{0}/version1" {0}:required="false" level='
 
 
+def declaring(package):
+    return CLEAN.replace("level=", PACKAGE.format(package))
+
+
 def doubling_functions(count):
     calls = [s.function(f"f{k + 1}", f"lambda(a, f{k}(a) * sin(f{k}(a + 1)))") for k in range(count)]
     return [s.function("f0", "lambda(a, a)"), *calls, s.rule("x", f"f{count}(y)")]
@@ -75,8 +79,8 @@ def test_refused_models(tmp_path, parts, message):
         ("PK\x03\x04", "archive"),
         (CLEAN[:-20], "not well-formed"),
         (CLEAN.replace("<sbml", '<!DOCTYPE sbml [<!ENTITY a SYSTEM "other.txt">]><sbml'), "DOCTYPE"),
-        (CLEAN.replace("level=", PACKAGE.format("comp")), "package 'comp'"),
-        (CLEAN.replace("level=", PACKAGE.format("fbc")), "package 'fbc'"),
+        (declaring("comp").replace("</model>", "<comp:listOfSubmodels/></model>"), "package 'comp'"),
+        (declaring("fbc").replace("<model", '<model fbc:strict="true"'), "package 'fbc'"),
         (CLEAN.replace("listOfRules", "listOfLaws"), "listOfLaws"),
         (s.document(*BASE, s.reaction("r", "1", s.reference("S"), fast=True), version=1), "fast reaction"),
         ('<sbml xmlns="http://www.sbml.org/sbml/level1" level="1" version="2"/>', "Level 1"),
@@ -106,7 +110,8 @@ def test_size_limits(tmp_path, monkeypatch, limit, message):
         CLEAN.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
         ("\n\n" + CLEAN).replace("\n", "\r\n").encode(),
         CLEAN.partition("?>")[2].encode(),
-        CLEAN.replace("level=", PACKAGE.format("layout")).encode(),
+        declaring("layout").encode(),
+        declaring("comp").replace('required="false"', 'required="true"').encode(),
         CLEAN.replace("<listOfCompartments>", "<notes>Plain text</notes><listOfCompartments>").encode(),
         CLEAN.replace("<cn> 2.5 ", '<cn type="e-notation"> 25 <sep/> -1 ').encode(),
     ],

@@ -68,7 +68,6 @@ class _Screen:
         parser = self._parser
         parser.buffer_text = True
         parser.StartDoctypeDeclHandler = self._doctype
-        parser.StartNamespaceDeclHandler = self._namespace
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._characters
@@ -83,10 +82,13 @@ class _Screen:
     def _doctype(self, *declaration: object) -> None:
         raise self._fault("SBML has no DOCTYPE, and entities are not expanded. Remove the declaration.")
 
-    def _namespace(self, prefix: str | None, uri: str | None) -> None:
-        package = _PACKAGE.fullmatch(uri or "")
-        in_annotation = any(element.tag == "annotation" for element in self._open)
-        if package and package[1] not in _HARMLESS_PACKAGES and not in_annotation:
+    def _check_package(self, name: str) -> None:
+        """Of an element or attribute. Editors declare packages that a model never uses."""
+        space, _, local = name.rpartition(" ")
+        package = _PACKAGE.fullmatch(space)
+        if not package or package[1] in _HARMLESS_PACKAGES or local == "required":
+            return
+        if not any(element.tag == "annotation" for element in self._open):
             raise self._fault(f"The SBML package {package[1]!r} is not supported.")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
@@ -96,6 +98,8 @@ class _Screen:
             raise self._fault(f"The file has more than {MAX_ELEMENTS:,} elements, the limit for SBML.")
         if len(self._open) >= MAX_NESTING:
             raise self._fault(f"Elements are nested more than {MAX_NESTING} deep.")
+        for used in (name, *attributes):
+            self._check_package(used)
         if self._open:
             self._add_child(self._open[-1], f"math:{tag}" if space == _MATHML else tag)
         elif tag != "sbml":
