@@ -116,6 +116,7 @@ KERNELS = {
         _oscillator(mass=[[2, 1], [0, 1]]),
         {"method": "kvaerno3", "sensitivities": ["x"]},
     ),
+    "bdf-events": lambda: (_constrained(), {"method": "bdf", "saveat": 3, "sensitivities": ["a"]}),
     "noise": lambda: (
         _oscillator(noise={x: b * x, v: b}, events=[kg.Event(when=x < 0, terminal=True)]),
         {"method": "sriw1", "dt": 0.1, "seed": 1, "saveat": 4, "summaries": {"top": kg.summary.max(x)}},

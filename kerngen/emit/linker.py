@@ -154,6 +154,7 @@ class Linker:
         sections: Sequence[str] = (),
         declarations: str = "",
         kept_macros: Sequence[str] = (),
+        rewrite: Callable[[str], str] = str,
     ) -> str:
         """The heading, the prelude and `declarations`, all that `entries` need, and those themselves.
 
@@ -189,7 +190,7 @@ class Linker:
         if self._dialect.namespaces:
             body = [f"namespace {namespace} {{", *body, f"}} /* namespace {namespace} */"]
         ends = [banner("What the host calls"), *(roots[entry] for entry in entries)]
-        text = "\n\n".join([heading, roots["prelude"], *body, *ends])
+        text = "\n\n".join([heading, roots["prelude"], rewrite("\n\n".join([*body, *ends]))])
         # So that another model's source, or the user's own code, can follow.
         defined = dict.fromkeys(re.findall(r"^\s*#define (\w+)", text, re.MULTILINE))
         undefined = [f"#undef {name}" for name in defined if name not in kept_macros]

@@ -21,6 +21,8 @@ class Lanes:
     vectors: int = 1  # Vectors that are interleaved to hide latency.
     isa: str = ""  # Names the instruction set, for the vector math library.
     library: frozenset[str] = frozenset()  # Functions that this library has for that instruction set.
+    # For scalar code with a workspace in device memory: the work-items whose numbers lie side by side there.
+    neighbours: int = 0
 
     @property
     def count(self) -> int:
@@ -38,3 +40,4 @@ class Source:
     private_bytes: int = 0  # An estimate of one work-item's own memory.
     lanes: Lanes = Lanes()  # The SIMD shape that the text was written for.
     live_bytes: int = 0  # An estimate of what its hot loop holds at once, if there is one.
+    workspace_bytes: int = 0  # Of one work-item.

@@ -30,6 +30,8 @@ class Row:
 class SparseLU:
     """Where each entry of the factors lives. Rows and columns are numbered in the order of elimination."""
 
+    panel = 4
+
     def __init__(self, pattern: Sequence[Iterable[int]], constraints: Sequence[int]) -> None:
         rows = [{*columns, index} for index, columns in enumerate(pattern)]
         _require_room(len(constraints) ** 2, len(constraints) ** 3 // 3)
@@ -52,6 +54,13 @@ class SparseLU:
         """Of the entry for the equation of state i and the state j."""
         row = self._position[i]
         return bisect.bisect_left(self.columns, self._position[j], self.starts[row], self.starts[row + 1])
+
+    @cached_property
+    def panels(self) -> list[bool]:
+        """For each row, whether it and the next `panel` - 1 have the same columns of U, besides their own."""
+        upper = [self.columns[self.diagonals[k] : self.starts[k + 1]] for k in range(self.sparse_rows)]
+        joins = [row[1:] == below for row, below in itertools.pairwise(upper)]
+        return [sum(joins[k : k + self.panel - 1]) == self.panel - 1 for k in range(self.sparse_rows)]
 
     @cached_property
     def rows(self) -> dict[int, Row]:

@@ -15,6 +15,7 @@ from kerngen.emit.names import identifiers, stem
 from kerngen.emit.printer import describe
 from kerngen.emit.source import Lanes, Source
 from kerngen.emit.templates import QUALIFIERS, environment
+from kerngen.emit.workspace import Workspace
 from kerngen.graph.nodes import Node
 from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.layout import PACKING, PROGRESS, SLOT_FIELDS
@@ -37,6 +38,7 @@ SECTIONS = (
     "The loop",
     "Trajectories and their buffers",
 )
+_STACK_BESIDE_WORKSPACE = 2**13  # For spills, and for the small arrays that stay.
 _MOST_SHOWN = 6  # Of a model of ranges, the equations in a file's heading.
 
 
@@ -61,7 +63,7 @@ class SolverCode:
     def linker(self, dialect: Dialect, lanes: Lanes, templates: Sequence[str] = (), **more: Any) -> Linker:
         """A linker with all of the solver's definitions. `templates` add to them, and see `more`."""
         plan, has, layout = self.plan, self.has, self.layout
-        inline = plan.tuning.inlines(self._records["run"], dialect.gpu)
+        inline = plan.tuning.inlines(self._records["run"], dialect.gpu) and not lanes.neighbours
         shared = base_context(dialect, layout.dtype, lanes)
         shared |= {
             "has": has,
@@ -79,6 +81,7 @@ class SolverCode:
         outer = {"layout": layout, "entry_name": f"{self.stem}_kernel", "scope": f"{self.stem}_detail"}
         outer |= {"packing": PACKING, "slot_fields": SLOT_FIELDS, **more}
         loaded: dict[str, Mapping[str, Any]] = {"math/basics": {}, "math/logarithm": {}}
+        loaded |= {"lanes/workspace": {}} if lanes.neighbours else {}
         loaded["kernel/records"] = outer | {"records": self._records}
         for part in plan.parts:
             loaded |= dict.fromkeys((f"kernel/{name}" for name in part.templates(has)), part.variables(has))
@@ -157,9 +160,12 @@ class SolverCode:
         lanes = lanes or Lanes()
         dialect = dialect_for(target, self.layout.dtype, simd=lanes.count > 1)
         linker = self.linker(dialect, lanes, ["lanes/warps"] * dialect.gpu)
-        text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail", SECTIONS)
+        workspace = Workspace(dialect)
+        rewrite = workspace if lanes.neighbours else str
+        text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail", SECTIONS, rewrite=rewrite)
         size = np.dtype(self.layout.dtype).itemsize * lanes.count
         private, live = size * self.private_values, size * (self.live_values + self._carried)
-        return Source(
-            f"{self.stem}_kernel", text, self.layout.arguments, self.layout.dtype, private, lanes, live
-        )
+        if lanes.neighbours:
+            private = live = _STACK_BESIDE_WORKSPACE
+        entry, layout = f"{self.stem}_kernel", self.layout
+        return Source(entry, text, layout.arguments, layout.dtype, private, lanes, live, size * workspace.cells)

@@ -7,6 +7,7 @@ from typing import Any
 
 from kerngen.emit.bodies import compiled
 from kerngen.emit.source import Lanes
+from kerngen.errors import TargetError
 from kerngen.kernel.code import SolverCode
 from kerngen.kernel.spec import Spec
 from kerngen.model.lifetime import ModelCache, detached
@@ -16,6 +17,8 @@ from kerngen.runtime.launcher import Device, Launcher
 from kerngen.runtime.targets import launcher_for
 
 _compiling = threading.RLock()
+# Of the free memory, for one chunk. Several are under way at once, beside their inputs and results.
+_WORKSPACE_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Kernel:
     launcher: Launcher
     lanes: Lanes
     handle: Any
+    workspace_bytes: int = 0  # Of one work-item, if its trajectory is too large for its stack.
     _paces: dict[int, Pace] = field(default_factory=dict)
 
     @property
@@ -35,9 +39,19 @@ class Kernel:
 
     def workers(self) -> int:
         """The work-items that keep the device busy."""
-        return (
-            self.launcher.workers() if self.lanes.count > 1 else self.launcher.resident_threads(self.handle)
-        )
+        if self.lanes.count > 1:
+            return self.launcher.workers()
+        threads, group = self.launcher.resident_threads(self.handle), self.lanes.neighbours
+        if not group:
+            return threads
+        fitting = int(_WORKSPACE_SHARE * self.launcher.free_memory()) // (group * self.workspace_bytes)
+        return min(threads, max(group * fitting - 1, 1))
+
+    def paused_bytes(self, items: int) -> int:
+        """The memory in which so many work-items keep their trajectories."""
+        if group := self.lanes.neighbours:
+            return (items // group + 1) * group * self.workspace_bytes
+        return items * self.code.paused_bytes(self.lanes)
 
     def pace(self, saves: int) -> Pace:
         """One for each magnitude of `saves`, since many can cost more than the steps between them."""
@@ -59,7 +73,15 @@ def _code(model: Model, spec: Spec) -> SolverCode:
 def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
     code, launcher = _code(model, spec), launcher_for(device)
     lanes = launcher.lanes(spec.dtype, code.live_values, code.private_values, code.tight)
-    return Kernel(code, launcher, lanes, compiled(launcher.compile, code.source(device.target, lanes)))
+    source = code.source(device.target, lanes)
+    if (least := max(lanes.neighbours, 2) * source.workspace_bytes) and least > launcher.free_memory():
+        launcher.pool.clear()
+        if least > (free := launcher.free_memory()):
+            raise TargetError(
+                f"The model needs a workspace of at least {least:,} bytes, and {device.name} has {free:,} "
+                "free. Use fewer states or sensitivities, dtype='float32', or target='cpu'."
+            )
+    return Kernel(code, launcher, lanes, compiled(launcher.compile, source), source.workspace_bytes)
 
 
 def code_for(model: Model, spec: Spec) -> SolverCode:

@@ -123,7 +123,7 @@ class Launch:
                 dtype = np.dtype(np.uint64 if name == "seeds" else array.dtype)
                 buffers[name] = take(array.size * dtype.itemsize)
                 anywhere.send(launcher, buffers[name], array, 0, dtype)
-        buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
+        buffers["paused"] = take(kernel.paused_bytes(self._items))
         if self._agenda.events:
             numbers = max(1, 2 * self._leaves * self._agenda.events * chunk.count)
             buffers["agenda"] = take(numbers * self.packed.inputs.itemsize)

@@ -81,11 +81,11 @@ class Task:
         # The host may have to broadcast a chunk's inputs before it sends them.
         wanted = min(wanted, MOST_TRAJECTORIES, _MOST_NUMBERS // inputs * 16, host_memory() // 32 // inputs)
         each = np.dtype(layout.dtype).itemsize * varying_numbers + 8 * layout.noise + self.output_bytes(saves)
-        paused = kernel.code.paused_bytes(kernel.lanes)
+        paused = kernel.workspace_bytes or kernel.paused_bytes(1)
         while True:
             # Half, to leave room for the stiff method's own memory.
             room = launcher.free_memory() // (2 * under_way)
-            fits = max(room // (each + paused), (room - paused * kernel.workers()) // each)
+            fits = max(room // (each + paused), (room - kernel.paused_bytes(kernel.workers())) // each)
             if fits >= wanted or not launcher.pool.clear():
                 return max(1, min(wanted, fits))
 

@@ -1,5 +1,6 @@
 """Operations on NumPy arrays and DeviceArrays alike. Each runs where its arrays are, and is complete on return."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from kerngen.runtime.cpu import aligned_bytes
 from kerngen.runtime.device_array import DeviceArray, duplicate, launcher_of
 from kerngen.runtime.launcher import Launcher
 
+_LONG_RUN, _ROWS_IN_CACHE = 16, 8
 # The struct of device_search.cu.
 _SEARCH = np.dtype(
     [("first", "i8"), ("end", "i8"), ("low", "f8"), ("high", "f8"), ("length", "i4")], align=True
@@ -99,10 +101,21 @@ def take_columns(matrix: Any, indices: Any) -> Any:
     return taken
 
 
+def _put_on_host(matrix: Any, indices: Any, columns: Any) -> None:
+    """NumPy's own indexing goes down each column, which misses the cache at every row."""
+    starts = np.flatnonzero(np.diff(indices, prepend=-2) != 1).tolist()
+    if len(starts) * _LONG_RUN <= len(indices):
+        for start, stop in itertools.pairwise([*starts, len(indices)]):
+            matrix[:, indices[start] : indices[start] + stop - start] = columns[:, start:stop]
+    else:
+        for row in range(0, len(matrix), _ROWS_IN_CACHE):
+            matrix[row : row + _ROWS_IN_CACHE, indices] = columns[row : row + _ROWS_IN_CACHE]
+
+
 def put_columns(matrix: Any, indices: Any, columns: Any) -> None:
     """``matrix[:, indices] = columns``, which may be one number."""
     if not isinstance(matrix, DeviceArray):
-        matrix[:, indices] = columns
+        _put_on_host(matrix, indices, np.broadcast_to(columns, (len(matrix), len(indices))))
         return
     launcher, shape = launcher_of(matrix), (len(matrix), len(indices))
     if not isinstance(columns, DeviceArray):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kerngen.emit.source import Lanes, Source
@@ -17,6 +18,8 @@ _KEPT_SHARE, _MOST_KEPT_BYTES = 1 / 32, 2**29
 # A small card does about 4.5e10 float64 operations in a second, and its display allows a launch two seconds.
 _FLOAT64_SLOWDOWN = 8
 _FEWEST_THREADS, _PRIVATE_BYTES = 2**12, 2**30
+# Drivers reserve a stack for every thread that could be resident, so a larger trajectory gets a workspace instead.
+MOST_STACK_BYTES, _NEIGHBOURS = 2**15, 32
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def survey_each(count: int, describe: Callable[[int], Device]) -> tuple[list[Dev
 
 def threads_within(threads: int, source: Source) -> int:
     """For a device that does not say how many threads it holds: fewer of a large kernel, to keep launches brief."""
-    return min(threads, max(_FEWEST_THREADS, _PRIVATE_BYTES // max(source.private_bytes, 1)))
+    return min(threads, max(_FEWEST_THREADS, _PRIVATE_BYTES // max(source.private_bytes + source.workspace_bytes, 1)))
 
 
 class Launcher(ABC):
@@ -87,7 +90,8 @@ class Launcher(ABC):
 
         A `tight` loop is little more than one short chain of dependent operations.
         """
-        return Lanes()
+        fits = private_values * np.dtype(dtype).itemsize <= MOST_STACK_BYTES
+        return Lanes(neighbours=0 if fits else _NEIGHBOURS)
 
     def workers(self) -> int:
         """How many work-items keep the device busy with a SIMD kernel."""

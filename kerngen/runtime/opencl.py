@@ -172,7 +172,9 @@ class OpenCLLauncher(StagedLauncher):
         wanted = self._on_cpu and os.environ.get("KERNGEN_OPENCL_LANES") != "1"
         if wanted and private_values * _VECTOR_BYTES <= _CPU_GROUP_BYTES:
             return Lanes(width=_VECTOR_BYTES // np.dtype(dtype).itemsize)
-        return Lanes()
+        lanes = super().lanes(dtype, live_values, private_values)
+        # A processor's work-items take turns, and each would waste most of every cache line.
+        return Lanes(neighbours=1) if lanes.neighbours and self._on_cpu else lanes
 
     def workers(self) -> int:
         return int(self._device.max_compute_units)
