@@ -55,7 +55,7 @@ def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
         dt or options.first_dt or 0,
         max_dt,
         min(options.max_steps or _DEFAULT_MAX_STEPS, MOST_STEPS),
-        switch_if_stiff=options.method is None and spec.method == "tsit5" and not spec.fixed,
+        switch_if_stiff=options.method is None and spec.method in ("tsit5", "bdf") and not spec.fixed,
     )
 
 

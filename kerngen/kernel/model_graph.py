@@ -17,6 +17,9 @@ from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.reader import formulas_in
 
+# From here on, tables drive the like-shaped terms of any model. Written out, they run a little faster but compile slowly.
+_ROLLED_STATES = 200
+
 
 class ModelGraph:
     """What every part builds its graphs on."""
@@ -37,8 +40,7 @@ class ModelGraph:
             names.size for name, names in self.declared.state_arrays.items() if name in self.declared.axes
         )
         graph.has_loops = bool(self.declared.axes) and max(sizes, default=len(model.observables)) >= LONG
-        import os
-        graph.has_loops |= len(self.states) >= int(os.environ.get("ROLL", 200))
+        graph.has_loops |= len(self.states) >= _ROLLED_STATES
         self.convert = Converter(graph, self.variables, dtype, arrays, self.tables)
         # What makes observables and summaries agree with the equations, on an edge or a slide.
         self.amendments: list[Callable[[Node], Node]] = []

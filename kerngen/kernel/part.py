@@ -57,6 +57,11 @@ class Features:
         return self.fsal or self.multistep
 
     @property
+    def hands_over(self) -> bool:
+        """Whether a trajectory can leave for another method."""
+        return self.stiffness or self.multistep
+
+    @property
     def dense_output(self) -> bool:
         """Whether accepted steps use it."""
         return self.saveat or self.roots or self.summaries

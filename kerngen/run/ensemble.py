@@ -28,6 +28,7 @@ from kerngen.run.executors import ExecutorWorkers
 from kerngen.run.kernels import code_for
 from kerngen.run.progress import progress_bar
 from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
+from kerngen.run.stiff import ROSENBROCK, stiff_spec
 from kerngen.run.store import Store, claiming
 from kerngen.run.task import Task
 from kerngen.run.workers import DeviceWorkers, Workers
@@ -86,6 +87,8 @@ def make_task(model: Model, batch: Batch, options: Options, carried: bool = Fals
         raise InputError(
             "reduce='moments' does not keep sensitivities. Leave it out, and average sol.grad yourself."
         )
+    if options.method is None and spec.method == ROSENBROCK:
+        spec = stiff_spec(model, spec)
     controls, code = make_controls(model, spec, options), code_for(model, spec)
     batch.check(code.plan, options.dt)
     tables = code.plan.model.tables.pack(batch.tables) if code.layout.tables else None

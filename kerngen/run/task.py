@@ -19,12 +19,12 @@ from kerngen.results.outputs import Outputs
 from kerngen.results.whole import array_facts
 from kerngen.run.kernels import code_for, kernel_for
 from kerngen.run.launch import Ending, Heartbeat, Launch
+from kerngen.run.stiff import BDF, ROSENBROCK, stiff_spec
 from kerngen.runtime import anywhere
 from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.launcher import Device
 from kerngen.status import STIFF, Status
 
-STIFF_METHOD = "rodas5p"
 MOST_TRAJECTORIES = 2**23
 _MOST_NUMBERS = 2**30  # In one chunk's inputs, and rows of its outputs: kernels index those with 32 bits.
 
@@ -147,11 +147,15 @@ class Task:
         return ending.failures + failures
 
     def for_stiff(self, device: Device) -> "Task":
-        """The same with the stiff method; or, if the model is too large for that, with no way out."""
-        controls = replace(self.controls, switch_if_stiff=False)
-        spec = replace(self.spec, method=STIFF_METHOD)
+        """The same with the next method; or, if the model is too large for that, with no way out.
+
+        BDF in turn leaves what it gets stuck on to Rosenbrock's, which can step over faster transients.
+        """
+        after_bdf = self.spec.method == BDF
+        spec = replace(self.spec, method=ROSENBROCK) if after_bdf else stiff_spec(self.model, self.spec)
         try:
             kernel_for(self.model, spec, device)
         except (ModelError, TargetError):
-            return replace(self, controls=controls)
+            return replace(self, controls=replace(self.controls, switch_if_stiff=False))
+        controls = replace(self.controls, switch_if_stiff=spec.method == BDF)
         return replace(self, spec=spec, controls=controls.for_implicit(spec.dtype))

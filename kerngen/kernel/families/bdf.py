@@ -35,9 +35,7 @@ class Bdf(Implicit):
     def variables(self, has: Features) -> dict[str, Any]:
         # Waiting for n steps idles about n / 2 of a lane's steps, and saves all but one of n factorisations.
         patience = math.sqrt(2 * _STEPS_OF_FACTORS * self.linear.steps_per_factorisation())
-        import os
-        tune = dict(item.split("=") for item in os.environ.get("TUNE", "").split())
-        return super().variables(has) | {"patience": round(patience), "T": lambda n, d: type(d)(tune.get(n, d))}
+        return super().variables(has) | {"patience": round(patience)}
 
     def fields(self, has: Features) -> list[Field]:
         order, width = self.method.order, self.equations.width
