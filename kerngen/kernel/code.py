@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -164,7 +165,9 @@ class SolverCode:
         rewrite = workspace if lanes.neighbours else str
         text = linker.link(self.heading(), ["entry"], f"{self.stem}_detail", SECTIONS, rewrite=rewrite)
         size = np.dtype(self.layout.dtype).itemsize * lanes.count
-        private, live = size * self.private_values, size * (self.live_values + self._carried)
+        # What a routine passes between its parts is known only once it is printed.
+        passed = max(map(int, re.findall(r"real (?:held|carry)\[(\d+)\]", text)), default=0)
+        private, live = size * (self.private_values + passed), size * (self.live_values + self._carried)
         if lanes.neighbours:
             private = live = _STACK_BESIDE_WORKSPACE
         entry, layout = f"{self.stem}_kernel", self.layout

@@ -5,6 +5,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from kerngen.emit.bodies import compiled
 from kerngen.emit.source import Lanes
 from kerngen.errors import TargetError
@@ -74,6 +76,10 @@ def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
     code, launcher = _code(model, spec), launcher_for(device)
     lanes = launcher.lanes(spec.dtype, code.live_values, code.private_values, code.tight)
     source = code.source(device.target, lanes)
+    private_values = source.private_bytes // (np.dtype(spec.dtype).itemsize * lanes.count)
+    fitting = launcher.lanes(spec.dtype, code.live_values, private_values, code.tight)
+    if fitting != lanes and not lanes.neighbours:
+        lanes, source = fitting, code.source(device.target, fitting)
     if (least := max(lanes.neighbours, 2) * source.workspace_bytes) and least > launcher.free_memory():
         launcher.pool.clear()
         if least > (free := launcher.free_memory()):

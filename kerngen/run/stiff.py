@@ -10,8 +10,9 @@ from kerngen.model.model import Model
 from kerngen.run.kernels import code_for
 
 ROSENBROCK, BDF = "rodas5p", "bdf"
-# BDF takes four times the steps, which pays only where a factorisation costs several of them.
-_FEWEST_STATES, _LEAST_STEPS_PER_FACTORISATION = 100, 3
+# BDF takes four times the steps. That pays where a factorisation costs more than one of them, or the stages of a
+# Rosenbrock step overflow the cache.
+_FEWEST_STATES, _LEAST_STEPS_PER_FACTORISATION, _MANY_STATES = 100, 1.5, 400
 
 
 def stiff_spec(model: Model, spec: Spec) -> Spec:
@@ -20,8 +21,11 @@ def stiff_spec(model: Model, spec: Spec) -> Spec:
     A Simulation stays with one-step methods: it may be edited at every seam, and the two keep the same rows.
     """
     rosenbrock, multistep = replace(spec, method=ROSENBROCK), replace(spec, method=BDF)
-    if spec.fixed or spec.carried or len(inventory(model).states) < _FEWEST_STATES:
+    states = len(inventory(model).states)
+    if spec.fixed or spec.carried or states < _FEWEST_STATES:
         return rosenbrock
+    if states >= _MANY_STATES:
+        return multistep
     try:
         family = code_for(model, multistep).plan.family
     except ModelError:
