@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import inspect
 import random
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from kerngen.errors import ModelError
+from kerngen.errors import ModelError, warn
 from kerngen.model.complexes.declared import listed_names
 from kerngen.model.event import Event
+from kerngen.model.expressions import name_of
 from kerngen.model.matrices import is_sparse
 from kerngen.model.tracing.check import Check
 from kerngen.model.tracing.formulas import Formulas
@@ -82,6 +84,26 @@ def _axes(item: Input) -> tuple[str, ...]:
     return tuple(f"{item.name}_index{k if count > 1 else ''}" for k in range(count))
 
 
+def _check_order(function: Any, params: Any, tfirst: bool) -> None:
+    """Arguments go by position, and their names can show that this is not what was meant."""
+    try:
+        declared = inspect.signature(function, follow_wrapped=False).parameters.values()
+    except (TypeError, ValueError):
+        return
+    names = [item.name for item in declared if item.kind <= item.POSITIONAL_OR_KEYWORD]
+    for key, name in zip(map(name_of, params or ()), names[2:], strict=False):
+        if key != name and key in names[2:]:
+            raise ModelError(
+                f"params gives {key!r} in the place of the function's argument {name!r}. List them in the "
+                f"function's order, with none left out before the last: {', '.join(names[2:])}."
+            )
+    if len(names) > 1 and names[1 if tfirst else 0] in ("t", "time"):
+        warn(
+            f"The function begins with the arguments ({names[0]}, {names[1]}), but is called as "
+            f"{'f(t, y)' if tfirst else 'f(y, t)'}. If {names[1 if tfirst else 0]} is the time, pass tfirst={not tfirst}."
+        )
+
+
 def traced_arguments(
     function: Any, initial: Any, params: Any, tfirst: bool, arguments: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -90,8 +112,11 @@ def traced_arguments(
         raise ModelError(f"from_function takes a function f(t, y, ...), not a {type(function).__name__}.")
     if "rhs" in arguments:
         raise ModelError("from_function takes no rhs=: add equations with model.extend(rhs=...).")
+    if "args" in arguments:
+        raise ModelError('from_function takes no args=: name them, as in params={"a": 1.0, "b": 2.0}.')
     named = listed_names(arguments.get("complex"))
     signature = Signature(initial, params, tfirst, arguments.get("time"), named)
+    _check_order(function, params, tfirst)
     given = arguments.get("events") or []
     events = list(given) if isinstance(given, list | tuple) else [given]
     with _recording() as recording:

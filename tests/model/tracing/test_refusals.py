@@ -216,12 +216,25 @@ def test_rounding_and_domains_raise_no_alarm(f):
         ((lambda t, y, a: y, [1]), "missing 1 required"),
         ((lambda t, y, a: y, {"a": 1}, {"a": 1}), "declared twice"),
         ((lambda t, y, a: y, [1], {"a": np.ones((2, 2, 2))}), "3 axes"),
-        ((lambda y, t: [y[1], y[0]], [1, 2]), "tfirst=False"),
+        ((lambda y, s: [y[1], y[0]], [1, 2]), "tfirst=False"),
+        ((lambda t, y, a, b: a - b * y, [1], {"b": 1, "a": 2}), "'b' in the place of .* 'a'.*: a, b"),
+        ((lambda t, y, a=2, b=3: a - b * y, [1], {"b": 1}), "'b' in the place of .* 'a'"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(kg.ModelError, match=message):
         kg.Model.from_function(*arguments)
+
+
+def test_scipys_args_are_pointed_to_params():
+    with pytest.raises(kg.ModelError, match=r"no args=.*params="):
+        kg.Model.from_function(lambda t, y, a: a * y, [1], args=(2,))
+
+
+@pytest.mark.parametrize(("f", "tfirst"), [(lambda y, t: -y, True), (lambda t, y: -y, False)])
+def test_a_state_in_the_place_of_the_time_gives_a_warning(f, tfirst):
+    with pytest.warns(kg.KerngenWarning, match=f"tfirst={not tfirst}"):
+        kg.Model.from_function(f, [1], tfirst=tfirst)
 
 
 @pytest.mark.parametrize("length", [1, 3])
