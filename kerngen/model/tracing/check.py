@@ -135,14 +135,14 @@ class Check:
         return np.vstack([points, candidates[list(chosen)[:_MOST_FOR_PATHS]]])
 
     def _calls(self, points: Any) -> list[tuple[int, Any]]:
-        """The function's results or exception at each point, and again at the first few: it might remember."""
+        """The function's results or exception at each point, and then at each again: it might remember."""
         function, constant = self._function, _own_copy
         if RECORDING.get().opaque:
             constant = Copier(lambda value: placeholder(value) if is_opaque(value) else value)
             function = constant(function)
         ends = np.cumsum([len(item.indices) for item in self._inputs])[:-1]
         calls = []
-        for k in [*range(len(points)), *range(4)]:
+        for k in 2 * list(range(len(points))):
             parts = zip(self._inputs, np.split(points[k], ends), strict=True)
             values = {item.name: part if item.is_complex else part.real for item, part in parts}
             if k == 0:

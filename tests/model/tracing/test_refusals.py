@@ -95,6 +95,13 @@ def latches(t, y, memory={"on": False}):  # here  # noqa: B006
     return y * memory["on"]
 
 
+def doses_once(t, y, given=set()):  # here  # noqa: B006
+    if 2000 < t < 2000.1 and "dose" not in given:
+        given.add("dose")
+        return 100 - y
+    return -y
+
+
 def averages(t, y, history=[]):  # here  # noqa: B006
     history.append(y[0])
     return [-sum(history) / len(history)]
@@ -149,6 +156,7 @@ def truncates(t, y):
         (returns_nothing, "returns nothing"),
         (counts_late, "depends on 'CALLS'"),
         (latches, "depends on 'on'"),
+        (doses_once, "differs from its trace"),
         (averages, "differs from its trace"),
         (steps_on, "differs from its trace"),
         (asks_for_a_type, "differs from its trace"),
