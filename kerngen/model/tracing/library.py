@@ -27,7 +27,7 @@ from kerngen.model.tracing.arrays import (
 )
 from kerngen.model.tracing.functions import BUILTINS, FUNCTIONS
 from kerngen.model.tracing.interpolants import interpolate
-from kerngen.model.tracing.nodes import RECORDING, Node, intern, lift, refuse
+from kerngen.model.tracing.nodes import RECORDING, Node, fix_whole, intern, lift, refuse
 from kerngen.model.tracing.operations import MATH_NAMES, RULES, Operation
 from kerngen.model.tracing.places import here, package_of
 from kerngen.model.tracing.sparse import Sparse
@@ -39,6 +39,8 @@ _IN_PLACE = frozenset(
     fliplr split array_split hsplit vsplit atleast_1d atleast_2d fill_diagonal copyto put place putmask""".split()
 )
 _SIZED: frozenset[Any] = frozenset({np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange})
+# These take or give counts and indices.
+_COUNTING = frozenset("factorial comb perm gcd lcm isqrt nonzero flatnonzero argwhere".split())
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CLOCKS: tuple[Any, ...] = (time.time, time.time_ns, time.perf_counter, time.monotonic, time.process_time)
 _CALENDARS: tuple[Any, ...] = (
@@ -134,6 +136,8 @@ class StandIn:
         )
         if "dtype" in options:
             options["dtype"] = _original(options["dtype"])
+        if name in _COUNTING:
+            fix_whole(lift(x) for value in given if is_traced(value) for x in objects(value).flat)
         if is_numpys and function in _SIZED:
             return self(*(_sizes(x) for x in args), **options)
         try:

@@ -121,6 +121,7 @@ def traced_arguments(
     events = list(given) if isinstance(given, list | tuple) else [given]
     with _recording() as recording:
         recording.whole = signature.whole
+        recording.flags = {item.name for item in signature.params if np.isin(item.usual, (0, 1)).all()}
         recording.complex = {item.name for item in signature.inputs(set()) if item.is_complex}
         functions = [(function, signature.size), *((event, 1) for event in events if callable(event))]
         slopes, *levels = _traced(functions, signature, recording)

@@ -15,6 +15,8 @@ COMPARISONS = frozenset({"lt", "le", "eq"})
 CONDITIONS = COMPARISONS | {"and", "or", "not"}
 NUMBERS = (numbers.Number, np.bool_)
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg"})
+_KEEP_INTS = frozenset({"input", "const", "add", "sub", "mul", "neg", "pow"})
+_KEEP_FLAGS = frozenset({"add", "mul", "max", "min", "maximum", "minimum"})
 _REAL_VALUED = frozenset({"abs", "real", "imag", "angle"})
 _OF_REALS = COMPARISONS | set(
     "floor ceil mod hypot arctan2 erf erfc gamma gammaln cbrt heaviside max min maximum minimum call".split()
@@ -38,6 +40,7 @@ class Recording:
         # Parameters whose defaults are whole numbers, and those of them that turned out to be sizes or indices.
         self.whole: set[str] = set()
         self.fixed: set[str] = set()
+        self.flags: set[str] = set()  # Those whose defaults are all 0 or 1.
         # Whether it calls a kg.Table or a c_function, which give no numbers in Python.
         self.opaque = False
         self.reads_clock = False
@@ -57,15 +60,31 @@ def refuse(message: str) -> NoReturn:
     RECORDING.get().interrupt(refusal(here(), message))
 
 
+def fix_whole(nodes: Iterable["Node"]) -> set[str]:
+    """Starts again with their parameters as constants, if all those are whole. Otherwise gives their inputs."""
+    recording = RECORDING.get()
+    names = {node.detail[0] for node in ordered(nodes) if not node.args and node.op != "const"}
+    if names and names <= recording.whole:
+        recording.fixed |= names
+        recording.interrupt(Restart())
+    return names
+
+
 def _operator(op: str, ufunc: np.ufunc, swapped: bool = False) -> Callable[["Node", Any], Any]:
     def method(self: "Node", other: Any) -> Any:
         if type(other) is Node or isinstance(other, NUMBERS):
             return BINARY[op](other, self) if swapped else BINARY[op](self, other)
         if isinstance(other, np.ndarray | list | tuple):
+            if op == "mul" and not isinstance(other, np.ndarray) and _may_be_int(self):
+                fix_whole([self])  # An int repeats a list.
             return ufunc(other, self) if swapped else ufunc(self, other)
         return NotImplemented
 
     return method
+
+
+def _may_be_int(value: "Node") -> bool:
+    return all(node.op in _KEEP_INTS for node in ordered([value]))
 
 
 def _operators(op: str, ufunc: np.ufunc) -> tuple[Any, Any]:
@@ -93,9 +112,11 @@ class Node:
     __floordiv__, __rfloordiv__ = _operators("floordiv", np.floor_divide)
     __mod__, __rmod__ = _operators("mod", np.remainder)
     __pow__, __rpow__ = _operators("pow", np.power)
-    __and__, __rand__ = _operators("and", np.logical_and)
-    __or__, __ror__ = _operators("or", np.logical_or)
-    __xor__, __rxor__ = _operators("xor", np.logical_xor)
+    __and__, __rand__ = _operators("bitwise_and", np.bitwise_and)
+    __or__, __ror__ = _operators("bitwise_or", np.bitwise_or)
+    __xor__, __rxor__ = _operators("bitwise_xor", np.bitwise_xor)
+    __lshift__, __rlshift__ = _operators("shift", np.left_shift)
+    __rshift__, __rrshift__ = _operators("shift", np.right_shift)
     __lt__, __gt__ = _operators("lt", np.less)
     __le__, __ge__ = _operators("le", np.less_equal)
     __eq__, __ne__ = _operator("eq", np.equal), _operator("ne", np.not_equal)
@@ -110,7 +131,14 @@ class Node:
         return make("abs", self)
 
     def __invert__(self) -> "Node":
-        return negation(self)
+        return negation(self) if _is_flag(self) else _refuse_bits(self)
+
+    def __hash__(self) -> int:
+        fix_whole([self])
+        raise TypeError(
+            "a state, a parameter or the time is looked up in a dict or a set; write `if`, a tuple after "
+            "`in`, or kg.Table"
+        )
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -130,11 +158,7 @@ class Node:
             return self.args[1 if self.args[0] else 2].__index__()
         if self.op in CONDITIONS:
             return int(bool(self))
-        recording, leaves = RECORDING.get(), [node for node in ordered([self]) if not node.args]
-        names = {node.detail[0] for node in leaves if node.op != "const"}
-        if names and names <= recording.whole:
-            recording.fixed |= names
-            recording.interrupt(Restart())
+        names = fix_whole([self])
         if self.op in ("add", "sub") and any(arg.op == "select" for arg in self.args):
             first, second = (arg.__index__() for arg in self.args)
             return first + second if self.op == "add" else first - second
@@ -260,6 +284,32 @@ def _connective(op: str, a: Any, b: Any) -> Node:
     return make(op, first, second)
 
 
+def _is_flag(value: Node) -> bool:
+    """Whether it may be a bool. NumPy's sums and products of bools are bools too."""
+    seen, stack = set(), [value]
+    while stack:
+        node = stack.pop()
+        if node.op in CONDITIONS or node.number in seen:
+            continue
+        seen.add(node.number)
+        if node.op == "select" or node.op in _KEEP_FLAGS:
+            stack += node.args[node.op == "select" :]
+        elif not (node.detail[0] in RECORDING.get().flags if node.op == "input" else node.detail in (0, 1)):
+            return False
+    return True
+
+
+def _refuse_bits(*operands: Any) -> NoReturn:
+    fix_whole(map(lift, operands))
+    refuse(
+        "The bits of a state, a parameter or the time cannot be traced. Write % and //, as in n % 2 for n & 1."
+    )
+
+
+def _bitwise(op: str) -> Callable[[Any, Any], Node]:
+    return lambda a, b: BINARY[op](a, b) if _is_flag(lift(a)) and _is_flag(lift(b)) else _refuse_bits(a, b)
+
+
 def select(condition: Any, yes: Any, no: Any, depth: int = 0) -> Node:
     """What both sides do alike is done once, outside."""
     c, a, b = truth(condition), lift(yes), lift(no)
@@ -299,6 +349,8 @@ BINARY: dict[str, Callable[[Any, Any], Node]] = {
     "and": lambda a, b: _connective("and", a, b),
     "or": lambda a, b: _connective("or", a, b),
     "xor": lambda a, b: (truth(a) & negation(b)) | (negation(a) & truth(b)),
+    **{f"bitwise_{op}": _bitwise(op) for op in ("and", "or", "xor")},
+    "shift": _refuse_bits,
 }
 
 

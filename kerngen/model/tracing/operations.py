@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.codegen import cfunctions
 
 from kerngen.model.functions import exprel, logistic
-from kerngen.model.tracing.nodes import BINARY, Node, lift, make, negation, select
+from kerngen.model.tracing.nodes import BINARY, CONDITIONS, Node, lift, make, negation, select
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ OPERATIONS = {
 
 
 def _truncated(x: Node) -> Node:
-    return select(x < 0, make("ceil", x), make("floor", x))
+    return x if x.op in CONDITIONS else select(x < 0, make("ceil", x), make("floor", x))
 
 
 def _rounded(x: Node) -> Node:
@@ -124,8 +124,11 @@ RULES: dict[str, Callable[..., Any]] = {
     "greater_equal": lambda a, b: b <= a,
     "equal": BINARY["eq"],
     "not_equal": BINARY["ne"],
-    **{f"{kind}_{op}": BINARY[op] for kind in ("logical", "bitwise") for op in ("and", "or", "xor")},
-    **dict.fromkeys(("logical_not", "invert"), negation),
+    **{f"logical_{op}": BINARY[op] for op in ("and", "or", "xor")},
+    **{f"bitwise_{op}": BINARY[f"bitwise_{op}"] for op in ("and", "or", "xor")},
+    **dict.fromkeys(("left_shift", "right_shift"), BINARY["shift"]),
+    "logical_not": negation,
+    "invert": Node.__invert__,
     **dict.fromkeys(("absolute", "fabs"), abs),
     "positive": lift,
     "conjugate": Node.conjugate,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.model.tracing.joins import Join, Unlike
-from kerngen.model.tracing.nodes import COMPARISONS, RECORDING, Node, Restart, refuse
+from kerngen.model.tracing.nodes import COMPARISONS, RECORDING, Node, Restart, fix_whole, refuse
 from kerngen.model.tracing.state import Snapshot
 
 MAX_PATHS = 512
@@ -85,6 +85,7 @@ class Explorer:
             self._learn(run, True)
         position = len(run.answers)
         if max(run.finished + 1, position) >= MAX_PATHS:
+            fix_whole([condition, *(known for known, _ in run.answers)])
             refuse(
                 f"The function has more than the limit of {MAX_PATHS} paths through branches that depend on each "
                 "other. Write np.where, min or max for them, and `for` with a fixed count for a `while`."

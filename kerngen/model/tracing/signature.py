@@ -144,7 +144,8 @@ class Signature:
                     "in the function."
                 )
             item = _dense(name, given, values)
-            if values.dtype.kind in "biu":
+            listed = objects(given).flat if isinstance(given, list | tuple) else ()
+            if values.dtype.kind in "biu" or any(isinstance(x, int | np.integer) for x in listed):
                 self.whole.add(name)
         self.params.append(item)
         return lambda variable, _: variable(item)

@@ -21,6 +21,14 @@ def looks_up(t, y):
     return -DOSES[int(t)] * y  # here
 
 
+def looks_up_a_key(t, y):
+    return {7: 100}.get(int(t), 0) - y  # here
+
+
+def masks_bits(t, y):
+    return (int(t / 5000) & 2) - y  # here
+
+
 def iterates(t, y):
     root = y[0]
     while abs(root**2 - y[0]) > 1e-12:  # here
@@ -140,6 +148,8 @@ def truncates(t, y):
     ("f", "message"),
     [
         (looks_up, "index depends on t.*kg.Table"),
+        (looks_up_a_key, "dict or a set.*kg.Table"),
+        (masks_bits, "bits.*% and //"),
         (iterates, "limit of 512 paths.*while"),
         (bessel, "jv .*kg.c_function"),
         (integrates, "quad .*cannot be traced"),

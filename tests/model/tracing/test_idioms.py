@@ -1,0 +1,67 @@
+"""Ways of writing a slope. Each traced formula has the values of the function that NumPy runs."""
+
+import math
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import kerngen as kg
+
+RANDOM = np.random.default_rng(3)
+START = np.array([0.3, 0.9, 1.4, 0.6])
+MATRIX = RANDOM.normal(size=(4, 4))
+LINKS = (MATRIX > 0).astype(int)
+
+
+def traced(f, start=START, **params):
+    """The model, after a comparison of its formulas with the function."""
+    model = kg.Model.from_function(f, start, params)
+    values = {}
+    for key, default in model.params.items():
+        values |= {key[k] if k else key: value for k, value in np.ndenumerate(np.array(default, float))}
+    for t, y in ((0.25, start), (1.5, start[::-1] * 1.1)):
+        point = {**values, model.time: t, **dict(zip(model.states, y, strict=True))}
+        point = {key: sp.sympify(value) for key, value in point.items()}
+        found = [complex(slope.xreplace(point).doit()) for slope in model.rhs.values()]
+        np.testing.assert_allclose(found, f(t, y.copy(), *params.values()), rtol=1e-12, atol=1e-13)
+    return model
+
+
+def fills_a_list(t, y, n):
+    slopes = [0.0] * n
+    slopes[1] = -y[0]
+    return slopes
+
+
+@pytest.mark.parametrize(
+    ("f", "n"),
+    [
+        (fills_a_list, 4),
+        (lambda t, y, n: (n - 1) * [y[0], t], 3),
+        (lambda t, y, n: y * np.ones(1 << n), 2),
+        (lambda t, y, n: y * (n & 2), 6),
+        (lambda t, y, n: y * {1: 0.5, 2: 3}[n], 2),
+        (lambda t, y, n: y * math.comb(4, n) / math.factorial(n), 3),
+        (lambda t, y, n: [n[1] * y[i] for i in range(n[0])], (4, 0.5)),
+        (lambda t, y, n: [w * (y[j] - y[i]) for i, j, w in 2 * n], [(0, 1, 0.5), (3, 2, 0.7)]),
+        (lambda t, y, n: [y[np.nonzero(row)[0]].sum() for row in n], LINKS),
+        (lambda t, y, n: [sum(y[j] for j in range(4) if n[i, j] == 1) for i in range(4)], LINKS),
+    ],
+)
+def test_ints_that_give_the_structure_are_constants(f, n):
+    assert not traced(f, n=n).params
+
+
+@pytest.mark.parametrize(
+    ("f", "k"),
+    [
+        (lambda t, y, k: np.exp(k) * np.array([1, 2, 3, 4]), 2),
+        (lambda t, y, k: k[0] * y + k[1], (4, 0.5)),
+        (lambda t, y, k: y * (~k | (y > 1)), np.array([True, False, True, False])),
+        (lambda t, y, k: y * [k, 2][int(t > 1)], 3),
+        (lambda t, y, k: k * ((y > 0.5).astype(int) & ((y < 1) * (t > 1))), 3),
+    ],
+)
+def test_other_ints_stay_parameters(f, k):
+    assert len(traced(f, k=k).params) == 1
