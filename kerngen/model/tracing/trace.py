@@ -58,6 +58,21 @@ def _changed_numbers(old: Any, new: Any) -> list[Any]:
     return [key for key in keys if isinstance(old[key], NUMBERS) and old[key] is not new[key]]
 
 
+def _resized(before: Snapshot) -> str | None:
+    """The title of a list, a set or a dict that has grown or shrunk, and so may remember the call."""
+    pairs = zip(before.holders, before.contents, strict=True)
+    return next(
+        (h.title for h, old in pairs if not isinstance(old, np.ndarray) and len(h.read()) != len(old)), None
+    )
+
+
+def _depends_on(what: str) -> str:
+    return (
+        f"The result depends on {what}, which changes from call to call. Make it a state or a parameter, and "
+        "change that with a kg.Event."
+    )
+
+
 class Tracer:
     """`size` is the number of results that `function` must give."""
 
@@ -90,11 +105,7 @@ class Tracer:
             for node in ordered(results) if self._kept or recording.reads_clock else ():
                 if node.op == "hidden":
                     what, place = node.detail
-                    raise refusal(
-                        place,
-                        f"The result depends on {what}, which changes from call to call. Make it a state or a "
-                        "parameter, and change that with a kg.Event.",
-                    )
+                    raise refusal(place, _depends_on(what))
             return results
 
     def _join(self, condition: Node, *sides: list[Node] | None) -> list[Node] | None:
@@ -119,6 +130,10 @@ class Tracer:
         try:
             self._hide(before)
             result = self._nodes(function(*arguments))
+            if result is not None and (grown := _resized(before)):
+                again = self._nodes(function(*self._signature.arguments(values, constant)))
+                if again is None or any(a is not b for a, b in zip(result, again, strict=True)):
+                    raise ModelError(_depends_on(f"what is kept in {grown}"))
         except Exception as error:
             if recording.interruption is None:
                 self._fail(error)

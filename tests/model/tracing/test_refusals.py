@@ -104,10 +104,14 @@ def latches(t, y, memory={"on": False}):  # here  # noqa: B006
 
 
 def doses_once(t, y, given=set()):  # here  # noqa: B006
-    if 2000 < t < 2000.1 and "dose" not in given:
+    if abs(t - 24) < 1e-6 and "dose" not in given:
         given.add("dose")
         return 100 - y
     return -y
+
+
+def doses_in_turn(t, y, doses=iter([100])):  # here  # noqa: B006, B008
+    return (next(doses, 0) if t == 2000 else 0) - y
 
 
 def averages(t, y, history=[]):  # here  # noqa: B006
@@ -166,8 +170,9 @@ def truncates(t, y):
         (returns_nothing, "returns nothing"),
         (counts_late, "depends on 'CALLS'"),
         (latches, "depends on 'on'"),
-        (doses_once, "differs from its trace"),
-        (averages, "differs from its trace"),
+        (doses_once, "kept in a default, which changes"),
+        (doses_in_turn, "differs from its trace"),
+        (averages, "changes from call to call"),
         (steps_on, "differs from its trace"),
         (asks_for_a_type, "differs from its trace"),
         (catches_a_domain, "differs from its trace"),
