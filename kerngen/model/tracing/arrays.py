@@ -171,12 +171,19 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **o
         result = promoted(getattr(ufunc, method)(*plain(inputs), **options))
     elif ufunc is np.matmul:
         result = matmul(*inputs)
+    elif ufunc.__name__ == "vecdot":
+        result = (np.conjugate(promoted(objects(inputs[0]))) * inputs[1]).sum(**{"axis": -1} | options)
     else:
         if options.get("where") is True:
             del options["where"]
+        elif "where" in options and ufunc.identity is not None:
+            inputs = (where(options.pop("where"), inputs[0], ufunc.identity),)
         result = _reduced_or_mapped(ufunc, method, inputs, options)
-    if target is None:
-        return result
+    return result if target is None else written(target, result, mask)
+
+
+def written(target: Any, result: Any, mask: Any = True) -> Any:
+    """As `out` and `where` do."""
     if target.dtype != object and is_traced(result):
         refuse(f"An array of {target.dtype} cannot hold a traced value. Make it with np.zeros, of floats.")
     target[...] = result if mask is True else where(mask, result, target)
@@ -185,6 +192,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **o
 
 def _reduced_or_mapped(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     rule, arrays = _scalar_rule(ufunc), [objects(x) for x in inputs]
+    if method == "reduceat":
+        arrays[1] = _known_key(arrays[1])
     axis = options.get("axis", 0)
     if method != "reduce" or isinstance(axis, int):
         return promoted(getattr(rule, method)(*arrays, **options))
@@ -205,6 +214,11 @@ def _method(rule: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: rule(*map(lift, operands))
 
 
+def _node_as_type(node: Node, dtype: Any) -> Any:
+    return promoted(objects([node])).astype(dtype)[0]
+
+
+Node.astype = _node_as_type  # type: ignore[attr-defined]
 Node.__array_ufunc__ = _node_ufunc  # type: ignore[attr-defined]
 # Within NumPy's own functions arrays are ordinary, and a ufunc calls each element's method of its name.
 for _name in RULES.keys() - vars(Node).keys():

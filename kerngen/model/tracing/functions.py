@@ -10,7 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.model.tracing.arrays import Traced, apply_ufunc, dot, each, has_complex, objects, promoted, where
+from kerngen.model.tracing.arrays import (
+    Traced,
+    apply_ufunc,
+    dot,
+    each,
+    has_complex,
+    objects,
+    promoted,
+    where,
+    written,
+)
 from kerngen.model.tracing.interpolants import interp
 from kerngen.model.tracing.linear import determinant, solve
 from kerngen.model.tracing.nodes import Node, lift, make, refuse, truth
@@ -39,6 +49,24 @@ def _like(fill: float) -> Callable[..., Any]:
         return promoted(np.full(np.shape(a) if shape is None else shape, fill, dtype))
 
     return like
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    array = _as_array(a)
+    if weights is None:
+        return np.mean(array, axis)
+    shares = _as_array(weights)
+    if shares.shape != array.shape:
+        array, axis = np.moveaxis(array, axis, -1), -1
+    return (array * shares).sum(axis) / shares.sum(axis)
+
+
+def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    array = _as_array(x)
+    result = where(np.isnan(array), nan, array)
+    for infinity, value in ((math.inf, posinf), (-math.inf, neginf)):
+        result = result if value is None else where(array == infinity, value, result)
+    return result if copy else written(array, result)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **named: Any) -> Any:
@@ -174,7 +202,12 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((np.round, np.around), lambda a, decimals=0: each(lambda v: round(v, decimals), a)),
     np.any: lambda a, axis=None: apply_ufunc(np.logical_or, "reduce", a, axis=axis),
     np.all: lambda a, axis=None: apply_ufunc(np.logical_and, "reduce", a, axis=axis),
-    np.nan_to_num: lambda x, nan=0.0: where(_as_array(x) != x, nan, x),
+    np.nan_to_num: _nan_to_num,
+    np.nansum: lambda a, axis=None, **options: np.sum(_nan_to_num(a), axis, **options),
+    np.average: _average,
+    math.isclose: lambda a, b, rel_tol=1e-9, abs_tol=0.0: (
+        abs(a - b) <= make("max", rel_tol * make("max", abs(a), abs(b)), abs_tol)
+    ),
     np.linalg.norm: _norm,
     np.linalg.solve: solve,
     np.linalg.inv: lambda a: solve(a, np.eye(len(a))),

@@ -24,6 +24,7 @@ from kerngen.model.tracing.arrays import (
     plain,
     promoted,
     total,
+    written,
 )
 from kerngen.model.tracing.functions import BUILTINS, FUNCTIONS
 from kerngen.model.tracing.interpolants import interpolate
@@ -108,6 +109,12 @@ class StandIn:
 
     __ror__ = __or__
 
+    def __enter__(self) -> Any:
+        return self.__wrapped__.__enter__()
+
+    def __exit__(self, *details: Any) -> Any:
+        return self.__wrapped__.__exit__(*details)
+
     def __call__(self, *args: Any, **options: Any) -> Any:
         function = self.__wrapped__
         owner, name = (
@@ -141,7 +148,9 @@ class StandIn:
         if is_numpys and function in _SIZED:
             return self(*(_sizes(x) for x in args), **options)
         try:
-            return promoted(_rule(function, name, is_numpys)(*args, **options))
+            out = options.pop("out", None)
+            result = promoted(_rule(function, name, is_numpys)(*args, **options))
+            return result if out is None else written(out, result)
         except ModelError:
             raise
         except Exception as error:

@@ -185,7 +185,18 @@ class Node:
     def copy(self, *_: Any, **__: Any) -> "Node":
         return self
 
-    __copy__ = __deepcopy__ = item = sum = squeeze = copy
+    __copy__ = __deepcopy__ = item = sum = mean = max = min = squeeze = copy
+
+    def any(self, *_: Any, **__: Any) -> "Node":
+        return truth(self)
+
+    all = any
+
+    def round(self, decimals: int = 0, **_: Any) -> Any:
+        return self.__round__(decimals)
+
+    def is_integer(self) -> Any:
+        return self % 1 == 0
 
     def conjugate(self) -> "Node":
         return make("conjugate", self) if self.is_complex else self

@@ -65,3 +65,46 @@ def test_ints_that_give_the_structure_are_constants(f, n):
 )
 def test_other_ints_stay_parameters(f, k):
     assert len(traced(f, k=k).params) == 1
+
+
+def attracts(t, y):
+    gaps = y - y[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(gaps != 0, gaps / abs(gaps) ** 3, 0).sum(axis=1)
+
+
+def writes_out(t, y):
+    first, second, third = np.empty((3, 4))
+    np.dot(MATRIX, y, out=first)
+    np.einsum("ij,i", MATRIX, first, out=second)
+    np.cumsum(second, out=third)
+    return third
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        attracts,
+        writes_out,
+        lambda t, y: y * np.average(y, weights=y**2),
+        lambda t, y: np.average(np.outer(y, y) + MATRIX, axis=0, weights=y),
+        lambda t, y: np.sum(np.outer(y, y), axis=1, where=MATRIX > 0) + np.prod(y, where=y > 1),
+        lambda t, y: np.add.reduceat(y, [0, 2]).repeat(2),
+        lambda t, y: y * (y[0] > 0.5).astype(float) + (y[1] > 1).any() + y[2].max(),
+        lambda t, y: y * math.isclose(t, 0.2, abs_tol=0.1) + (2 * t).is_integer(),
+        lambda t, y: y * np.nansum(y) + np.nan_to_num(y, posinf=0),
+    ],
+)
+def test_numpy(f):
+    traced(f)
+
+
+def test_what_is_not_a_number_is_left_out_of_a_sum():
+    def f(t, y):
+        with np.errstate(all="ignore"):
+            gaps = y - y[:, None]
+            pulls = gaps / abs(gaps)
+            return np.nansum(pulls, axis=1) + np.nan_to_num(pulls).sum(axis=1) + np.nansum(np.sqrt(-y - 9))
+
+    sol = kg.solve(kg.Model.from_function(f, [0.0, 1.0]), (0, 0.1))
+    np.testing.assert_allclose(sol["y"], [0.2, 0.8])
