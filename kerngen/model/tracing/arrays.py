@@ -3,11 +3,21 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from kerngen.model.tracing.nodes import CONDITIONS, Node, is_constant, lift, refuse, select
+from kerngen.model.tracing.nodes import (
+    CONDITIONS,
+    RECORDING,
+    Node,
+    Restart,
+    is_constant,
+    lift,
+    refuse,
+    select,
+    truth,
+)
 from kerngen.model.tracing.operations import RULES
 
 UNTRACEABLE = "Write it in elementary functions, tabulate it with kg.Table, or define it with kg.c_function."
@@ -20,9 +30,17 @@ class Traced(np.ndarray[Any, Any]):
         return apply_ufunc(ufunc, method, *inputs, **options)
 
     def __getitem__(self, key: Any) -> Any:
+        key = key.mask if type(key) is Places else key
+        if _is_mask(key) and key.shape == self.shape and not RECORDING.get().picks:
+            return Picked(key.copy(), self.copy())
         return super().__getitem__(_known_key(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        key = key.mask if type(key) is Places else key
+        if type(value) is Picked:
+            if not (value.has_mask(key) and key.shape == self.shape):
+                _pick()
+            key, value = ..., where(key, value.values, self)
         if isinstance(value, np.ndarray) and value.size == 1:
             value = value.flat[0]
         if _is_mask(key) and key.shape == self.shape and np.ndim(value) == 0:
@@ -50,6 +68,59 @@ class Traced(np.ndarray[Any, Any]):
 
     def dot(self, other: Any) -> Any:  # type: ignore[override]
         return dot(self, other)
+
+
+def _pick(*_: Any, **__: Any) -> NoReturn:
+    RECORDING.get().picks = True
+    RECORDING.get().interrupt(Restart())
+
+
+class Places:
+    """Where a traced mask is true. A use that needs their number starts the trace again, with true arrays."""
+
+    def __init__(self, mask: Any) -> None:
+        self.mask = mask
+
+    __getattr__ = __array__ = __bool__ = __len__ = __iter__ = __getitem__ = __setitem__ = _pick
+
+
+class Picked(Places, np.lib.mixins.NDArrayOperatorsMixin):
+    """The elements at those places. All of `values` are computed, so the mask makes no branches."""
+
+    def __init__(self, mask: Any, values: Any) -> None:
+        self.mask, self.values = mask, values
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return apply_ufunc(ufunc, method, *inputs, **options)
+
+    def has_mask(self, mask: Any) -> bool:
+        if not isinstance(mask, np.ndarray) or mask.shape != self.mask.shape:
+            return False
+        return all(lift(a) is lift(b) for a, b in zip(mask.flat, self.mask.flat, strict=True))
+
+    def sum(self, *args: Any, **options: Any) -> Any:
+        if any(value is not None for value in (*args, *options.values())):
+            _pick()
+        return where(self.mask, self.values, 0).sum()
+
+    def mapped(self, ufunc: np.ufunc, method: str, inputs: Any, out: Any, options: Any) -> "Picked":
+        """An operator in place gives a new one and spends this, since a branch could not undo a change to it."""
+        fits = (self.has_mask(x.mask) if type(x) is Picked else not np.ndim(x) for x in inputs)
+        in_place = out is None or (isinstance(out, tuple) and out[0] is self)
+        if method != "__call__" or ufunc.signature or options or not in_place or not all(fits):
+            _pick()
+        values = apply_ufunc(ufunc, method, *(x.values if type(x) is Picked else x for x in inputs))
+        if out is not None:
+            del self.values
+        return Picked(self.mask, values)
+
+
+def places(condition: Any) -> Any:
+    """np.where with one argument."""
+    mask = each(truth, condition)
+    if _is_mask(mask) and not RECORDING.get().picks:
+        return Places(mask)
+    return np.nonzero(np.array([bool(x) for x in mask.flat]).reshape(mask.shape))
 
 
 def _is_mask(key: Any) -> bool:
@@ -160,6 +231,9 @@ def _scalar_rule(ufunc: np.ufunc) -> Any:
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    for value in inputs:
+        if type(value) is Picked:
+            return value.mapped(ufunc, method, inputs, out, options)
     if method == "at":
         return _scalar_rule(ufunc).at(objects(inputs[0]), _known_key(inputs[1]), *map(objects, inputs[2:]))
     if method == "__call__" and len(inputs) > ufunc.nin:

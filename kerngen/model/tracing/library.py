@@ -143,7 +143,7 @@ class StandIn:
         )
         if "dtype" in options:
             options["dtype"] = _original(options["dtype"])
-        if name in _COUNTING:
+        if name in _COUNTING or (function is np.where and len(args) == 1):
             fix_whole(lift(x) for value in given if is_traced(value) for x in objects(value).flat)
         if is_numpys and function in _SIZED:
             return self(*(_sizes(x) for x in args), **options)

@@ -97,10 +97,10 @@ def _check_order(function: Any, params: Any, tfirst: bool) -> None:
                 f"params gives {key!r} in the place of the function's argument {name!r}. List them in the "
                 f"function's order, with none left out before the last: {', '.join(names[2:])}."
             )
-    if len(names) > 1 and names[1 if tfirst else 0] in ("t", "time"):
+    if len(names) > 1 and (state := names[1 if tfirst else 0]) in ("t", "time"):
         warn(
             f"The function begins with the arguments ({names[0]}, {names[1]}), but is called as "
-            f"{'f(t, y)' if tfirst else 'f(y, t)'}. If {names[1 if tfirst else 0]} is the time, pass tfirst={not tfirst}."
+            f"{'f(t, y)' if tfirst else 'f(y, t)'}. If {state} is the time, pass tfirst={not tfirst}."
         )
 
 

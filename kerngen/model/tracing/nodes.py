@@ -44,6 +44,8 @@ class Recording:
         # Whether it calls a kg.Table or a c_function, which give no numbers in Python.
         self.opaque = False
         self.reads_clock = False
+        # Whether what a traced mask picks must be a true array, with a path for each choice of elements.
+        self.picks = False
         # The complex inputs, and whether any node is complex.
         self.complex: set[str] = set()
         self.has_complex = False

@@ -108,3 +108,57 @@ def test_what_is_not_a_number_is_left_out_of_a_sum():
 
     sol = kg.solve(kg.Model.from_function(f, [0.0, 1.0]), (0, 0.1))
     np.testing.assert_allclose(sol["y"], [0.2, 0.8])
+
+
+def scales_where(t, y):
+    slopes, high = np.zeros(len(y)), y > 0.8
+    slopes[high] = np.log(y[high] - 0.8) * t - y[y > 0.8] ** 2
+    slopes[~high] += 1
+    slopes[y < 0.4] *= y[0]
+    slopes[np.where(y > 1.5)] = 7
+    return slopes + y[high].sum() + np.sum(y[np.nonzero(y < 1)])
+
+
+def test_masks_make_no_paths():
+    traced(scales_where, np.linspace(0.01, 2, 11))
+
+
+def test_a_masked_model_solves():
+    def f(t, y):
+        slopes = np.ones(len(y))
+        slopes[y > 1] *= y[y > 1]
+        return slopes
+
+    start = np.linspace(0.1, 1.5, 16)
+    sol = kg.solve(kg.Model.from_function(f, start), (0, 1), rtol=1e-9)
+    np.testing.assert_allclose(sol["y"], np.where(start > 1, start * math.e, np.exp(start)), rtol=1e-7)
+
+
+def counts_picks(t, y):
+    slopes = np.zeros(4)
+    slopes[y > 0.8] = y[y > 0.8][::-1] / len(y[y > 0.8])
+    return slopes
+
+
+def changes_picks(t, y):
+    slopes, picks = np.zeros(4), y[y > 0.8]
+    same = picks
+    same *= 2
+    slopes[y > 0.8] = picks
+    return slopes
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        counts_picks,
+        changes_picks,
+        lambda t, y: y * np.where(y > 1)[0].size,
+        lambda t, y: y * sum(np.cumsum(y[y > 0.5])),
+        lambda t, y: y * (y[y > 0.5] @ y[y > 0.5]),
+        lambda t, y: np.concatenate([y[y > 1], y[y <= 1]]),
+        lambda t, y: y * np.outer(y, y)[y > 1].sum(),
+    ],
+)
+def test_other_uses_of_a_mask_are_branches(f):
+    traced(f)

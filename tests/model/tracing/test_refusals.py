@@ -110,7 +110,7 @@ def doses_once(t, y, given=set()):  # here  # noqa: B006
     return -y
 
 
-def doses_in_turn(t, y, doses=iter([100])):  # here  # noqa: B006, B008
+def doses_in_turn(t, y, doses=iter([100])):  # here  # noqa: B008
     return (next(doses, 0) if t == 2000 else 0) - y
 
 
