@@ -32,6 +32,7 @@ from kerngen.model.tracing.nodes import RECORDING, Node, fix_whole, intern, lift
 from kerngen.model.tracing.operations import MATH_NAMES, RULES, Operation
 from kerngen.model.tracing.places import here, package_of
 from kerngen.model.tracing.sparse import Sparse
+from kerngen.model.tracing.transforms import linear_argument, transformed
 
 # These give views of their arguments, or write to them, so they never get a copy.
 _IN_PLACE = frozenset(
@@ -149,12 +150,25 @@ class StandIn:
             return self(*(_sizes(x) for x in args), **options)
         try:
             out = options.pop("out", None)
-            result = promoted(_rule(function, name, is_numpys)(*args, **options))
+            arguments: dict[Any, Any] = dict(enumerate(args)) | options
+            if (
+                key := linear_argument(str(getattr(function, "__module__", "")), name, arguments)
+            ) is not None:
+                result = transformed(functools.partial(_call_with, function, arguments, key), arguments[key])
+            else:
+                result = promoted(_rule(function, name, is_numpys)(*args, **options))
             return result if out is None else written(out, result)
         except ModelError:
             raise
         except Exception as error:
             refuse(f"{name} cannot be traced with these arguments ({reason(error)}). {UNTRACEABLE}")
+
+
+def _call_with(function: Any, arguments: dict[Any, Any], key: Any, value: Any) -> Any:
+    """`arguments` are by position or keyword, and `value` takes the place of one."""
+    given = {k: value if k == key else _original(other) for k, other in arguments.items()}
+    positional = [given.pop(k) for k in arguments if isinstance(k, int)]
+    return function(*positional, **given)
 
 
 def _sizes(value: Any) -> Any:

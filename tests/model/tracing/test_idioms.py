@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import fft, fftpack, integrate, linalg, ndimage, signal, sparse
 
 import kerngen as kg
 
@@ -162,3 +163,29 @@ def changes_picks(t, y):
 )
 def test_other_uses_of_a_mask_are_branches(f):
     traced(f)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda t, y: np.fft.ifft(1j * np.fft.fftfreq(4) * np.fft.fft(y**2)).real,
+        lambda t, y: fft.irfft((1 + 1j * t) * np.arange(3) * fft.rfft(y), n=4),
+        lambda t, y: fftpack.diff(y, period=2),
+        lambda t, y: ndimage.laplace(y.reshape(2, 2), mode="constant", cval=3).ravel(),
+        lambda t, y: signal.convolve2d(y.reshape(2, 2), MATRIX[:3, :3], "same", "wrap").ravel(),
+        lambda t, y: integrate.cumulative_trapezoid(y, START, initial=0) * integrate.simpson(y, dx=0.1),
+        lambda t, y: linalg.lu_solve(linalg.lu_factor(MATRIX), y),
+        lambda t, y: sparse.linalg.spsolve(sparse.csc_array(MATRIX), y),
+        lambda t, y: np.bincount([1, 1, 0, 3], weights=y, minlength=4),
+    ],
+)
+def test_linear_transforms(f):
+    traced(f)
+
+
+def test_a_spectral_derivative_moves_a_wave():
+    x, k = np.arange(16) * np.pi / 8, np.fft.fftfreq(16, 1 / 16)
+    model = kg.Model.from_function(
+        lambda t, u, c: -c * np.fft.ifft(1j * k * np.fft.fft(u)).real, np.sin(2 * x), {"c": 0.7}
+    )
+    np.testing.assert_allclose(kg.solve(model, (0, 1), rtol=1e-9)["y"], np.sin(2 * (x - 0.7)), atol=1e-7)
