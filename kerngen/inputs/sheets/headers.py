@@ -34,6 +34,7 @@ class Inputs:
 
     def __init__(self, model: Model) -> None:
         self._exact: dict[str, Input] = {}
+        self._state_arrays: dict[str, list[str]] = {}
         # A complex name takes real numbers, or has a column for each part.
         for declared in map(inventory, (model, real_form(model))):
             self._exact |= {name: Input(name) for name in declared.params}
@@ -44,6 +45,8 @@ class Inputs:
         self._folded: dict[str, list[Input]] = {}
         for name, found in self._exact.items():
             self._folded.setdefault(_fold(name), []).append(found)
+            if found.is_state and (element := _ELEMENT.fullmatch(_fold(name))):
+                self._state_arrays.setdefault(element[1], []).append(name)
         self._tables = {table.name for table in declared.tables if table.name}
         self._matrices = {**inventory(model).matrices, **declared.matrices}
 
@@ -75,6 +78,12 @@ class Inputs:
                 raise InputError(
                     f"column {header!r} names the matrix {found[0].name!r}, which a table cannot give. Pass it in "
                     "params, or as --param 'NAME=1,2;3,4'."
+                )
+            element = None if found else _ELEMENT.fullmatch(_fold(header))
+            if element and (names := self._state_arrays.get(element[1])):
+                raise InputError(
+                    f"column {header!r} names no element of its array, which runs from {names[0]!r} to "
+                    f"{names[-1]!r}. Number the columns so."
                 )
             if header in self._tables:
                 raise InputError(

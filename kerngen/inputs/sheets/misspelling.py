@@ -1,5 +1,6 @@
 """Which of the model's names a header nearly is."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 _UNIT = re.compile(r"\s*[(\[{/].*", re.DOTALL)
 # So common as labels that they are never taken for misspellings.
 _LABELS = {"id", "no", "nr", "row", "run", "name", "note", "date", "case", "time", "index", "label"}
+_PARTS = {"re": "re", "real": "re", "im": "im", "imag": "im", "imaginary": "im"}
 _BINS = 75  # From 0 to z.
 
 
@@ -34,8 +36,10 @@ class NearMisses:
         if not letters or letters in _LABELS:
             return None
         without_unit = "".join(_words(_UNIT.sub("", header[:200])))
-        without_role = re.sub(r"^(initial|init|param)|(initial|init|0)$", "", letters)
-        forms = [letters, without_unit, without_role] + words[:1] * (len(words[0]) > 2)
+        unprefixed = re.sub(r"^(initial|init|param)", "", letters)
+        without_role = re.sub(r"(initial|init|0)$", "", unprefixed)
+        forms = [letters, without_unit, unprefixed, without_role, *_as_part(words)]
+        forms += words[:1] * (len(words[0]) > 2)
         if wrapped := [self._by_letters[form] for form in forms if form in self._by_letters]:
             return self._names[min(wrapped)]
         if letters in self._by_array:
@@ -43,6 +47,15 @@ class NearMisses:
         # A slip changes the counts of two letters at most.
         close = np.flatnonzero(np.abs(self._counts - _counts(letters)).sum(axis=1) <= 2 * self._slips)
         return next((self._names[k] for k in close if _one_slip(letters, self._letters[k])), None)
+
+
+def _as_part(words: list[str]) -> list[str]:
+    """The letters of g.im or psi.im[1] for a header such as Im(g), g_imag or psi[1].im."""
+    parts, rest = [_PARTS[w] for w in words if w in _PARTS], [w for w in words if w not in _PARTS]
+    if len(parts) != 1:
+        return []
+    name = len(list(itertools.takewhile(lambda word: not word.isdigit(), rest)))
+    return ["".join([*rest[:name], *parts, *rest[name:]]), "".join([*rest, *parts])]
 
 
 def _counts(letters: str) -> NDArray[np.int16]:

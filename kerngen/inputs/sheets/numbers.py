@@ -1,5 +1,6 @@
 """Turning cells into numbers, without guessing whether 1,234 is about one or about a thousand."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError
-from kerngen.inputs.sheets.sheet import Column, Sheet, is_number, mask
+from kerngen.inputs.sheets.sheet import IN_PARTS, Column, Sheet, is_number, mask
 
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
+_COMPLEX = re.compile(r"\(?[-+0-9.,eE ]*[0-9][ij]\)?")
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u200b": None, "\ufeff": None})
 
 
@@ -93,6 +95,8 @@ class _Reading:
         for index in np.flatnonzero(~self.fits["."] & ~self.fits[","])[:1]:
             is_units = not index and not any(is_number(other.cell(0)) for other in sheet.columns)
             hint = " If this row gives units, delete it." * is_units
+            if _COMPLEX.fullmatch(column.cell(index)[:200]):
+                hint = f" {IN_PARTS}"
             raise InputError(f"{self.describe(index)} is not a number.{hint}")
         # For each mark that some cell needs as its decimal mark, the first such cell.
         self.proofs = {

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kerngen.errors import InputError
 
+IN_PARTS = "A complex value takes two columns, named as in g.re and g.im."
 MAX_BYTES = 2**30
 MAX_WORKBOOK_BYTES = 2**28
 MAX_CELLS = 100_000_000

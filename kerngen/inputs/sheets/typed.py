@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from kerngen.errors import InputError
-from kerngen.inputs.sheets.sheet import Column, Sheet, check_bytes, check_shape, trimmed
+from kerngen.inputs.sheets.sheet import IN_PARTS, Column, Sheet, check_bytes, check_shape, trimmed
 
 
 def read_parquet(data: bytes) -> Sheet:
@@ -95,4 +95,5 @@ def _from_numpy(name: str, array: NDArray[Any]) -> Iterator[Column]:
         holds = {"m": "durations", "M": "dates"}.get(array.dtype.kind, "")
         yield Column(name, trimmed(texts), holds=holds)
     else:
-        raise InputError(f"array {name!r} holds {array.dtype}, not real numbers or text.")
+        hint = f" {IN_PARTS}" * (array.dtype.kind == "c")
+        raise InputError(f"array {name!r} holds {array.dtype}, not real numbers or text.{hint}")
