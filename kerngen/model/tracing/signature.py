@@ -1,5 +1,6 @@
 """The states and parameters of a traced function: their names, and the arguments that they make."""
 
+import collections
 import numbers
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -79,6 +80,19 @@ def _numbers(value: Any) -> Any:
     return array if array.dtype.kind in "biufc" else None
 
 
+def _refilled(given: Any, fields: dict[Any, Any]) -> Any:
+    """A dict keeps its class, which may give its keys as attributes, or have a default."""
+    if not isinstance(given, dict):
+        return fields if isinstance(given, Mapping) else type(given)(**fields)
+    made: Any = type(given).__new__(type(given))
+    if isinstance(given, collections.defaultdict):
+        made.default_factory = given.default_factory
+    if getattr(given, "__dict__", None) is given:
+        made.__dict__ = made
+    made.update(fields)
+    return made
+
+
 def _state(name: str, given: Any) -> Input:
     values = _numbers(given)
     if values is None and not (given is None or isinstance(given, str | sp.Expr)):
@@ -121,8 +135,7 @@ class Signature:
         if isinstance(given, Mapping) or hasattr(given, "_asdict"):
             fields = given if isinstance(given, Mapping) else given._asdict()
             forms = {key: self._form(name_of(key), value) for key, value in fields.items()}
-            kind = dict if fields is given else lambda made: type(given)(**made)
-            return lambda *makers: kind({key: form(*makers) for key, form in forms.items()})
+            return lambda *makers: _refilled(given, {key: form(*makers) for key, form in forms.items()})
         if is_sparse(given):
             entries = given.tocsr(copy=True).tocoo()
             entries.sum_duplicates()

@@ -1,5 +1,6 @@
 """Ways of writing a slope. Each traced formula has the values of the function that NumPy runs."""
 
+import collections
 import math
 
 import numpy as np
@@ -189,3 +190,26 @@ def test_a_spectral_derivative_moves_a_wave():
         lambda t, u, c: -c * np.fft.ifft(1j * k * np.fft.fft(u)).real, np.sin(2 * x), {"c": 0.7}
     )
     np.testing.assert_allclose(kg.solve(model, (0, 1), rtol=1e-9)["y"], np.sin(2 * (x - 0.7)), atol=1e-7)
+
+
+class Attributes(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Bunch(dict):
+    def __init__(self, **fields):
+        super().__init__(fields)
+        self.__dict__ = self
+
+
+@pytest.mark.parametrize(
+    ("f", "p"),
+    [
+        (lambda t, y, p: p.k * y, Attributes(k=2.0)),
+        (lambda t, y, p: p.k * y, Bunch(k=2.0)),
+        (lambda t, y, p: p["k"] * y + p["absent"], collections.defaultdict(lambda: 3, k=2.0)),
+    ],
+    ids=["attributes", "bunch", "default"],
+)
+def test_a_dict_of_parameters_keeps_its_class(f, p):
+    assert [key.name for key in traced(f, p=p).params] == ["k"]
