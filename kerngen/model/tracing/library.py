@@ -24,13 +24,15 @@ from kerngen.model.tracing.arrays import (
     plain,
     promoted,
     total,
+    written,
 )
 from kerngen.model.tracing.functions import BUILTINS, FUNCTIONS
 from kerngen.model.tracing.interpolants import interpolate
-from kerngen.model.tracing.nodes import RECORDING, Node, intern, lift, refuse
+from kerngen.model.tracing.nodes import RECORDING, Node, fix_whole, intern, lift, refuse
 from kerngen.model.tracing.operations import MATH_NAMES, RULES, Operation
 from kerngen.model.tracing.places import here, package_of
 from kerngen.model.tracing.sparse import Sparse
+from kerngen.model.tracing.transforms import linear_argument, transformed
 
 # These give views of their arguments, or write to them, so they never get a copy.
 _IN_PLACE = frozenset(
@@ -39,6 +41,8 @@ _IN_PLACE = frozenset(
     fliplr split array_split hsplit vsplit atleast_1d atleast_2d fill_diagonal copyto put place putmask""".split()
 )
 _SIZED: frozenset[Any] = frozenset({np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange})
+# These take or give counts and indices.
+_COUNTING = frozenset("factorial comb perm gcd lcm isqrt nonzero flatnonzero argwhere".split())
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CLOCKS: tuple[Any, ...] = (time.time, time.time_ns, time.perf_counter, time.monotonic, time.process_time)
 _CALENDARS: tuple[Any, ...] = (
@@ -106,6 +110,12 @@ class StandIn:
 
     __ror__ = __or__
 
+    def __enter__(self) -> Any:
+        return self.__wrapped__.__enter__()
+
+    def __exit__(self, *details: Any) -> Any:
+        return self.__wrapped__.__exit__(*details)
+
     def __call__(self, *args: Any, **options: Any) -> Any:
         function = self.__wrapped__
         owner, name = (
@@ -134,14 +144,31 @@ class StandIn:
         )
         if "dtype" in options:
             options["dtype"] = _original(options["dtype"])
+        if name in _COUNTING or (function is np.where and len(args) == 1):
+            fix_whole(lift(x) for value in given if is_traced(value) for x in objects(value).flat)
         if is_numpys and function in _SIZED:
             return self(*(_sizes(x) for x in args), **options)
         try:
-            return promoted(_rule(function, name, is_numpys)(*args, **options))
+            out = options.pop("out", None)
+            arguments: dict[Any, Any] = dict(enumerate(args)) | options
+            if (
+                key := linear_argument(str(getattr(function, "__module__", "")), name, arguments)
+            ) is not None:
+                result = transformed(functools.partial(_call_with, function, arguments, key), arguments[key])
+            else:
+                result = promoted(_rule(function, name, is_numpys)(*args, **options))
+            return result if out is None else written(out, result)
         except ModelError:
             raise
         except Exception as error:
             refuse(f"{name} cannot be traced with these arguments ({reason(error)}). {UNTRACEABLE}")
+
+
+def _call_with(function: Any, arguments: dict[Any, Any], key: Any, value: Any) -> Any:
+    """`arguments` are by position or keyword, and `value` takes the place of one."""
+    given = {k: value if k == key else _original(other) for k, other in arguments.items()}
+    positional = [given.pop(k) for k in arguments if isinstance(k, int)]
+    return function(*positional, **given)
 
 
 def _sizes(value: Any) -> Any:
