@@ -14,7 +14,7 @@ from kerngen.graph.nodes import Graph, Node
 # An index or a constant; or C for one that changes from turn to turn.
 Filled = int | float | str
 _MOST_NESTS = 12  # For one group. More would take more room than a table of its indices.
-_FEWEST_MEMBERS = 3
+_FEWEST_MEMBERS, _SHORTEST_NEST = 3, 4  # Any two members lie on a line, which is no pattern.
 _STARTS = {"add": "ZERO", "mul": "ONE", "larger": "-UNBOUNDED"}
 
 
@@ -56,7 +56,7 @@ class Rolled:
             c if c.dtype.kind == "i" else np.arange(len(c)) for c in itertools.compress(columns, indexed)
         ]
         nests = nests_of(list(zip(*(column.tolist() for column in numbers), strict=True)), group.recurrent)
-        if len(nests) > _MOST_NESTS:
+        if len(nests) > min(_MOST_NESTS, max(1, len(group.holes) // _SHORTEST_NEST)):
             modes, holes = self._forms.modes(columns)
             yield self._statement(group, [len(group.holes)], self._filled(modes, iter(holes), 0))
             return
