@@ -1,12 +1,25 @@
 """Stiff models of any size, with their equations in NumPy too."""
 
 import numpy as np
+import scipy.linalg
 import sympy as sp
 
 import kerngen as kg
 
 u, v = sp.IndexedBase("u"), sp.IndexedBase("v")
-b = sp.Symbol("b")
+b, rate = sp.symbols("b rate")
+
+
+def rod(cells):
+    """Heat along a rod with cold ends, and its matrix."""
+    i = sp.Idx("i", (1, cells - 2))
+    rhs = {
+        u[0]: u[1] - 2 * u[0],
+        u[i]: u[i - 1] - 2 * u[i] + u[i + 1],
+        u[cells - 1]: u[cells - 2] - 2 * u[cells - 1],
+    }
+    model = kg.Model({key: rate * value for key, value in rhs.items()}, initial={u: 1}, params={rate: 1})
+    return model, scipy.linalg.toeplitz(np.r_[-2.0, 1, np.zeros(cells - 2)])
 
 
 def bruss(n):

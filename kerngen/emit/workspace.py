@@ -159,13 +159,20 @@ class Workspace:
         return "".join([*parts, text[position:]])
 
     def _declaration(
-        self, token: re.Match[str], items: list[str], rest: str, names: ChainMap[str, Any], function: _Function
+        self,
+        token: re.Match[str],
+        items: list[str],
+        rest: str,
+        names: ChainMap[str, Any],
+        function: _Function,
     ) -> str:
         type, kept, statements = token["type"], list[str](), list[str]()
         for item in items:
             name, shape, start = self._shape(item)
             if type not in self._sizes and (type != "real" or not shape or _stays(name, shape, rest)):
-                kept.append(item.partition(" = ")[0] + f" = {self._code(start, names, function)}" * bool(start))
+                kept.append(
+                    item.partition(" = ")[0] + f" = {self._code(start, names, function)}" * bool(start)
+                )
                 names[name] = None
                 continue
             statements += [f"{token[0]}{', '.join(kept)};"] * bool(kept)
@@ -227,7 +234,9 @@ class Workspace:
                 return found[0] + f"{self._device}cell_t *space, " * (found["name"] in given)
             return found[0] + "space, " * (found["name"] in given)
 
-        return re.sub(r"/\*(?s:.*?)\*/|@(?P<offset>\d+)@|(?<![\w.>])(?P<name>\w+)\(", place, text).replace("@cells@", str(self.cells))
+        return re.sub(r"/\*(?s:.*?)\*/|@(?P<offset>\d+)@|(?<![\w.>])(?P<name>\w+)\(", place, text).replace(
+            "@cells@", str(self.cells)
+        )
 
 
 def _stays(name: str, shape: list[int], code: str) -> bool:

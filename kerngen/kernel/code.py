@@ -171,4 +171,6 @@ class SolverCode:
         if lanes.neighbours:
             private = live = _STACK_BESIDE_WORKSPACE
         entry, layout = f"{self.stem}_kernel", self.layout
-        return Source(entry, text, layout.arguments, layout.dtype, private, lanes, live, size * workspace.cells)
+        return Source(
+            entry, text, layout.arguments, layout.dtype, private, lanes, live, size * workspace.cells
+        )

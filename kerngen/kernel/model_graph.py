@@ -17,7 +17,7 @@ from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.model.reader import formulas_in
 
-# From here on, tables drive the like-shaped terms of any model. Written out, they run a little faster but compile slowly.
+# From this size on, tables drive the like-shaped terms of any model. Written out, they would compile slowly.
 _ROLLED_STATES = 200
 
 

@@ -49,7 +49,9 @@ def survey_each(count: int, describe: Callable[[int], Device]) -> tuple[list[Dev
 
 def threads_within(threads: int, source: Source) -> int:
     """For a device that does not say how many threads it holds: fewer of a large kernel, to keep launches brief."""
-    return min(threads, max(_FEWEST_THREADS, _PRIVATE_BYTES // max(source.private_bytes + source.workspace_bytes, 1)))
+    return min(
+        threads, max(_FEWEST_THREADS, _PRIVATE_BYTES // max(source.private_bytes + source.workspace_bytes, 1))
+    )
 
 
 class Launcher(ABC):

@@ -30,7 +30,7 @@ def test_float32():
 
 
 @pytest.mark.parametrize(
-    "method", ["vern7", "vern9", "rosenbrock23", "rodas4", "rodas5p", "kvaerno3", "kvaerno5"]
+    "method", ["vern7", "vern9", "rosenbrock23", "rodas4", "rodas5p", "kvaerno3", "kvaerno5", "bdf"]
 )
 def test_every_adaptive_method(method):
     check("float64", method=method)

@@ -26,6 +26,7 @@ def close(found, expected, tolerance=1e-6):
         ("rodas4", None),
         ("kvaerno3", None),
         ("kvaerno5", None),
+        ("bdf", None),
         ("rk4", 0.013),
         ("rodas5p", 0.013),
     ],

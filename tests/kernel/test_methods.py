@@ -18,7 +18,7 @@ SMOOTH = kg.Model(
         v: -(v**2) * sp.cos(t) + sp.log(u) - sp.sin(t),
     }
 )
-STIFF_METHODS = ["rosenbrock23", "rodas4", "rodas5p", "kvaerno3", "kvaerno5"]
+STIFF_METHODS = ["rosenbrock23", "rodas4", "rodas5p", "kvaerno3", "kvaerno5", "bdf"]
 # The global order, the interpolant's power of h within one step, and steps in the asymptotic range.
 ORDERS = {
     "rk4": (4, 4, 0.05),
@@ -83,7 +83,7 @@ def test_adaptive_steps_and_saves_between_them(method):
     np.testing.assert_allclose(sol.y, smooth(sol.t), atol=1e-4 if method == "rosenbrock23" else 1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("method", ["tsit5", "vern7", "rodas5p"])
+@pytest.mark.parametrize("method", ["tsit5", "vern7", "rodas5p", "bdf"])
 def test_saving_and_summaries_do_not_change_the_steps(method):
     options = {"params": {"rho": np.linspace(0, 40, 50)}, "method": method}
     plain = kg.solve(problems.model("lorenz"), (0, 3), **options)
@@ -99,7 +99,7 @@ def test_mass_matrix_and_constraint_with_every_stiff_method(method):
         {"method": method, "rtol": 1e-8, "atol": 1e-10},
         1e-4 if method == "rosenbrock23" else 1e-6,
     )
-    for dt in (None, 0.001):
+    for dt in (None, 0.001)[: 1 if method == "bdf" else 2]:
         sol = kg.solve(MASS, (0, 2), dt=dt, saveat=9, **options)
         np.testing.assert_allclose(sol.y, mass_solution(sol.t), atol=tolerance, rtol=0)
     sol = kg.solve(TRACKING, (0, 2), saveat=[0, 0.002, *np.linspace(0.01, 2, 50)], **options)
@@ -168,10 +168,11 @@ def test_a_named_explicit_method_is_told_that_the_model_is_stiff():
 
 def test_limits_are_refused_before_compiling():
     y = sp.IndexedBase("y")
-    with pytest.raises(kg.ModelError, match="limit is 1,000"):
-        kg.Model({y[i]: 0 for i in range(1001)})
-    with pytest.raises(kg.ModelError, match="at most 500"):
-        kg.generate(kg.Model({y[i]: -y[i] for i in range(501)}), method="rodas5p")
+    with pytest.raises(kg.ModelError, match="limit is 10,000"):
+        kg.Model({y[i]: 0 for i in range(10_001)})
+    links = np.random.default_rng(0).integers(3000, size=(3000, 5)).tolist()
+    with pytest.raises(kg.ModelError, match=r"the limit for stiff methods.*tsit5"):
+        kg.generate(kg.Model({y[i]: sum(y[j] for j in row) for i, row in enumerate(links)}), method="bdf")
     deep = u
     for _ in range(10_001):
         deep = sp.sin(deep, evaluate=False)
@@ -210,7 +211,7 @@ def test_a_jacobian_that_is_infinite_or_collapses_does_not_freeze_the_state(meth
         np.testing.assert_allclose(row, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("method", [None, "rodas4", "kvaerno5"])
+@pytest.mark.parametrize("method", [None, "rodas4", "kvaerno5", "bdf"])
 def test_a_valve_that_ends_the_stiffness(method):
     model = kg.Model(
         {u: 1 - sp.Piecewise((k * u, v < 1), (0, True)), v: 1}, initial={u: 0, v: 0}, params={k: None}

@@ -17,6 +17,7 @@ import kerngen as kg
 from kerngen.emit.source import Argument, Lanes, Source
 from kerngen.runtime import cuda, driver, opencl, rtc, targets
 from tests import doubles
+from tests.large import rod
 from tests.support import ROOT, require
 
 SETTINGS = np.dtype([("count", "i4"), ("offset", "i8"), ("factor", "f4")], align=True)
@@ -340,7 +341,7 @@ def test_opencl_gives_a_cpu_vectors_and_small_groups(double, monkeypatch):
     launcher = fresh_launcher("opencl", next(d.index for d in targets.probe("opencl")[0] if not d.gpu))
     monkeypatch.delenv("KERNGEN_OPENCL_LANES", raising=False)
     assert [launcher.lanes(dtype, 9, 50).count for dtype in ("float32", "float64")] == [16, 8]
-    assert launcher.lanes("float32", 9, 10**5) == Lanes()
+    assert launcher.lanes("float32", 9, 10**5) == Lanes(neighbours=1)
     assert launcher.compile(replace(source("opencl"), lanes=Lanes(16))).group_size == 1
     assert launcher.compile(replace(source("opencl"), private_bytes=100_000)).group_size == 2
     monkeypatch.setenv("KERNGEN_OPENCL_LANES", "1")
@@ -388,6 +389,23 @@ def test_a_gpu_is_the_default_unless_the_environment_names_a_target():
 
 
 DECAY = kg.Model({sp.Symbol("x"): -sp.Symbol("a") * sp.Symbol("x")}, initial={"x": 1}, params={"a": 1})
+
+
+def test_only_as_many_large_trajectories_are_resident_as_fit():
+    require(doubles.available(), "clang++, for the drivers' doubles,")
+    double, (model, matrix), rates = doubles.Double("cuda"), rod(300), np.linspace(1, 9, 200)
+    options = {"params": {"rate": rates}, "method": "bdf", "target": "cuda"}
+    with (
+        double.setting("memory", 2**20),
+        pytest.raises(kg.TargetError, match=r"workspace of at least.*'cpu'"),
+    ):
+        kg.solve(model, (0, 1), **options)
+    # All of them would take 12 MB.
+    with double.setting("memory", 2**23):
+        sol = kg.solve(model, (0, 1), **options)
+    decays, modes = np.linalg.eigh(matrix)
+    np.testing.assert_allclose(sol.y, np.exp(np.outer(rates, decays)) * modes.sum(0) @ modes.T, atol=2e-5)
+    assert double.take_faults() == []
 
 
 @every_double

@@ -41,9 +41,13 @@ class Bdf(Implicit):
         order, width = self.method.order, self.equations.width
         return [
             *super().fields(has),
-            Field("run", "real", "history", "y's modified divided differences, from the first", (order * width,)),
-            Field("run", "real", "spans", "the times since the last steps began; 0 before the first", (order,)),
-            Field("run", "real", "order", "of the next step"),
+            Field(
+                "run", "real", "history", "y's modified divided differences, from the first", (order * width,)
+            ),
+            Field(
+                "run", "real", "spans", "the times since the last steps began; 0 before the first", (order,)
+            ),
+            Field("run", "real", "degree", "the order of the next step"),
             Field("run", "real", "at_order", "the steps since that changed,"),
             Field("run", "real", "at_length", "and since their length grew"),
             Field("run", "real", "failures", "the attempts at this step that were too inaccurate"),
