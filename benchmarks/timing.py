@@ -86,12 +86,16 @@ def measure(
     return min(readings, key=lambda reading: reading.value)
 
 
-def matched(entrant: Entrant, ensemble, level: float) -> Reading:
-    """`measure` at the loosest of `TOLERANCES` whose error is no worse than `level`."""
+def loosest(entrant: Entrant, ensemble, level: float) -> float | None:
+    """Of `TOLERANCES`, the first whose error is no worse than `level`."""
     values = ensemble.values(entrant.sizes[0] if entrant.sizes else CHECKED)
-    for tolerance in TOLERANCES:
-        if ensemble.error(entrant.solve(values, tolerance)) <= level:
-            return measure(entrant, ensemble, tolerance, limit=level)
+    return next((each for each in TOLERANCES if ensemble.error(entrant.solve(values, each)) <= level), None)
+
+
+def matched(entrant: Entrant, ensemble, level: float) -> Reading:
+    """`measure` at the `loosest` tolerance."""
+    if tolerance := loosest(entrant, ensemble, level):
+        return measure(entrant, ensemble, tolerance, limit=level)
     return Reading(f"{entrant.name} never reaches this error", None)
 
 

@@ -20,6 +20,8 @@ GROUPS = {
     "rober": Group("ROBER at matched error", "matched"),
     "hires": Group("HIRES at matched error", "matched"),
     "pollu": Group("POLLU at matched error", "matched"),
+    "published": Group("Published networks at matched error", "large"),
+    "large": Group("Large models", "large"),
     "sde": Group("Stochastic equations", "features"),
     "events": Group("Events", "features"),
     "gradients": Group("Gradients", "features"),

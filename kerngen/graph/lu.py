@@ -13,7 +13,7 @@ from functools import cached_property
 
 from kerngen.errors import ModelError
 
-MAX_ENTRIES, MAX_UPDATES = 1_000_000, 200_000_000
+MAX_ENTRIES, MAX_UPDATES = 1_250_000, 200_000_000
 MAX_UNROLLED_UPDATES = 1000
 
 

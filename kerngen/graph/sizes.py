@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -115,20 +116,46 @@ def larger(a: Node, b: Node) -> Node:
     return a if a is b or b.equals(0) else b if a.equals(0) else smooth("lt", a, b).select(b, a)
 
 
+def _lowest(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
+def _upstream(feeders: Sequence[int]) -> list[int]:
+    """Each state with all that feed it, directly or not. Depth first, so that most sets are unions of finished ones."""
+    found, unseen, finished = [0] * len(feeders), (1 << len(feeders)) - 1, 0
+    path: list[int] = []
+    while path or unseen:
+        if ahead := feeders[path[-1]] & unseen if path else unseen:
+            path.append(_lowest(ahead))
+            unseen ^= 1 << path[-1]
+            continue
+        i = path.pop()
+        reached, waiting = 1 << i, feeders[i]
+        while waiting := waiting & ~reached:
+            j = _lowest(waiting & finished or waiting)
+            reached, waiting = reached | (found[j] or 1 << j), waiting | feeders[j]
+        found[i], finished = reached, finished | 1 << i
+    return found
+
+
 def largest_upstream(sizes: Sequence[Node], feeders: Sequence[int]) -> list[Node]:
     """For each state, the largest of its own size and of all that feed it, directly or not."""
-    count, graph = len(sizes), sizes[0].graph
-    upstream = [bits | 1 << i for i, bits in enumerate(feeders)]
-    for via in range(count):
-        upstream = [bits | upstream[via] if bits >> via & 1 else bits for bits in upstream]
+    graph, upstream = sizes[0].graph, _upstream(feeders)
+    own: dict[int, int] = defaultdict(int)
+    for i, bits in enumerate(upstream):
+        own[bits] |= 1 << i
     # States that feed each other have the same set, and whatever feeds them has a smaller one.
     found: dict[int, Node] = {}
-    for group in sorted(set(upstream), key=lambda bits: (bits.bit_count(), bits)):
+    for group in sorted(own, key=lambda bits: (bits.bit_count(), bits)):
         left, parts = group, [graph.zero]
         for inner in reversed(found):
+            if left == own[group]:
+                break
             if inner & left and inner | group == group:
                 left &= ~inner
                 parts.append(found[inner])
-        parts += [sizes[i] for i in range(count) if left >> i & 1]
+        while left:
+            parts.append(sizes[_lowest(left)])
+            left &= left - 1
         found[group] = graph.largest(parts) if graph.has_loops else functools.reduce(larger, parts)
     return [found[bits] for bits in upstream]

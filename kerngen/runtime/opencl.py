@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import re
 import sys
 import threading
 import warnings
@@ -28,6 +29,7 @@ _VECTOR_BYTES = 64
 _GROUP_SIZE = 64
 # OpenCL does not tell how many work-items a GPU's compute unit holds. NVIDIA's and AMD's hold about this many.
 _UNIT_THREADS = 2048
+_TABLE = re.compile(r"__constant (short|int|scalar) \w+\[(\d+)\]")
 # A CPU runtime keeps a whole work-group's private memory on one thread's stack, and crashes if it overflows.
 _CPU_GROUP_BYTES = 256 * 1024
 _MEMORY_REMEDY = "Pass a smaller chunk, or save fewer values."
@@ -189,6 +191,13 @@ class OpenCLLauncher(StagedLauncher):
             raise TargetError(
                 f"One trajectory needs about {source.private_bytes:,} bytes of private memory, and "
                 f"{self.device.name} allows {allowed:,}. Pass target='cpu', or use an explicit method."
+            )
+        sizes = {"short": 2, "int": 4, "scalar": np.dtype(source.dtype).itemsize}
+        tables = sum(sizes[type] * int(count) for type, count in _TABLE.findall(source.text))
+        if not self._on_cpu and tables > (room := self._device.max_constant_buffer_size):
+            raise TargetError(
+                f"The model's index tables take {tables:,} bytes of constant memory, and {self.device.name} "
+                f"has {room:,} under OpenCL. Choose the vendor's own target, or target='cpu'."
             )
         with _reporting():
             handle = self._cl.Kernel(self._program(source.text), source.entry)

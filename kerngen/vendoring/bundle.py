@@ -6,9 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Never
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, suggest, warn
 from kerngen.fused.code import files_for
 from kerngen.fused.function import Elementwise
 from kerngen.inputs.arrays import Names, Values
@@ -24,6 +25,8 @@ from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.sources import Sources
+
+_USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
 
 # These shape the results of `_solve`, which a codelet does not have.
 RESULT_OPTIONS = ("saveat", "save", "summaries")
@@ -109,7 +112,16 @@ def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: b
         _check_name(name, target)
     options = read_options(real_keywords(model, with_tables(model, given, lone=True)))
     dialect_for(target, options.dtype)
-    sources = Sources(Defaults(real_form(model), options), target)
+    defaults = Defaults(real_form(model), options)
+    sources, stack = (
+        Sources(defaults, target),
+        defaults.code.private_values * np.dtype(options.dtype).itemsize,
+    )
+    if stack > _USUAL_STACK_BYTES:
+        warn(
+            f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
+            "threads that much; a GPU's have less, so solve such a model there from Python."
+        )
     return Bundle(sources.solver() | (sources.example() if example else {}))
 
 

@@ -29,6 +29,7 @@ class Linear(Part):
             i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies
         }
         self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
+        self.entries = self._lu.entries
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
             self._lu.place(i, j): shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
@@ -59,8 +60,8 @@ class Linear(Part):
 
     def steps_per_factorisation(self) -> float:
         """About how many steps of a multistep method take as long as the factors do."""
-        solves = 2 * self._lu.entries * self._equations.sensitivities.layers
-        return (self._lu.updates + 4 * self._lu.entries) / (solves + 60 * self._equations.width)
+        solves = 2 * self.entries * self._equations.sensitivities.layers
+        return (self._lu.updates + 4 * self.entries) / (solves + 60 * self._equations.width)
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/linear"]
@@ -83,5 +84,7 @@ class Linear(Part):
         ]
 
     def load(self, operations: Mapping[str, int]) -> Load:
-        entries, layers = self._lu.entries, self._equations.sensitivities.layers
-        return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, 3 * entries)
+        entries, layers = self.entries, self._equations.sensitivities.layers
+        # Slopes and constraints take factors of their own.
+        private = entries * (1 if self._system.explicit and not self._lu.unrolled else 3)
+        return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, private)
