@@ -12,7 +12,8 @@ from pathlib import Path
 from benchmarks.settings import BUILD
 
 PACKAGES = (
-    "kerngen numpy scipy jax diffrax dynamiqs torch torchdiffeq heyoka numba numexpr dask nvidia-cuda-nvrtc"
+    "kerngen numpy scipy jax diffrax dynamiqs torch torchdiffeq heyoka numba numexpr dask "
+    "libroadrunner bngsim nvidia-cuda-nvrtc"
 )
 COMPILERS = {
     "clang": ["clang++", *(f"clang++-{version}" for version in range(25, 13, -1))],

@@ -35,7 +35,8 @@ def _reading_cells(reading: Reading | None) -> list[str]:
 def _cells(row: Row) -> list[str]:
     ratio = goal = ""
     if row.peer is not None and row.score is not None:
-        ratio = f"{_number(row.score)}x the {'speed' if row.at_most is None else 'time'}"
+        cost = "memory" if row.ours.unit.endswith("B") else "time"
+        ratio = f"{_number(row.score)}x the {'speed' if row.at_most is None else cost}"
     for sign, bound in (("≥", row.at_least), ("≤", row.at_most)):
         if bound is not None:
             goal = f"{sign} {_quantity(bound, row.ours.unit) if row.peer is None else f'{bound:g}x'}"

@@ -26,8 +26,8 @@ def _network_row(name: str, network: Network) -> Row:
     species = len(network.species)
     work, goal = f"{name}, {species} species", 5 if species <= 100 else 3
     rivals = [peer("bngsim_loop", network, sparse=True)]
-    # Dense factors would take these two many times as long.
-    if species < 200:
+    # With dense factors, these two take several times as long as that on a large network.
+    if not (slow := species > 200):
         rivals += [peer("bngsim_loop", network, sparse=False), peer("roadrunner_loop", network)]
     present = [rival for rival in rivals if isinstance(rival, Entrant)]
     own = Entrant("kerngen", functools.partial(network.solve, **ours.ONE_CORE))
@@ -36,12 +36,11 @@ def _network_row(name: str, network: Network) -> Row:
     network.reference = present[-1].solve(network.values(CHECKED), 1e-12)
     tolerances = {entrant: loosest(entrant, network, LEVEL) for entrant in (own, *present)}
     timings = [
-        functools.partial(measure, e, network, tolerances[e], limit=LEVEL)
+        functools.partial(measure, e, network, tolerances[e], limit=LEVEL, brief=slow and e is not own)
         for e in tolerances
         if tolerances[e] or e is own
     ]
-    # A second of a peer's time is steady enough.
-    found, *theirs = in_turns(*timings) if species < 200 else [take() for take in timings]
+    found, *theirs = [take() for take in timings] if slow else in_turns(*timings)
     return Row(work, found, fastest(theirs), at_least=goal)
 
 

@@ -12,6 +12,7 @@ from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.launcher import Launcher
 
 Range = tuple[int, int]
+_CACHE_LINE = 64
 
 
 @dataclass
@@ -35,6 +36,24 @@ class Outputs:
             anywhere.empty(gpu, (layout.kept_rows, count), layout.dtype) if layout.kept_rows else None,
         )
 
+    @classmethod
+    def for_kernel(
+        cls, layout: Layout, count: int, saves: int, on_host: bool, gpu: Launcher | None
+    ) -> "Outputs":
+        """As `empty`. A processor saves down a column, and rows a power of two apart would share a few cache sets."""
+        if not (saves and on_host and count % 64 == 0) or layout.kept_rows:
+            return cls.empty(layout, count, saves, gpu)
+        spaced = cls.empty(layout, count + _CACHE_LINE // np.dtype(layout.dtype).itemsize, saves)
+        return cls(spaced.values[:, :count], spaced.counts[:, :count])
+
+    @property
+    def stride(self) -> int:
+        """The numbers from one row to the next."""
+        values = self.values
+        return int(
+            values.shape[1] if self.gpu else max(values.strides[0] // values.itemsize, values.shape[1])
+        )
+
     @property
     def matrices(self) -> dict[str, Any]:
         """By the names of the kernel's arguments."""
@@ -48,7 +67,7 @@ class Outputs:
 
     def as_buffers(self, launcher: Launcher, start: int) -> dict[str, Any] | None:
         """The columns from `start` on, if this launcher's kernels can write there."""
-        if self.values.shape[1] >= 2**31 or not (launcher.shares_memory or launcher is self.gpu):
+        if self.stride >= 2**31 or not (launcher.shares_memory or launcher is self.gpu):
             return None
         arrays = {name: matrix[:, start:] for name, matrix in self.matrices.items()}
         return arrays if launcher.shares_memory else {k: device_array.buffer_of(a) for k, a in arrays.items()}

@@ -100,7 +100,7 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     task, batch, saves = workers.task, workers.batch, workers.batch.times.saves
     if gpu is None:
         require_memory(batch.shape, batch.size * task.output_bytes(saves))
-    outputs = Outputs.empty(task.layout, batch.size, saves, gpu)
+    outputs = Outputs.for_kernel(task.layout, batch.size, saves, workers.on_host, gpu)
     kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
     found = unpack(task.layout, batch.shape, saves, outputs, failures, task.array_facts)

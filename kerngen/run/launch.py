@@ -82,7 +82,7 @@ class Launch:
         buffers = in_place or {
             name: take(len(rows) * count * rows.dtype.itemsize) for name, rows in outputs.matrices.items()
         }
-        progress = self._add_buffers(buffers, take, outputs.values.shape[1] if in_place else count)
+        progress = self._add_buffers(buffers, take, outputs.stride if in_place else count)
         self._launch_until_ended(buffers, progress, beat)
 
         tally = (

@@ -50,7 +50,8 @@ class Prepared:
                 return outputs, self._complete(outputs, progress, ending)
             self._resting = _REST
         forks.check(self._device.target)
-        outputs = Outputs.empty(self._task.layout, self._count, self._saves, self._gpu)
+        on_host = launcher_for(self._device).shares_memory
+        outputs = Outputs.for_kernel(self._task.layout, self._count, self._saves, on_host, self._gpu)
         return outputs, self._complete(outputs, progress, None)
 
     def _complete(self, outputs: Outputs, progress: bool | None, ending: Ending | None) -> Failures:

@@ -130,7 +130,8 @@ class Task:
         """
         if not ending.left_as_stiff:
             return ending.failures
-        chunk, device = launch.chunk, launch.kernel.launcher.device
+        chunk, launcher = launch.chunk, launch.kernel.launcher
+        device = launcher.device
         stop, row = start + chunk.count, COUNT_ROWS.index("stiff")
         stiff, failures = anywhere.indices_between(outputs.counts[0, start:stop], STIFF, STIFF), Failures()
         detected = anywhere.indices_between(outputs.counts[row, start:stop], 1, 1)
@@ -138,11 +139,19 @@ class Task:
         size = task.fitting(device, chunk.saves, chunk.varying_numbers, len(stiff))
         for first in range(0, len(stiff), size):
             some = stiff[first : first + size]
-            again = Outputs.empty(task.layout, len(some), chunk.saves, outputs.gpu)
+            in_place = len(some) == chunk.count and launcher.shares_memory and outputs.keeping is None
+            again = (
+                Outputs(outputs.values[:, start:stop], outputs.counts[:, start:stop])
+                if in_place
+                else Outputs.for_kernel(
+                    task.layout, len(some), chunk.saves, launcher.shares_memory, outputs.gpu
+                )
+            )
             failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
             solved = anywhere.indices_between(again.count(0), Status.SUCCESS, Status.TERMINATED)
             anywhere.put_columns(again.unpacked_counts()[row : row + 1], solved, 1)
-            outputs.put((start, stop), some, again)
+            if not in_place:
+                outputs.put((start, stop), some, again)
         anywhere.put_columns(outputs.counts[row : row + 1, start:stop], detected, 1)
         return ending.failures + failures
 

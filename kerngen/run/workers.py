@@ -38,6 +38,7 @@ class Workers(ABC):
 
     # Fewer trajectories than this waste much of a worker's time.
     least_size = 2**12
+    on_host = False  # Whether their kernels write straight into the results.
 
     def __init__(self, task: Task, batch: Batch, bar: ProgressBar) -> None:
         self.task, self.batch, self.bar = task, batch, bar
@@ -131,9 +132,9 @@ class DeviceWorkers(Workers):
 
     def __init__(self, task: Task, batch: Batch, bar: ProgressBar, devices: list[Device]) -> None:
         super().__init__(task, batch, bar)
-        self._devices, self._on_host = devices, launcher_for(devices[0]).shares_memory
+        self._devices, self.on_host = devices, launcher_for(devices[0]).shares_memory
         self._share = share = max(1, -(-batch.size // len(devices)))
-        if self._on_host:
+        if self.on_host:
             self._under_way, self._size = 1, min(share, self.holding(_CPU_PIECE_BYTES))
         else:
             # One core cannot write new memory as fast as a GPU's bus delivers it.
@@ -142,7 +143,7 @@ class DeviceWorkers(Workers):
             self._size = min(share, max(FULL_GPU, even), self.holding(_GPU_PIECE_BYTES))
         self._seats = devices * self._under_way
         self._outputs: Outputs | None = None
-        if self._on_host and task.moments:
+        if self.on_host and task.moments:
             cores, small = task.threads or usable_cores(), self.holding(_ONE_CORE_PIECE_BYTES)
             if batch.size >= 8 * cores * max(small, block_length(task.layout, batch.times.saves)):
                 # Each core reduces what it has just solved, while that is still in its cache.
@@ -154,10 +155,10 @@ class DeviceWorkers(Workers):
         """Each chunk goes straight to its columns."""
         batch, self._outputs = self.batch, outputs
         # Without transfers, nothing could overlap.
-        alone = len(self._devices) == 1 and (self._on_host or outputs.gpu is not None)
+        alone = len(self._devices) == 1 and (self.on_host or outputs.gpu is not None)
         if alone:
             wanted = wanted or batch.size
-        elif not self._on_host:
+        elif not self.on_host:
             # However large the outputs, the chunks under way must together fill the GPU.
             wanted = wanted or min(self._share, max(self._size, FULL_GPU // self._under_way))
         shape = (

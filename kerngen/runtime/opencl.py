@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import re
 import sys
 import threading
 import warnings
