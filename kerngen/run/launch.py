@@ -82,7 +82,7 @@ class Launch:
         buffers = in_place or {
             name: take(len(rows) * count * rows.dtype.itemsize) for name, rows in outputs.matrices.items()
         }
-        progress = self._add_buffers(buffers, take, outputs.values.shape[1] if in_place else count)
+        progress = self._add_buffers(buffers, take, outputs.stride if in_place else count)
         self._launch_until_ended(buffers, progress, beat)
 
         tally = (
@@ -123,7 +123,7 @@ class Launch:
                 dtype = np.dtype(np.uint64 if name == "seeds" else array.dtype)
                 buffers[name] = take(array.size * dtype.itemsize)
                 anywhere.send(launcher, buffers[name], array, 0, dtype)
-        buffers["paused"] = take(self._items * kernel.code.paused_bytes(kernel.lanes))
+        buffers["paused"] = take(kernel.paused_bytes(self._items))
         if self._agenda.events:
             numbers = max(1, 2 * self._leaves * self._agenda.events * chunk.count)
             buffers["agenda"] = take(numbers * self.packed.inputs.itemsize)

@@ -19,12 +19,12 @@ from kerngen.results.outputs import Outputs
 from kerngen.results.whole import array_facts
 from kerngen.run.kernels import code_for, kernel_for
 from kerngen.run.launch import Ending, Heartbeat, Launch
+from kerngen.run.stiff import BDF, ROSENBROCK, stiff_spec
 from kerngen.runtime import anywhere
 from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.launcher import Device
 from kerngen.status import STIFF, Status
 
-STIFF_METHOD = "rodas5p"
 MOST_TRAJECTORIES = 2**23
 _MOST_NUMBERS = 2**30  # In one chunk's inputs, and rows of its outputs: kernels index those with 32 bits.
 
@@ -81,11 +81,11 @@ class Task:
         # The host may have to broadcast a chunk's inputs before it sends them.
         wanted = min(wanted, MOST_TRAJECTORIES, _MOST_NUMBERS // inputs * 16, host_memory() // 32 // inputs)
         each = np.dtype(layout.dtype).itemsize * varying_numbers + 8 * layout.noise + self.output_bytes(saves)
-        paused = kernel.code.paused_bytes(kernel.lanes)
+        paused = kernel.workspace_bytes or kernel.paused_bytes(1)
         while True:
             # Half, to leave room for the stiff method's own memory.
             room = launcher.free_memory() // (2 * under_way)
-            fits = max(room // (each + paused), (room - paused * kernel.workers()) // each)
+            fits = max(room // (each + paused), (room - kernel.paused_bytes(kernel.workers())) // each)
             if fits >= wanted or not launcher.pool.clear():
                 return max(1, min(wanted, fits))
 
@@ -130,7 +130,8 @@ class Task:
         """
         if not ending.left_as_stiff:
             return ending.failures
-        chunk, device = launch.chunk, launch.kernel.launcher.device
+        chunk, launcher = launch.chunk, launch.kernel.launcher
+        device = launcher.device
         stop, row = start + chunk.count, COUNT_ROWS.index("stiff")
         stiff, failures = anywhere.indices_between(outputs.counts[0, start:stop], STIFF, STIFF), Failures()
         detected = anywhere.indices_between(outputs.counts[row, start:stop], 1, 1)
@@ -138,20 +139,32 @@ class Task:
         size = task.fitting(device, chunk.saves, chunk.varying_numbers, len(stiff))
         for first in range(0, len(stiff), size):
             some = stiff[first : first + size]
-            again = Outputs.empty(task.layout, len(some), chunk.saves, outputs.gpu)
+            in_place = len(some) == chunk.count and launcher.shares_memory and outputs.keeping is None
+            again = (
+                Outputs(outputs.values[:, start:stop], outputs.counts[:, start:stop])
+                if in_place
+                else Outputs.for_kernel(
+                    task.layout, len(some), chunk.saves, launcher.shares_memory, outputs.gpu
+                )
+            )
             failures += task.solve(chunk.select(some), device, again, 0, lambda _: heartbeat(0))
             solved = anywhere.indices_between(again.count(0), Status.SUCCESS, Status.TERMINATED)
             anywhere.put_columns(again.unpacked_counts()[row : row + 1], solved, 1)
-            outputs.put((start, stop), some, again)
+            if not in_place:
+                outputs.put((start, stop), some, again)
         anywhere.put_columns(outputs.counts[row : row + 1, start:stop], detected, 1)
         return ending.failures + failures
 
     def for_stiff(self, device: Device) -> "Task":
-        """The same with the stiff method; or, if the model is too large for that, with no way out."""
-        controls = replace(self.controls, switch_if_stiff=False)
-        spec = replace(self.spec, method=STIFF_METHOD)
+        """The same with the next method; or, if the model is too large for that, with no way out.
+
+        BDF in turn leaves what it gets stuck on to Rosenbrock's, which can step over faster transients.
+        """
+        after_bdf = self.spec.method == BDF
+        spec = replace(self.spec, method=ROSENBROCK) if after_bdf else stiff_spec(self.model, self.spec)
         try:
             kernel_for(self.model, spec, device)
         except (ModelError, TargetError):
-            return replace(self, controls=controls)
+            return replace(self, controls=replace(self.controls, switch_if_stiff=False))
+        controls = replace(self.controls, switch_if_stiff=spec.method == BDF)
         return replace(self, spec=spec, controls=controls.for_implicit(spec.dtype))

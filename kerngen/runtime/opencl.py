@@ -28,6 +28,7 @@ _VECTOR_BYTES = 64
 _GROUP_SIZE = 64
 # OpenCL does not tell how many work-items a GPU's compute unit holds. NVIDIA's and AMD's hold about this many.
 _UNIT_THREADS = 2048
+_TABLE = re.compile(r"__constant (short|int|scalar) \w+\[(\d+)\]")
 # A CPU runtime keeps a whole work-group's private memory on one thread's stack, and crashes if it overflows.
 _CPU_GROUP_BYTES = 256 * 1024
 _MEMORY_REMEDY = "Pass a smaller chunk, or save fewer values."
@@ -172,7 +173,9 @@ class OpenCLLauncher(StagedLauncher):
         wanted = self._on_cpu and os.environ.get("KERNGEN_OPENCL_LANES") != "1"
         if wanted and private_values * _VECTOR_BYTES <= _CPU_GROUP_BYTES:
             return Lanes(width=_VECTOR_BYTES // np.dtype(dtype).itemsize)
-        return Lanes()
+        lanes = super().lanes(dtype, live_values, private_values)
+        # A processor's work-items take turns, and each would waste most of every cache line.
+        return Lanes(neighbours=1) if lanes.neighbours and self._on_cpu else lanes
 
     def workers(self) -> int:
         return int(self._device.max_compute_units)
@@ -187,6 +190,13 @@ class OpenCLLauncher(StagedLauncher):
             raise TargetError(
                 f"One trajectory needs about {source.private_bytes:,} bytes of private memory, and "
                 f"{self.device.name} allows {allowed:,}. Pass target='cpu', or use an explicit method."
+            )
+        sizes = {"short": 2, "int": 4, "scalar": np.dtype(source.dtype).itemsize}
+        tables = sum(sizes[type] * int(count) for type, count in _TABLE.findall(source.text))
+        if not self._on_cpu and tables > (room := self._device.max_constant_buffer_size):
+            raise TargetError(
+                f"The model's index tables take {tables:,} bytes of constant memory, and {self.device.name} "
+                f"has {room:,} under OpenCL. Choose the vendor's own target, or target='cpu'."
             )
         with _reporting():
             handle = self._cl.Kernel(self._program(source.text), source.entry)

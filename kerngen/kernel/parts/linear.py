@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerngen.emit.routines import Routine
-from kerngen.errors import ModelError
 from kerngen.graph.derive import along, finite_or_zero, tangents
 from kerngen.graph.forecast import require_room
 from kerngen.graph.lu import SparseLU
@@ -12,19 +11,14 @@ from kerngen.graph.nodes import Node
 from kerngen.kernel.part import Features, Load, Part
 from kerngen.kernel.parts.equations import Equations
 
-MAX_IMPLICIT_STATES = 500
-
 
 class Linear(Part):
     """Solves (shift M - J) x = b. Tangents reuse the states' factors."""
 
     def __init__(self, equations: Equations) -> None:
         self._equations, self._model, self._system = equations, equations.model, equations.system
-        self._graph, self._size = graph, size = equations.model.graph, equations.model.size
-        if size > MAX_IMPLICIT_STATES:
-            raise ModelError(
-                f"The model has {size} states; stiff methods take at most {MAX_IMPLICIT_STATES}."
-            )
+        self._graph = graph = equations.model.graph
+        self._size = equations.model.size
         seed = {y: {j: graph.one} for j, y in enumerate(self._model.y)}.get
         require_room(self._system.rhs, seed)
         found = tangents(self._system.rhs, seed)
@@ -35,9 +29,10 @@ class Linear(Part):
             i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies
         }
         self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
+        self.entries = self._lu.entries
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
-            self._lu.places[i, j]: shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
+            self._lu.place(i, j): shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
             for i, (row, mass) in enumerate(rows)
             for j in sorted({*row, *mass})
         }
@@ -63,6 +58,11 @@ class Linear(Part):
             for mass in self._system.mass
         ]
 
+    def steps_per_factorisation(self) -> float:
+        """About how many steps of a multistep method take as long as the factors do."""
+        solves = 2 * self.entries * self._equations.sensitivities.layers
+        return (self._lu.updates + 4 * self.entries) / (solves + 60 * self._equations.width)
+
     def templates(self, has: Features) -> list[str]:
         return ["parts/linear"]
 
@@ -84,5 +84,7 @@ class Linear(Part):
         ]
 
     def load(self, operations: Mapping[str, int]) -> Load:
-        entries, layers = len(self._lu.places), self._equations.sensitivities.layers
-        return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, 3 * entries)
+        entries, layers = self.entries, self._equations.sensitivities.layers
+        # Slopes and constraints take factors of their own.
+        private = entries * (1 if self._system.explicit and not self._lu.unrolled else 3)
+        return Load(entries * layers, operations["iteration_matrix"] + self._lu.updates, entries, private)

@@ -21,6 +21,14 @@ def looks_up(t, y):
     return -DOSES[int(t)] * y  # here
 
 
+def looks_up_a_key(t, y):
+    return {7: 100}.get(int(t), 0) - y  # here
+
+
+def masks_bits(t, y):
+    return (int(t / 5000) & 2) - y  # here
+
+
 def iterates(t, y):
     root = y[0]
     while abs(root**2 - y[0]) > 1e-12:  # here
@@ -95,6 +103,17 @@ def latches(t, y, memory={"on": False}):  # here  # noqa: B006
     return y * memory["on"]
 
 
+def doses_once(t, y, given=set()):  # here  # noqa: B006
+    if abs(t - 24) < 1e-6 and "dose" not in given:
+        given.add("dose")
+        return 100 - y
+    return -y
+
+
+def doses_in_turn(t, y, doses=iter([100])):  # here  # noqa: B008
+    return (next(doses, 0) if t == 2000 else 0) - y
+
+
 def averages(t, y, history=[]):  # here  # noqa: B006
     history.append(y[0])
     return [-sum(history) / len(history)]
@@ -133,6 +152,8 @@ def truncates(t, y):
     ("f", "message"),
     [
         (looks_up, "index depends on t.*kg.Table"),
+        (looks_up_a_key, "dict or a set.*kg.Table"),
+        (masks_bits, "bits.*% and //"),
         (iterates, "limit of 512 paths.*while"),
         (bessel, "jv .*kg.c_function"),
         (integrates, "quad .*cannot be traced"),
@@ -149,7 +170,9 @@ def truncates(t, y):
         (returns_nothing, "returns nothing"),
         (counts_late, "depends on 'CALLS'"),
         (latches, "depends on 'on'"),
-        (averages, "differs from its trace"),
+        (doses_once, "kept in a default, which changes"),
+        (doses_in_turn, "differs from its trace"),
+        (averages, "changes from call to call"),
         (steps_on, "differs from its trace"),
         (asks_for_a_type, "differs from its trace"),
         (catches_a_domain, "differs from its trace"),
@@ -216,12 +239,25 @@ def test_rounding_and_domains_raise_no_alarm(f):
         ((lambda t, y, a: y, [1]), "missing 1 required"),
         ((lambda t, y, a: y, {"a": 1}, {"a": 1}), "declared twice"),
         ((lambda t, y, a: y, [1], {"a": np.ones((2, 2, 2))}), "3 axes"),
-        ((lambda y, t: [y[1], y[0]], [1, 2]), "tfirst=False"),
+        ((lambda y, s: [y[1], y[0]], [1, 2]), "tfirst=False"),
+        ((lambda t, y, a, b: a - b * y, [1], {"b": 1, "a": 2}), "'b' in the place of .* 'a'.*: a, b"),
+        ((lambda t, y, a=2, b=3: a - b * y, [1], {"b": 1}), "'b' in the place of .* 'a'"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(kg.ModelError, match=message):
         kg.Model.from_function(*arguments)
+
+
+def test_scipys_args_are_pointed_to_params():
+    with pytest.raises(kg.ModelError, match=r"no args=.*params="):
+        kg.Model.from_function(lambda t, y, a: a * y, [1], args=(2,))
+
+
+@pytest.mark.parametrize(("f", "tfirst"), [(lambda y, t: -y, True), (lambda t, y: -y, False)])
+def test_a_state_in_the_place_of_the_time_gives_a_warning(f, tfirst):
+    with pytest.warns(kg.KerngenWarning, match=f"tfirst={not tfirst}"):
+        kg.Model.from_function(f, [1], tfirst=tfirst)
 
 
 @pytest.mark.parametrize("length", [1, 3])
