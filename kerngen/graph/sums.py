@@ -43,6 +43,32 @@ class _Turns:
     def item(self, vector: Node) -> Node:
         return self.vectors.setdefault(vector, stand_in(vector.graph, len(self.vectors), vector.varies))
 
+    def with_angles_apart(self, term: Node) -> Node:
+        """sin(a[j] - b) by the addition theorem, so that n coupled oscillators take n sines and not n squared.
+
+        That keeps only its absolute accuracy, so it is done only where the term is a fixed multiple of it.
+        """
+        if term.op in ("add", "sub", "neg") or (term.op == "mul" and not all(a.varies for a in term.args)):
+            return term.graph.remake(term, [self.with_angles_apart(a) if a.varies else a for a in term.args])
+        if term.op not in ("sin", "cos") or (angle := term.args[0]).op not in ("add", "sub"):
+            return term
+        rows = {item: vector for vector, item in self.vectors.items() if vector.op == "row"}
+        if not all(
+            part in rows or set(self.vectors.values()).isdisjoint(ordered([part])) for part in angle.args
+        ):
+            return term
+        (sin_a, cos_a), (sin_b, cos_b) = (
+            [
+                self.item(row([member.call(name) for member in rows[part].args]))
+                if part in rows
+                else part.call(name)
+                for name in ("sin", "cos")
+            ]
+            for part in angle.args
+        )
+        sin_b = -sin_b if angle.op == "sub" else sin_b
+        return sin_a * cos_b + cos_a * sin_b if term.op == "sin" else cos_a * cos_b - sin_a * sin_b
+
 
 Bound = Mapping[sp.Basic, int | _Turns]
 Given = Callable[[sp.Basic], Node | None]
@@ -280,11 +306,8 @@ class Indexing:
         if edges and self._arrays.survey.terms <= MOST_WRITTEN_TERMS:
             return None
         self._graph.has_loops = True
-        return loop(
-            share_reciprocals([node])[0],
-            {item: vector for vector, item in turns.vectors.items()},
-            len(values),
-        )
+        node = share_reciprocals([turns.with_angles_apart(node)])[0]
+        return loop(node, {item: vector for vector, item in turns.vectors.items()}, len(values))
 
 
 def _must_be_watched(node: Node) -> bool:

@@ -140,3 +140,25 @@ def test_constraints_over_a_range():
     )
     sol = kg.solve(model, (0, 1), **TIGHT)
     assert sol["g"] == pytest.approx(np.exp(-RATES.sum() / (N + 1)), rel=1e-7)
+
+
+def test_sines_of_differences_keep_their_accuracy():
+    """The first three are taken apart. The last is a ratio of tiny numbers, which must not be."""
+    n, u = 14, sp.IndexedBase("u")
+    i, j = sp.Idx("i", n), sp.Idx("j", n)
+    gap = u[j] - u[i]
+    terms = [j * sp.sin(gap), 1 - sp.cos(gap) / 3, sp.sin(u[j] + u[i]), gap * sp.sin(gap) / (gap**2 + 1e-26)]
+    names = [sp.IndexedBase(f"sum{k}") for k in range(4)]
+    sums = {name[i]: sp.Sum(term, j) for name, term in zip(names, terms, strict=True)}
+    angles = np.stack([np.random.default_rng(0).uniform(-50, 50, n), 1 + 1e-12 * np.arange(n)])
+    sol = kg.solve(kg.Model({u[i]: 0}, observables=sums), (0, 0), initial={u: angles})
+    there, here = angles[:, None, :], angles[:, :, None]
+    gaps = there - here
+    expected = [
+        np.arange(n) * np.sin(gaps),
+        1 - np.cos(gaps) / 3,
+        np.sin(there + here),
+        gaps * np.sin(gaps) / (gaps**2 + 1e-26),
+    ]
+    for k, each in enumerate(expected):
+        np.testing.assert_allclose(sol[f"sum{k}"], each.sum(-1), rtol=1e-12, atol=1e-12)
