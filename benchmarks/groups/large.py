@@ -25,10 +25,9 @@ _ABSENT = Reading(f"the PEtab collection absent: set {FOLDER_VARIABLE}", None)
 def _network_row(name: str, network: Network) -> Row:
     species = len(network.species)
     work, goal = f"{name}, {species} species", 5 if species <= 100 else 3
-    rivals = [peer("bngsim_loop", network, sparse=True)]
-    # With dense factors, these two take several times as long as that on a large network.
-    if not (slow := species > 200):
-        rivals += [peer("bngsim_loop", network, sparse=False), peer("roadrunner_loop", network)]
+    slow = species > 200
+    rivals = [peer("bngsim_loop", network, sparse) for sparse in ([True] if slow else [True, False])]
+    rivals.append(peer("roadrunner_loop", network))
     present = [rival for rival in rivals if isinstance(rival, Entrant)]
     own = Entrant("kerngen", functools.partial(network.solve, **ours.ONE_CORE))
     if not present:

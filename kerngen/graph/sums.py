@@ -43,31 +43,60 @@ class _Turns:
     def item(self, vector: Node) -> Node:
         return self.vectors.setdefault(vector, stand_in(vector.graph, len(self.vectors), vector.varies))
 
-    def with_angles_apart(self, term: Node) -> Node:
-        """sin(a[j] - b) by the addition theorem, so that n coupled oscillators take n sines and not n squared.
-
-        That keeps only its absolute accuracy, so it is done only where the term is a fixed multiple of it.
-        """
-        if term.op in ("add", "sub", "neg") or (term.op == "mul" and not all(a.varies for a in term.args)):
-            return term.graph.remake(term, [self.with_angles_apart(a) if a.varies else a for a in term.args])
-        if term.op not in ("sin", "cos") or (angle := term.args[0]).op not in ("add", "sub"):
-            return term
-        rows = {item: vector for vector, item in self.vectors.items() if vector.op == "row"}
-        if not all(
-            part in rows or set(self.vectors.values()).isdisjoint(ordered([part])) for part in angle.args
-        ):
-            return term
-        (sin_a, cos_a), (sin_b, cos_b) = (
-            [
-                self.item(row([member.call(name) for member in rows[part].args]))
-                if part in rows
-                else part.call(name)
-                for name in ("sin", "cos")
-            ]
-            for part in angle.args
+    def total(self, term: Node) -> Node:
+        """The sum of a term over all turns."""
+        parts = [(weight, part, self._angles(part)) for weight, part in _multiples(term, term.graph.one)]
+        if not any(angles for _, _, angles in parts):
+            return self._loop(term)
+        return term.graph.total(
+            self._apart(weight, part, *angles) if angles else self._loop(weight * part)
+            for weight, part, angles in parts
         )
+
+    def _loop(self, term: Node) -> Node:
+        vectors = {item: vector for vector, item in self.vectors.items()}
+        return loop(share_reciprocals([term])[0], vectors, len(self.values))
+
+    def _angles(self, wave: Node) -> tuple[Node, Node] | None:
+        """Of sin(a[j] - b) and its kin: the row a, and b."""
+        if wave.op not in ("sin", "cos") or (angle := wave.args[0]).op not in ("add", "sub"):
+            return None
+        vectors = {item: vector for vector, item in self.vectors.items()}
+        for own, other in (angle.args, angle.args[::-1]):
+            if own in vectors and vectors[own].op == "row" and vectors.keys().isdisjoint(ordered([other])):
+                return vectors[own], other
+        return None
+
+    def _apart(self, weight: Node, wave: Node, members: Node, other: Node) -> Node:
+        """By the addition theorem, so that n coupled oscillators take n sines and not n squared.
+
+        That keeps only the absolute accuracy of each, which is why it is left to sums of fixed multiples.
+        """
+        own = [
+            self._loop(weight * self.item(row([m.call(name) for m in members.args])))
+            for name in ("sin", "cos")
+        ]
+        shared, angle = [other.call("sin"), other.call("cos")], wave.args[0]
+        (sin_a, cos_a), (sin_b, cos_b) = (own, shared) if angle.args[1] is other else (shared, own)
         sin_b = -sin_b if angle.op == "sub" else sin_b
-        return sin_a * cos_b + cos_a * sin_b if term.op == "sin" else cos_a * cos_b - sin_a * sin_b
+        return sin_a * cos_b + cos_a * sin_b if wave.op == "sin" else cos_a * cos_b - sin_a * sin_b
+
+
+def _multiples(term: Node, weight: Node) -> list[tuple[Node, Node]]:
+    """The term as a sum of parts, each with a weight that no step changes."""
+    if term.op in ("sin", "cos") and term.args[0].op == "neg":
+        return [(-weight if term.op == "sin" else weight, term.args[0].args[0].call(term.op))]
+    if term.op == "div" and term.varies and not term.args[1].varies:
+        return _multiples(term.args[0], weight / term.args[1])
+    if not term.varies or term.op not in ("add", "sub", "neg", "mul"):
+        return [(weight, term)]
+    if term.op == "mul":
+        fixed, rest = sorted(term.args, key=lambda factor: bool(factor.varies))
+        return [(weight, term)] if fixed.varies else _multiples(rest, weight * fixed)
+    signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[term.op]
+    return [
+        pair for arg, sign in zip(term.args, signs, strict=True) for pair in _multiples(arg, weight * sign)
+    ]
 
 
 Bound = Mapping[sp.Basic, int | _Turns]
@@ -306,8 +335,7 @@ class Indexing:
         if edges and self._arrays.survey.terms <= MOST_WRITTEN_TERMS:
             return None
         self._graph.has_loops = True
-        node = share_reciprocals([turns.with_angles_apart(node)])[0]
-        return loop(node, {item: vector for vector, item in turns.vectors.items()}, len(values))
+        return turns.total(node)
 
 
 def _must_be_watched(node: Node) -> bool:

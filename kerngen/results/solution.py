@@ -170,8 +170,8 @@ class Solution:
     def stats(self) -> Mapping[str, Array]:
         """Steps "accepted" and "rejected", and whether it proved "stiff" or is "doubtful": shape B.
 
-        With no method named, the stiff ones were solved again with Rodas5P. A named explicit method looks for
-        stiffness only when it is about to run out of steps. The doubtful ones are `ok`, but may be wrong; the
+        With no method named, the stiff ones were solved again with Rodas5P or BDF. A named explicit method looks
+        for stiffness only when it is about to run out of steps. The doubtful ones are `ok`, but may be wrong; the
         solve's warning says why.
         """
         return NamedArrays(self._trajectories.named("stats"), "statistic")

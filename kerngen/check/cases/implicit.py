@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import sympy as sp
 
 import kerngen as kg
 from kerngen.check.answer import Answer, compare
@@ -44,6 +45,20 @@ def esdirk_with_mass_matrix(on: Trial) -> Iterator[Answer]:
     slow, fast = np.exp(-_TIMES / 3), np.exp(-rates[:, None] * _TIMES)
     yield compare("u", sol["u"], slow + fast, on.adaptive_limit)
     yield compare("v", sol["v"], slow - fast, on.adaptive_limit)
+
+
+def bdf_in_a_workspace(on: Trial) -> Iterator[Answer]:
+    """A ring too large for a GPU thread's stack. Its longest wave decays at 4 sin(pi/n)^2 times the rate."""
+    n, u = 200, sp.IndexedBase("u")
+    i, wave = sp.Idx("i", n), np.cos(2 * np.pi * np.arange(n) / n)
+    rhs = {u[i]: sp.Symbol("rate") * (u[(i - 1) % n] - 2 * u[i] + u[(i + 1) % n])}
+    rates = np.geomspace(10, 1e3, 41)
+    sol = on.solve(
+        kg.Model(rhs, initial={u: wave}, params={"rate": 1}), (0, 1), params={"rate": rates}, method="bdf"
+    )
+    yield compare(
+        "u", sol["u"], np.outer(np.exp(-4 * np.sin(np.pi / n) ** 2 * rates), wave), on.adaptive_limit
+    )
 
 
 def same_bits_stiff(on: Trial) -> Iterator[Answer]:

@@ -45,7 +45,7 @@ def describe(contents: Contents) -> str:
     if rows and (ended := _endings(contents)):
         rows.append(("ended by", ended))
     if rows and (stiff := np.count_nonzero(np.asarray(contents.arrays.get(("stats", "stiff"), 0)))):
-        rows.append(("stiff", f"{stiff:,}; unless a method was named, rodas5p solved those"))
+        rows.append(("stiff", f"{stiff:,}; unless a method was named, a stiff one solved those"))
     if rows and (doubtful := count_doubtful(contents)):
         rows.append(("doubtful", f"{doubtful:,}; those succeeded, but may be wrong"))
     if contents.timed:
