@@ -43,43 +43,44 @@ class _Turns:
     def item(self, vector: Node) -> Node:
         return self.vectors.setdefault(vector, stand_in(vector.graph, len(self.vectors), vector.varies))
 
-    def total(self, term: Node) -> Node:
-        """The sum of a term over all turns."""
-        parts = [(weight, part, self._angles(part)) for weight, part in _multiples(term, term.graph.one)]
-        if not any(angles for _, _, angles in parts):
+    def total(self, term: Node, all_to_all: bool) -> Node:
+        """The sum of a term over all turns. If `all_to_all`, other elements' sums read the same rows."""
+        parts = [
+            (w, part, self._apart(w, part)) for w, part in _multiples(term, term.graph.one) if all_to_all
+        ]
+        if all(found is None for _, _, found in parts):
             return self._loop(term)
-        return term.graph.total(
-            self._apart(weight, part, *angles) if angles else self._loop(weight * part)
-            for weight, part, angles in parts
-        )
+        return term.graph.total(self._loop(w * part) if found is None else found for w, part, found in parts)
 
     def _loop(self, term: Node) -> Node:
         vectors = {item: vector for vector, item in self.vectors.items()}
         return loop(share_reciprocals([term])[0], vectors, len(self.values))
 
-    def _angles(self, wave: Node) -> tuple[Node, Node] | None:
-        """Of sin(a[j] - b) and its kin: the row a, and b."""
-        if wave.op not in ("sin", "cos") or (angle := wave.args[0]).op not in ("add", "sub"):
+    def _apart(self, weight: Node, wave: Node) -> Node | None:
+        """The sum of equal multiples of sin(a[j] - b), or its cosine, so that n oscillators take n sines in all.
+
+        Angles count from a[0], so that the sum for locked phases is exactly 0. Unequal weights could lock separate
+        clusters, whose sums would then be rounding noise.
+        """
+        if wave.op not in ("sin", "cos") or (angle := wave.args[0]).op != "sub":
             return None
         vectors = {item: vector for vector, item in self.vectors.items()}
-        for own, other in (angle.args, angle.args[::-1]):
-            if own in vectors and vectors[own].op == "row" and vectors.keys().isdisjoint(ordered([other])):
-                return vectors[own], other
-        return None
-
-    def _apart(self, weight: Node, wave: Node, members: Node, other: Node) -> Node:
-        """By the addition theorem, so that n coupled oscillators take n sines and not n squared.
-
-        That keeps only the absolute accuracy of each, which is why it is left to sums of fixed multiples.
-        """
-        own = [
-            self._loop(weight * self.item(row([m.call(name) for m in members.args])))
+        own, other = sorted(angle.args, key=lambda side: side not in vectors)
+        if (
+            own not in vectors
+            or vectors[own].op != "row"
+            or not vectors.keys().isdisjoint(ordered([other, weight]))
+        ):
+            return None
+        members = vectors[own].args
+        sin_a, cos_a = (
+            self._loop(self.item(row([(member - members[0]).call(name) for member in members])))
             for name in ("sin", "cos")
-        ]
-        shared, angle = [other.call("sin"), other.call("cos")], wave.args[0]
-        (sin_a, cos_a), (sin_b, cos_b) = (own, shared) if angle.args[1] is other else (shared, own)
-        sin_b = -sin_b if angle.op == "sub" else sin_b
-        return sin_a * cos_b + cos_a * sin_b if wave.op == "sin" else cos_a * cos_b - sin_a * sin_b
+        )
+        sin_b, cos_b = ((other - members[0]).call(name) for name in ("sin", "cos"))
+        if wave.op == "cos":
+            return weight * (cos_a * cos_b + sin_a * sin_b)
+        return (weight if own is angle.args[0] else -weight) * (sin_a * cos_b - cos_a * sin_b)
 
 
 def _multiples(term: Node, weight: Node) -> list[tuple[Node, Node]]:
@@ -293,11 +294,11 @@ class Indexing:
         values, fewest, is_sum = np.arange(first, last + 1), LONG, isinstance(part, sp.Sum)
         if is_sum and (present := self._present(term, {**own, index: _Turns(values)})) is not None:
             values, fewest = values[present], _FEWEST_SPARSE
-        terms = None
+        terms, whole = None, not any(end.free_symbols for end in ends)
         if len(values) >= fewest and not _needs_sympy(term):
             # A subscript need not be whole in a term that a condition leaves out.
             with contextlib.suppress(NotAnIndexError):
-                if is_sum and (found := self._loop(term, own, index, values)) is not None:
+                if is_sum and (found := self._loop(term, own, index, values, whole)) is not None:
                     return found
                 terms = [self._node(term, {**own, index: k}) for k in values.tolist()]
         terms = terms or [self._node(term.subs(index, k), own) for k in values.tolist()]
@@ -318,8 +319,8 @@ class Indexing:
             return np.logical_and.reduce(known) if known else None
         return np.logical_or.reduce(known) if len(known) == len(term.args) else None
 
-    def _loop(self, term: sp.Basic, own: Bound, index: sp.Basic, values: Values) -> Node | None:
-        """None where the solver must see each term."""
+    def _loop(self, term: sp.Basic, own: Bound, index: sp.Basic, values: Values, whole: bool) -> Node | None:
+        """None where the solver must see each term. A `whole` sum has the same limits for every element."""
         if self._arrays.formulas is None:
             return None
         turns = _Turns(values)
@@ -335,7 +336,8 @@ class Indexing:
         if edges and self._arrays.survey.terms <= MOST_WRITTEN_TERMS:
             return None
         self._graph.has_loops = True
-        return turns.total(node)
+        reads = (element for element in term.atoms(sp.Indexed) if element.has(index))
+        return turns.total(node, whole and not any(element.has(*own) for element in reads))
 
 
 def _must_be_watched(node: Node) -> bool:

@@ -12,7 +12,8 @@ from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.launcher import Launcher
 
 Range = tuple[int, int]
-_CACHE_LINE = 64
+_MANY_SAVED = 32  # Names, beyond which one save overflows the ways of a cache's sets.
+_CACHE_LINE, _BLOCK_BYTES = 64, 2**17
 
 
 @dataclass
@@ -41,10 +42,26 @@ class Outputs:
         cls, layout: Layout, count: int, saves: int, on_host: bool, gpu: Launcher | None
     ) -> "Outputs":
         """As `empty`. A processor saves down a column, and rows a power of two apart would share a few cache sets."""
-        if not (saves and on_host and count % 64 == 0) or layout.kept_rows:
+        if (
+            not (saves and on_host and count % 64 == 0)
+            or layout.kept_rows
+            or layout.value_rows(saves) < _MANY_SAVED * saves
+        ):
             return cls.empty(layout, count, saves, gpu)
         spaced = cls.empty(layout, count + _CACHE_LINE // np.dtype(layout.dtype).itemsize, saves)
         return cls(spaced.values[:, :count], spaced.counts[:, :count])
+
+    def close_gaps(self) -> None:
+        """Moves the values of `for_kernel` together in place, since some libraries take only compact arrays."""
+        spaced = self.values
+        if self.stride > spaced.shape[1]:
+            rows, count = spaced.shape
+            self.values = np.lib.stride_tricks.as_strided(
+                spaced, strides=(count * spaced.itemsize, spaced.itemsize)
+            )
+            for row in range(0, rows, block := max(1, _BLOCK_BYTES // spaced[0].nbytes)):
+                self.values[row : row + block] = spaced[row : row + block]
+            self.counts = self.counts.copy()
 
     @property
     def stride(self) -> int:

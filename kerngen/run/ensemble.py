@@ -103,6 +103,7 @@ def _in_memory(workers: Workers, chunk: int | None, gpu: Launcher | None) -> tup
     outputs = Outputs.for_kernel(task.layout, batch.size, saves, workers.on_host, gpu)
     kept = copying_ahead(batch)
     failures = workers.fill(outputs, chunk)
+    outputs.close_gaps()
     found = unpack(task.layout, batch.shape, saves, outputs, failures, task.array_facts)
     return assemble(task, batch, found, kept), failures
 

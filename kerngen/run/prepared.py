@@ -52,7 +52,9 @@ class Prepared:
         forks.check(self._device.target)
         on_host = launcher_for(self._device).shares_memory
         outputs = Outputs.for_kernel(self._task.layout, self._count, self._saves, on_host, self._gpu)
-        return outputs, self._complete(outputs, progress, None)
+        failures = self._complete(outputs, progress, None)
+        outputs.close_gaps()
+        return outputs, failures
 
     def _complete(self, outputs: Outputs, progress: bool | None, ending: Ending | None) -> Failures:
         """`ending` is that of the only launch, if it has been run."""

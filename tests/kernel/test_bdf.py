@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import sympy as sp
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 
 import kerngen as kg
 from kerngen.kernel.families.catalogue import method_named
@@ -82,6 +82,27 @@ def test_windows_and_edits_keep_the_tolerance():
     np.testing.assert_allclose(run.advance(2).y, 2 / np.e * np.array([1e4 / (1e4 - 1), 1]), rtol=1e-6)
 
 
+def test_windows_keep_their_history_between_doses():
+    model = kg.Model(
+        {x: -1e4 * (x - y), y: -y / 10}, initial={x: 1, y: 1}, events=[kg.Event(at=5, set={y: y + 1})]
+    )
+    run = kg.Solver(model, method="bdf").start(0)
+    steps = sum(run.advance(seam / 10).stats["accepted"] for seam in range(1, 101))
+    assert steps < 400
+    np.testing.assert_allclose(run["y"], np.exp(-1) + np.exp(-0.5), rtol=1e-5)
+
+
+def test_a_constraint_whose_scale_collapses():
+    gain, wave = 1 + a * (1 - sp.tanh(50 * (t - 1))) / 2, 1 + b * sp.exp(-1 / (t**8 + 1e-3)) * sp.sin(t)
+    model = kg.Model(
+        {x: z}, algebraic={z: gain * (z - wave)}, initial={x: 0, z: 1}, params={a: None, b: None}
+    )
+    params = {a: np.geomspace(10, 1e8, 8)[:, None], b: np.geomspace(1e-5, 1, 11)}
+    sol = kg.solve(model, (0, 6), params=params, method="bdf")
+    area = quad(sp.lambdify(t, (wave - 1) / b), 0, 6)[0]
+    np.testing.assert_allclose(sol["x"], np.broadcast_to(6 + area * params[b], sol.shape), rtol=1e-5)
+
+
 def test_fixed_steps_are_refused():
     with pytest.raises(kg.InputError, match=r"bdf .* takes no dt.*max_dt"):
         kg.solve(DOSED, (0, 1), method="bdf", dt=0.1)
@@ -144,3 +165,13 @@ def test_a_state_that_has_settled_on_its_threshold_does_not_fire_at_a_stop():
         with warnings.catch_warnings(action="ignore", category=kg.KerngenWarning):
             sol = kg.solve(model, (0, 200), params=params, method=method)
         np.testing.assert_array_equal(sol.stats["doubtful"], sol.events["ceiling"].count > 0)
+
+
+def test_many_saved_names_come_back_compact():
+    (model, matrix), rates = large.rod(40), np.linspace(1, 9, 128)
+    decays, modes = np.linalg.eigh(matrix)
+    solver = kg.Solver(model, saveat=70)
+    for sol in [solver.solve((0, 1), params={"rate": rates}) for _ in range(3)]:
+        expected = np.exp(rates[:, None, None] * sol.t[:, None] * decays) * modes.sum(0) @ modes.T
+        np.testing.assert_allclose(sol.y, expected, atol=1e-5)
+        assert sol.y.T.flags.c_contiguous and sol["u[3]"].T.flags.c_contiguous

@@ -143,11 +143,11 @@ def test_constraints_over_a_range():
 
 
 def test_sines_of_differences_keep_their_accuracy():
-    """The first three are taken apart. The last is a ratio of tiny numbers, which must not be."""
+    """The first two are taken apart. The last is a ratio of tiny numbers, which must not be."""
     n, u = 14, sp.IndexedBase("u")
     i, j = sp.Idx("i", n), sp.Idx("j", n)
     gap = u[j] - u[i]
-    terms = [j * sp.sin(gap), 1 - sp.cos(gap) / 3, sp.sin(u[j] + u[i]), gap * sp.sin(gap) / (gap**2 + 1e-26)]
+    terms = [3 * sp.sin(gap), 1 - sp.cos(gap) / 3, sp.sin(u[j] + u[i]), gap * sp.sin(gap) / (gap**2 + 1e-26)]
     names = [sp.IndexedBase(f"sum{k}") for k in range(4)]
     sums = {name[i]: sp.Sum(term, j) for name, term in zip(names, terms, strict=True)}
     angles = np.stack([np.random.default_rng(0).uniform(-50, 50, n), 1 + 1e-12 * np.arange(n)])
@@ -155,10 +155,23 @@ def test_sines_of_differences_keep_their_accuracy():
     there, here = angles[:, None, :], angles[:, :, None]
     gaps = there - here
     expected = [
-        np.arange(n) * np.sin(gaps),
+        3 * np.sin(gaps),
         1 - np.cos(gaps) / 3,
         np.sin(there + here),
         gaps * np.sin(gaps) / (gaps**2 + 1e-26),
     ]
     for k, each in enumerate(expected):
         np.testing.assert_allclose(sol[f"sum{k}"], each.sum(-1), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("clusters", [1, 2])
+def test_locked_phases_do_not_drift(clusters):
+    """Each cluster's mean phase is conserved, however strong the coupling."""
+    n, u, links = 24, sp.IndexedBase("u"), sp.IndexedBase("links")
+    i, j = sp.Idx("i", n), sp.Idx("j", n)
+    means = np.repeat([1, 2.3][:clusters], n // clusters)
+    weight, params = (1, {}) if clusters == 1 else (links[i, j], {links: 1.0 * (means == means[:, None])})
+    rhs = {u[i]: sp.Symbol("K") * sp.Sum(weight * sp.sin(u[j] - u[i]), j)}
+    model = kg.Model(rhs, initial={u: means + np.resize([-0.1, 0.1], n)}, params=params | {"K": 1})
+    sol = kg.solve(model, (0, 100), params={"K": [1, 1e2, 1e3, 1e4]}, dtype="float32")
+    np.testing.assert_allclose(sol["u"].reshape(4, clusters, -1).mean(-1), [np.unique(means)] * 4, rtol=2e-6)

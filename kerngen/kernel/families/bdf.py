@@ -35,7 +35,7 @@ class Bdf(Implicit):
     def variables(self, has: Features) -> dict[str, Any]:
         # Waiting for n steps idles about n / 2 of a lane's steps, and saves all but one of n factorisations.
         patience = math.sqrt(2 * _STEPS_OF_FACTORS * self.linear.steps_per_factorisation())
-        return super().variables(has) | {"patience": round(patience)}
+        return super().variables(has) | {"patience": round(patience), "ties": len(self.linear.ties)}
 
     def fields(self, has: Features) -> list[Field]:
         order, width = self.method.order, self.equations.width

@@ -28,6 +28,10 @@ class Linear(Part):
         self.diagonal = {
             i: row[i] for i, (row, mass) in enumerate(rows) if mass and i in row and row[i].varies
         }
+        # And the sizes of those that tie constraints to algebraic states.
+        constraints = self._system.constraints
+        entries = (entry for i in constraints for j, entry in jacobian[i].items() if not self._system.mass[j])
+        self.ties = [abs(entry) for entry in dict.fromkeys(entries) if entry.varies]
         self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
         self.entries = self._lu.entries
         shift, weight = graph.inputs("x", 2)
@@ -79,6 +83,7 @@ class Linear(Part):
             ),
             Routine("time_slope", "The right-hand side's derivative by time.", self._time_slope, hot=True),
             Routine("jacobian_diagonal", diagonal, lambda: list(self.diagonal.values()), hot=True),
+            Routine("constraint_ties", "The sizes of the constraints' changing derivatives.", self.ties.copy),
             Routine("coupling", coupling, self._coupling, {"motion": self._size, "weight": None}),
             Routine("mass_product", "M x.", self._mass_product, {"x": self._equations.width}),
         ]
