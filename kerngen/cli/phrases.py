@@ -76,6 +76,7 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     # Failures and doubts.
     "used up max_steps": "used up --max-steps",
     "the tolerances or max_dt": "the tolerances or --max-dt",
+    "takes no dt. Pass max_dt": "takes no --dt. Pass --max-dt",
     "dt may be too long": "--dt may be too long",
     "tighten rtol and atol": "tighten --rtol and --atol",
     "too far below atol": "too far below --atol",

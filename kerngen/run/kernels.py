@@ -47,12 +47,12 @@ class Kernel:
         if not group:
             return threads
         fitting = int(_WORKSPACE_SHARE * self.launcher.free_memory()) // (group * self.workspace_bytes)
-        return min(threads, max(group * fitting - 1, 1))
+        return min(threads, group * max(fitting, 1))
 
     def paused_bytes(self, items: int) -> int:
         """The memory in which so many work-items keep their trajectories."""
         if group := self.lanes.neighbours:
-            return (items // group + 1) * group * self.workspace_bytes
+            return -(-items // group) * group * self.workspace_bytes
         return items * self.code.paused_bytes(self.lanes)
 
     def pace(self, saves: int) -> Pace:
@@ -80,7 +80,7 @@ def _kernel(model: Model, spec: Spec, device: Device) -> Kernel:
     fitting = launcher.lanes(spec.dtype, code.live_values, private_values, code.tight)
     if fitting != lanes and not lanes.neighbours:
         lanes, source = fitting, code.source(device.target, fitting)
-    if (least := max(lanes.neighbours, 2) * source.workspace_bytes) and least > launcher.free_memory():
+    if (least := lanes.neighbours * source.workspace_bytes) and least > launcher.free_memory():
         launcher.pool.clear()
         if least > (free := launcher.free_memory()):
             raise TargetError(

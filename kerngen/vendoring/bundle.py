@@ -120,7 +120,7 @@ def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: b
     if stack > _USUAL_STACK_BYTES:
         warn(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
-            "threads that much; a GPU's have less, so solve such a model there from Python."
+            "threads that much; a GPU's have less, so use kerngen's own launcher there."
         )
     return Bundle(sources.solver() | (sources.example() if example else {}))
 

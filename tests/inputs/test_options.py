@@ -77,7 +77,7 @@ def test_missing_values_and_targets():
 
 @pytest.mark.parametrize(
     ("options", "meant"),
-    [({"method": "RK45"}, "tsit5"), ({"method": "BDF"}, "rodas5p"), ({"t_eval": [1]}, "saveat")],
+    [({"method": "RK45"}, "tsit5"), ({"method": "Radau"}, "rodas5p"), ({"t_eval": [1]}, "saveat")],
 )
 def test_other_solvers_names_point_to_ours(options, meant):
     with pytest.raises(kg.InputError, match=f"Did you mean '{meant}'"):

@@ -59,17 +59,17 @@ def test_a_triangular_sum():
 
 
 def test_operations_count_wherever_they_are():
-    powers = [sp.Pow(x, k, evaluate=False) for k in range(2, 502)]
-    # Each is 499 additions that the others do not share.
-    totals = [sp.Add(*powers[k:], *powers[:k], evaluate=False) for k in range(209)]
-    check_size(totals[:190] + [sp.Add(*powers, evaluate=False) for _ in range(50)])
-    text = " + ".join(f"sin({k}*x)" for k in range(34_000))
+    powers = [sp.Pow(x, k, evaluate=False) for k in range(2, 1002)]
+    # Each is 999 additions that the others do not share.
+    totals = [sp.Add(*powers[k:], *powers[:k], evaluate=False) for k in range(520)]
+    check_size(totals[:480] + [sp.Add(*powers, evaluate=False) for _ in range(50)])
+    texts = {f"long{n}": " + ".join(f"sin({k}*x)" for k in range(n, 170_000, 5)) for n in range(5)}
     for arguments in (
         {"observables": {f"o{k}": total for k, total in enumerate(totals)}},
         {"events": [kg.Event(at=1, set={x: total}) for total in totals]},
-        {"observables": {"long": text}},
+        {"observables": texts},
     ):
-        with pytest.raises(kg.ModelError, match="limit of 100,000 operations"):
+        with pytest.raises(kg.ModelError, match="limit of 500,000 operations"):
             kg.Model({x: 1}, **arguments)
 
 

@@ -55,7 +55,7 @@ def test_nvrtc(name, dtype, capability):
 def test_nvcc(name, dtype, architecture, tmp_path):
     command = [require("nvcc"), "-cubin", f"-arch={architecture}", "--fmad=false"]
     # NVIDIA's own sinf reduces a large argument in double precision.
-    if dtype == SINGLE and name != "fixed-functions":
+    if dtype == SINGLE and name not in ("fixed-functions", "loops"):
         command += ["-Xptxas", "--warn-on-double-precision-use"]
     assert complaints(command, kernel_text(name, "cuda", dtype), tmp_path / "kernel.cu") == ""
 
@@ -220,7 +220,8 @@ launcher.allocate = lambda size: kept.append(allocate(size)) or kept[-1]
 for index, kernel in enumerate(KERNELS.values()):
     model, options = kernel()
     dtype = ("float32", "float64")[index % 2]
-    solution = kg.solve(model, SPAN, params={"a": [8, 9]}, target="opencl", dtype=dtype, **options)
+    params = {"a": [8, 9]} if "a" in model.symbols else {}
+    solution = kg.solve(model, SPAN, params=params, target="opencl", dtype=dtype, **options)
     assert solution.ok.all()
 for index, name in enumerate(CARRIED.values()):
     model, options = KERNELS[name]()
