@@ -43,7 +43,7 @@ class Outputs:
     ) -> "Outputs":
         """As `empty`. A processor saves down a column, and rows a power of two apart would share a few cache sets."""
         if (
-            not (saves and on_host and count % 64 == 0)
+            not (saves and on_host and count and count % 64 == 0)
             or layout.kept_rows
             or layout.value_rows(saves) < _MANY_SAVED * saves
         ):
@@ -54,7 +54,7 @@ class Outputs:
     def close_gaps(self) -> None:
         """Moves the values of `for_kernel` together in place, since some libraries take only compact arrays."""
         spaced = self.values
-        if self.stride > spaced.shape[1]:
+        if self.stride > spaced.shape[1] > 0:
             rows, count = spaced.shape
             self.values = np.lib.stride_tricks.as_strided(
                 spaced, strides=(count * spaced.itemsize, spaced.itemsize)
