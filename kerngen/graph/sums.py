@@ -52,9 +52,11 @@ class _Turns:
             return self._loop(term)
         return term.graph.total(self._loop(w * part) if found is None else found for w, part, found in parts)
 
+    def _by_item(self) -> dict[Node, Node]:
+        return {item: vector for vector, item in self.vectors.items()}
+
     def _loop(self, term: Node) -> Node:
-        vectors = {item: vector for vector, item in self.vectors.items()}
-        return loop(share_reciprocals([term])[0], vectors, len(self.values))
+        return loop(share_reciprocals([term])[0], self._by_item(), len(self.values))
 
     def _apart(self, weight: Node, wave: Node) -> Node | None:
         """The sum of equal multiples of sin(a[j] - b), or its cosine, so that n oscillators take n sines in all.
@@ -64,7 +66,7 @@ class _Turns:
         """
         if wave.op not in ("sin", "cos") or (angle := wave.args[0]).op != "sub":
             return None
-        vectors = {item: vector for vector, item in self.vectors.items()}
+        vectors = self._by_item()
         own, other = sorted(angle.args, key=lambda side: side not in vectors)
         if (
             own not in vectors

@@ -4,7 +4,6 @@ Where both sides push a trajectory towards a switch, it moves along that with th
 stays on it (Filippov). Each switch is mixed in turn, the earlier mixtures included, which solves for several at once.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -74,7 +73,8 @@ def add_sliding(
             along([substitute([surface], {branch: graph.node(side)})[0]], _motion(states, slopes))[0]
             for side, slopes in ((1, above), (-1, below))
         ]
-        if rates[0] is rates[1] or not all(map(has_rate, rates)) or any(map(_is_undefined, rates)):
+        # A side that is NaN, as where a traced function raises, pushes nowhere.
+        if rates[0] is rates[1] or not all(map(has_rate, rates)) or graph.nan in rates:
             continue
         gap = rates[1] - rates[0]
         # It goes on past each exit, for the step that finds that and for the later switches' mixtures.
@@ -95,11 +95,6 @@ def add_sliding(
         exits = tuple(pull.detail[1] for pull in pulls if pull.op == "input")
         slides.append(Slide(slot, flag.detail[1], (pulls[0], pulls[1]), exits, surface, share))
     return outputs[:size], slides
-
-
-def _is_undefined(rate: Node) -> bool:
-    """As on the side of a check that a function raises at, which pushes nowhere."""
-    return rate.op == "const" and math.isnan(rate.detail)
 
 
 def _motion(states: Sequence[Node], slopes: Sequence[Node]) -> dict[Node, Node]:

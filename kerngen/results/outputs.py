@@ -42,11 +42,8 @@ class Outputs:
         cls, layout: Layout, count: int, saves: int, on_host: bool, gpu: Launcher | None
     ) -> "Outputs":
         """As `empty`. A processor saves down a column, and rows a power of two apart would share a few cache sets."""
-        if (
-            not (saves and on_host and count and count % 64 == 0)
-            or layout.kept_rows
-            or layout.value_rows(saves) < _MANY_SAVED * saves
-        ):
+        collide = count > 0 and count % 64 == 0 and layout.value_rows(saves) >= _MANY_SAVED * saves > 0
+        if not (on_host and collide) or layout.kept_rows:
             return cls.empty(layout, count, saves, gpu)
         spaced = cls.empty(layout, count + _CACHE_LINE // np.dtype(layout.dtype).itemsize, saves)
         return cls(spaced.values[:, :count], spaced.counts[:, :count])

@@ -113,10 +113,8 @@ def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: b
     options = read_options(real_keywords(model, with_tables(model, given, lone=True)))
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
-    sources, stack = (
-        Sources(defaults, target),
-        defaults.code.private_values * np.dtype(options.dtype).itemsize,
-    )
+    sources = Sources(defaults, target)
+    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize
     if stack > _USUAL_STACK_BYTES:
         warn(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "

@@ -13,6 +13,7 @@ from kerngen.kernel.parts.linear import Linear
 class Implicit(Family):
     implicit, growth = True, 6
     own_templates: ClassVar[tuple[str, ...]]
+    stages_are_slopes: ClassVar[bool] = False  # Or else increments of the state.
 
     def __init__(self, method: Any, equations: Equations, fixed: bool) -> None:
         super().__init__(method, equations, fixed)
@@ -26,6 +27,8 @@ class Implicit(Family):
 
     def variables(self, has: Features) -> dict[str, Any]:
         return super().variables(has) | {
+            "stages_are_slopes": self.stages_are_slopes,
+            "autonomous": self.equations.autonomous,
             "has_mass": not self.equations.system.explicit,
             "diagonal": len(self.linear.diagonal),
             "on_diagonal": nests_of(list(enumerate(self.linear.diagonal))),
@@ -33,18 +36,12 @@ class Implicit(Family):
 
 
 class _OneStep(Implicit):
-    stages_are_slopes: ClassVar[bool]  # Or else increments of the state.
-
     def __init__(self, method: Tableau, equations: Equations, fixed: bool) -> None:
         super().__init__(method, equations, fixed)
         self.stages, self.degree, self.fsal = method.stages, method.degree, method.fsal
 
     def kept_stages(self, has: Features) -> int:
         return self.stages
-
-    def variables(self, has: Features) -> dict[str, Any]:
-        own = {"stages_are_slopes": self.stages_are_slopes, "autonomous": self.equations.autonomous}
-        return super().variables(has) | own
 
 
 class Rosenbrock(_OneStep):
