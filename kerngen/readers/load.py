@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 from kerngen.errors import InputError, KerngenError, ModelError, suggest
 from kerngen.model.model import Model
 from kerngen.readers.cellml import read_cellml
-from kerngen.readers.sbml import read_sbml
+from kerngen.readers.sbml import network_in, read_sbml
+from kerngen.readers.sbml.network import Network
 from kerngen.readers.xml_text import read_xml
 
 _MODULE_NAME = "_kerngen_model_file"
@@ -47,12 +48,30 @@ def load_object(path: str | os.PathLike[str], kinds: tuple[type, ...]) -> Any:
         raise InputError(f"Cannot read {file!s:.200}: {error.strerror}.") from None
 
 
-def _read_xml_model(stream: BinaryIO, file: Path) -> Model:
+def load_network(file: Path) -> Network:
+    """The records of an SBML file, whatever its suffix."""
     try:
+        with file.open("rb") as stream, faults_of(file):
+            xml = read_xml(stream)
+            if xml.root != "sbml":
+                raise ModelError(f"This is no SBML file: it starts with <{xml.root:.60}>.")
+            return network_in(xml, file)
+    except OSError as error:
+        raise InputError(f"Cannot read {file!s:.200}: {error.strerror}.") from None
+
+
+def _read_xml_model(stream: BinaryIO, file: Path) -> Model:
+    with faults_of(file):
         xml = read_xml(stream)
         if xml.root not in ("sbml", "model"):
             raise ModelError(f"This is no SBML or CellML file: it starts with <{xml.root:.60}>.")
         return (read_sbml if xml.root == "sbml" else read_cellml)(xml, file)
+
+
+@contextlib.contextmanager
+def faults_of(file: Path) -> Iterator[None]:
+    try:
+        yield
     except ModelError as error:
         raise ModelError(f"{file}: {error}") from None
     except RecursionError:

@@ -96,9 +96,11 @@ class Network:
     reversible: set[str] = field(default_factory=set)
     # The quantities that a solution leaves out.
     unsaved: set[str] = field(default_factory=set)
+    # Those that events from outside the file will assign.
+    assigned_later: set[str] = field(default_factory=set)
 
     def event_targets(self) -> set[str]:
-        return {target for event in self.events for target in event.assignments}
+        return self.assigned_later.union(*(event.assignments for event in self.events))
 
     def uses(self, operator: str) -> bool:
         formulas = [function.body for function in self.functions.values()] + self.algebraic_rules

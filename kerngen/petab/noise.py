@@ -1,0 +1,70 @@
+"""The likelihood of the measurements, given their observables and scales of noise."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerngen.inputs.arrays import Array
+from kerngen.petab.measurements import Measurement
+
+
+class Noise:
+    """Its `outputs` are those of the Simulator, and the last axis of its arrays is that of the members."""
+
+    def __init__(self, measurements: Sequence[Measurement]) -> None:
+        self._count = len(measurements)
+        self._logged = np.flatnonzero([each.base for each in measurements])
+        self._bases = np.array([measurements[k].base for k in self._logged]).reshape(-1, 1)
+        self._is_laplace = np.array([[each.is_laplace] for each in measurements])
+        values = np.array([[each.value] for each in measurements])
+        self._data = self._transformed(values)
+        # The density is that of the measurement, and not of its logarithm.
+        jacobian = np.log(values[self._logged] * self._bases).sum()
+        self._constant = jacobian + np.where(self._is_laplace, math.log(2), math.log(2 * math.pi) / 2).sum()
+
+    def _transformed(self, values: Array) -> Array:
+        found = values.copy()
+        found[self._logged] = np.log(values[self._logged]) / self._bases
+        return found
+
+    def _residuals(self, outputs: Array) -> tuple[Array, Array]:
+        """In units of the noise; and that."""
+        scales = outputs[self._count :]
+        return (self._transformed(outputs[: self._count]) - self._data) / scales, scales
+
+    def terms(self, outputs: Array) -> Array:
+        residuals, scales = self._residuals(outputs)
+        found: Array = np.where(self._is_laplace, abs(residuals), residuals**2 / 2) + np.log(scales)
+        return found
+
+    def total(self, terms: Array) -> Array:
+        # Along a contiguous axis, the order of the sum does not depend on the number of members.
+        found: Array = np.ascontiguousarray(terms.T).sum(axis=1) + self._constant
+        return found
+
+    def _units(self, outputs: Array) -> Array:
+        """The slopes of the residuals by the observables, and of the logarithms of the scales by those."""
+        units = np.tile(1 / outputs[self._count :], (2, 1))
+        units[self._logged] /= outputs[self._logged] * self._bases
+        return units
+
+    def slopes(self, outputs: Array) -> Array:
+        """Of the negative log-likelihood, by the outputs."""
+        residuals = self._residuals(outputs)[0]
+        pull = np.where(self._is_laplace, np.sign(residuals), residuals)
+        found: Array = np.vstack([pull, 1 - pull * residuals]) * self._units(outputs)
+        return found
+
+    def roots(self, outputs: Array, expected: bool) -> Array:
+        """Times the Jacobian's rows, they give a matrix whose square is the curvature.
+
+        The `expected` one is Fisher's information. The other follows the residuals, and steers better from afar.
+        """
+        first, second = np.ones_like(self._data), np.where(self._is_laplace, 1.0, 2.0)
+        if not expected:
+            residuals = abs(self._residuals(outputs)[0])
+            first = np.where(self._is_laplace, 1 / np.maximum(residuals, 1e-6), 1)
+            second = np.broadcast_to(second, first.shape)
+        found: Array = np.sqrt(np.vstack([first, second])) * self._units(outputs)
+        return found
