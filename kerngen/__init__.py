@@ -1,6 +1,8 @@
 """Solve one small differential equation millions of times, in one generated kernel."""
 
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
+from kerngen.fitting.fit import fit
+from kerngen.fitting.result import Fit
 from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import loss, summary
 from kerngen.model.c_function import c_function
@@ -33,6 +35,7 @@ __all__ = [
     "Elementwise",
     "Event",
     "EventLog",
+    "Fit",
     "InputError",
     "KerngenError",
     "KerngenWarning",
@@ -53,6 +56,7 @@ __all__ = [
     "devices",
     "elementwise",
     "exprel",
+    "fit",
     "generate",
     "load",
     "logistic",

@@ -1,5 +1,6 @@
 """All the inputs of one solve, and the chunks that are cut from them."""
 
+import copy
 import math
 import secrets
 from collections.abc import Mapping
@@ -236,6 +237,16 @@ class Batch:
                 raise InputError(
                     f"Event {trigger.event.name!r}: the period {period.name!r} must be positive."
                 )
+
+    def with_slots(self, slots: list[Input | None], seed: Input | None, members: tuple[int, ...]) -> "Batch":
+        """A batch of other numbers, unchecked. It serves only to cut chunks from."""
+        other = copy.copy(self)
+        other.slots, other.seed, other.members = slots, seed, members
+        other.times = replace(self.times, t0=slots[0] or self.times.t0, t1=slots[1] or self.times.t1)
+        other.inputs = [source for source in (*slots, seed) if source is not None]
+        other.shape = members if self.samples is None else (*members, self.samples)
+        other.size, other.varying_numbers = math.prod(other.shape), other._count_varying()
+        return other
 
     def _count_varying(self) -> int:
         own = sum(source.length for source in self.inputs if source.batch_shape or source.sampled)

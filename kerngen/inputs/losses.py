@@ -1,6 +1,7 @@
 """From the options `loss` and `data` to the `Loss` of a Spec."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
@@ -24,11 +25,21 @@ from kerngen.wording import listing
 WEIGHTED = "\0weighted"
 
 
+@dataclass(frozen=True)
+class Curved:
+    """As `loss`: these formulas, with their Gauss-Newton matrix. Only `fitting` reads that."""
+
+    formulas: Any
+
+
 def read_loss(model: Model, given: Any, data: Sequence[str]) -> Loss | None:
     if given is None:
         if data:
             raise InputError(f"data gives {listing(data)}, but there is no loss to read that. Pass loss=.")
         return None
+    if isinstance(given, Curved):
+        loss = read_loss(model, given.formulas, data)
+        return loss and replace(loss, curved=True)
     if given is WEIGHTED:
         return Loss(tuple(data), weighted=True)
     formulas = [given] if isinstance(given, str | sp.Basic | int | float) else given

@@ -7,6 +7,7 @@ import sympy as sp
 from kerngen.model.summary import Summary
 
 LOSS = "loss"  # Its name among the results.
+CURVATURE = "curvature"  # The block of its Gauss-Newton matrix: the lower triangle, row after row.
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Loss:
     # Or else, for a framework: the sum of the outputs that `data` names, saved or not, each times its datum. A failed
     # trajectory then has a loss too, if all that it never reached has the weight 0.
     weighted: bool = False
+    # Whether forward mode also sums the Gauss-Newton matrix, for a fit.
+    curved: bool = False
 
 
 @dataclass(frozen=True)

@@ -123,29 +123,42 @@ class Failures:
         if options.on_failure == "ignore" or not self:
             return
         reduced = options.reduce is not None
-        # Remedies that only some solves have.
-        remedies = {
-            "or_max_dt": " or max_dt" * (options.max_dt is not None),
-            "or_no_method": ", or leave method out" * (options.method is not None),
-            "or_float64": ", or use float64" * (options.dtype == "float32"),
-        }
         if self.by_status:
             where = "the moments leave them out" if reduced else "their status says which"
             lines = [f"{self.by_status.total():,} of {total:,} trajectories failed; {where}."]
-            for code, count in sorted(self.by_status.items()):
-                status = Status(code)
-                causes = {note: n for note, n in self.by_note.items() if _STATUS_OF.get(note.cause) == status}
-                parts = _explained(causes, remedies)
-                if rest := count - sum(causes.values()):
-                    parts.append(f"{rest:,} {_ADVICE[status].format(**remedies)}")
-                lines += [f"{part} ({status.name})." for part in parts]
+            lines += self.causes(options)
             if options.on_failure == "raise":
                 raise SolveError(" ".join(lines))
             warn(" ".join(lines))
         if doubts := self.doubts:
             where = "the moments include them" if reduced else "stats['doubtful'] says which"
             heading = f"{sum(doubts.values()):,} of {total:,} trajectories may be wrong; {where}"
-            warn(". ".join([heading, *_explained(doubts, remedies)]) + ".")
+            warn(" ".join([f"{heading}.", *self.doubted(options)]))
+
+    def doubted(self, options: Options) -> list[str]:
+        """A sentence for each doubt, with its count."""
+        return [f"{part}." for part in _explained(self.doubts, _remedies(options))]
+
+    def causes(self, options: Options) -> list[str]:
+        """A sentence for each cause of failure, with its count."""
+        lines, remedies = [], _remedies(options)
+        for code, count in sorted(self.by_status.items()):
+            status = Status(code)
+            causes = {note: n for note, n in self.by_note.items() if _STATUS_OF.get(note.cause) == status}
+            parts = _explained(causes, remedies)
+            if rest := count - sum(causes.values()):
+                parts.append(f"{rest:,} {_ADVICE[status].format(**remedies)}")
+            lines += [f"{part} ({status.name})." for part in parts]
+        return lines
+
+
+def _remedies(options: Options) -> dict[str, str]:
+    """Those that only some solves have."""
+    return {
+        "or_max_dt": " or max_dt" * (options.max_dt is not None),
+        "or_no_method": ", or leave method out" * (options.method is not None),
+        "or_float64": ", or use float64" * (options.dtype == "float32"),
+    }
 
 
 def _explained(notes: dict[Note, int], remedies: dict[str, str]) -> list[str]:

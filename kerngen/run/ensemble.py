@@ -26,7 +26,7 @@ from kerngen.run.assemble import assemble
 from kerngen.run.copies import borrowed, copied, copying_ahead
 from kerngen.run.executors import ExecutorWorkers
 from kerngen.run.kernels import code_for
-from kerngen.run.progress import progress_bar
+from kerngen.run.progress import ProgressBar, progress_bar
 from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
 from kerngen.run.stiff import ROSENBROCK, stiff_spec
 from kerngen.run.store import Store, claiming
@@ -61,21 +61,22 @@ def solve_batch(
 ) -> Solution:
     """If `resident`, the results stay on the GPU."""
     with progress_bar(batch.size, options.progress) as bar:
-        workers: Workers
-        if options.executor is None:
-            devices = choose(options.target, options.device, options.dtype)
-            workers = DeviceWorkers(task, batch, bar, devices)
-        else:
-            workers = ExecutorWorkers(task, batch, bar, options.executor, options.target, options.device)
+        workers = workers_for(task, batch, options, bar)
         if task.moments:
             contents, failures = _reduced(workers, options.chunk, store)
         elif store:
             contents, failures = _streamed(workers, options.chunk, store)
         else:
-            gpu = launcher_for(devices[0]) if resident else None
+            gpu = launcher_for(choose(options.target, options.device, options.dtype)[0]) if resident else None
             contents, failures = _in_memory(workers, options.chunk, gpu)
     failures.report(batch.size, options)
     return Solution(contents)
+
+
+def workers_for(task: Task, batch: Batch, options: Options, bar: ProgressBar) -> Workers:
+    if options.executor is None:
+        return DeviceWorkers(task, batch, bar, choose(options.target, options.device, options.dtype))
+    return ExecutorWorkers(task, batch, bar, options.executor, options.target, options.device)
 
 
 def make_task(model: Model, batch: Batch, options: Options, carried: bool = False) -> Task:

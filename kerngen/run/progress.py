@@ -12,8 +12,8 @@ QUIET_SECONDS = 2.0
 class ProgressBar:
     """Counts finished trajectories. Any thread may call `update`."""
 
-    def __init__(self, total: float, wanted: bool | None) -> None:
-        self._total, self._wanted = total, wanted
+    def __init__(self, total: float, wanted: bool | None, unit: str = "trajectories") -> None:
+        self._total, self._wanted, self._unit = total, wanted, unit
         self._done: float = 0
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -50,6 +50,11 @@ class ProgressBar:
             elif self._wanted is None and self._done < self._total and _has_stderr():
                 self._bar = self._open()
 
+    def remark(self, text: str) -> None:
+        """Shown after the counts, from the next update on."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(text, refresh=False)
+
     def _open(self) -> Any:
         return _tqdm()(
             total=self._total,
@@ -57,7 +62,7 @@ class ProgressBar:
             delay=0 if self._wanted else QUIET_SECONDS,
             # None means only on a terminal, which a notebook's output is not.
             disable=False if self._wanted or "ipykernel" in sys.modules else None,
-            unit=" trajectories",
+            unit=f" {self._unit}",
             unit_scale=True,
             # Lets a heartbeat redraw.
             miniters=0,

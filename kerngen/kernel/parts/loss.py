@@ -1,6 +1,8 @@
 """The loss: formulas of the states and of data, summed over the saved times."""
 
+import math
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 from kerngen.emit.routines import Members, Routine
@@ -11,9 +13,10 @@ from kerngen.kernel.layout import Block
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.sensitivities import Sensitivities
-from kerngen.kernel.spec import LOSS, Spec
+from kerngen.kernel.spec import CURVATURE, LOSS, Spec
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
+from kerngen.model.squares import Squares
 
 _WHERE = "The loss"
 
@@ -32,6 +35,7 @@ class LossFormulas:
         self._model, self._first = model, len(model.arrays) + spec.saveat
         self._item, self._data = model.graph.input("x", 0), {name: k for k, name in enumerate(spec.loss.data)}
         self.previous = model.graph.inputs("previous", len(spec.loss.remembered))
+        self.squares: list[tuple[Node, Node, Node]] = []  # Whether each counts, its weight and its root.
         if spec.loss.weighted:
             self.remembered: list[Node] = []
             timed = weighed_in_time(model.model, spec.loss.data)
@@ -42,6 +46,12 @@ class LossFormulas:
         self.remembered = [read(formula, _WHERE, False) for _, formula in spec.loss.remembered]
         terms = [read(term, _WHERE, False) for term in spec.loss.terms]
         self.terms = [(self._all_known(term), term) for term in terms]
+        if spec.loss.curved and not spec.reverse:
+            self.squares = [
+                (counts, read(square.weight, _WHERE, False), read(square.root, _WHERE, False))
+                for term, (counts, _) in zip(spec.loss.terms, self.terms, strict=True)
+                for square in Squares(term, spec.loss.data, model.model.time.name).found
+            ]
 
     def _datum(self, name: str) -> Node:
         """The data's lists follow those of the indexed parameters and the save times."""
@@ -93,6 +103,9 @@ class Loss(Part):
         self._counts, total = self._sum(formulas.terms)
         self._values = on_the_instant([total, *formulas.remembered], spec.dtype)
         self._first = on_the_instant(formulas.first_remembered(), spec.dtype)
+        curved = spec.loss and spec.loss.curved and not spec.reverse
+        self._triangle = math.comb(sensitivities.count + 1, 2) if curved else 0
+        self._slopes = self._weighted_slopes(formulas.squares) if self._triangle else []
 
     @property
     def _weighted(self) -> bool:
@@ -104,15 +117,30 @@ class Loss(Part):
         counting = graph.total(where.select(1, 0) for where in dict.fromkeys(where for where, _ in terms))
         return smooth("lt", graph.zero, counting), graph.total(where.select(term, 0) for where, term in terms)
 
-    def _terms(self) -> Members:
+    def _extended(self, values: list[Node]) -> list[Node]:
         count, layers = len(self._previous), self._sensitivities.layers
         seeds = {
             register: [self._graph.input("previous", k + count * d) for d in range(1, layers)]
             for k, register in enumerate(self._previous)
         }
-        found = self._sensitivities.extend(self._values, total=True, seeds=seeds)
+        return self._sensitivities.extend(values, total=True, seeds=seeds)
+
+    def _weighted_slopes(self, squares: list[tuple[Node, Node, Node]]) -> list[list[Node]]:
+        """The rows of J, where a saved time adds J^T J to the matrix."""
+        nodes = on_the_instant([node for _, *pair in squares for node in pair], self._spec.dtype)
+        found, rows = self._extended(nodes[1::2]), []
+        for k, ((counts, _, _), weight) in enumerate(zip(squares, nodes[::2], strict=True)):
+            root, *slopes = found[k :: len(squares)]
+            counts &= smooth("lt", self._graph.zero, weight) & smooth("lt", weight, math.inf)
+            counts &= smooth("eq", root, root)
+            rows.append([counts.select(weight ** Fraction(1, 2) * slope, 0) for slope in slopes])
+        return [row for row in rows if not all(slope.equals(0) for slope in row)]
+
+    def _terms(self) -> Members:
+        count, found = len(self._previous), self._extended(self._values)
         remembered = [node for k, node in enumerate(found) if k % (1 + count)]
-        return {"counts": self._counts, "sum": found[:: 1 + count], "previous": remembered}
+        slopes = [slope for row in self._slopes for slope in row]
+        return {"counts": self._counts, "sum": found[:: 1 + count], "previous": remembered, "slopes": slopes}
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/loss"]
@@ -124,6 +152,8 @@ class Loss(Part):
             "remembered": len(self._previous) * layers,
             "weighted": self._weighted,
             "closes": bool(self._closing),
+            "triangle": self._triangle,
+            "squares": len(self._slopes),
         }
 
     def fields(self, has: Features) -> list[Field]:
@@ -131,6 +161,7 @@ class Loss(Part):
         return [
             Field("run", "real", "loss", "the loss so far, and its tangents", (layers,)),
             Field("run", "real", "loss_low", "what rounding dropped from it"),
+            Field("run", "real", CURVATURE, "its Gauss-Newton matrix: the lower triangle", (self._triangle,)),
             Field(
                 "run",
                 "real",
@@ -162,7 +193,8 @@ class Loss(Part):
         ]
 
     def blocks(self) -> list[Block]:
-        return [Block(LOSS, (1 + len(self._spec.sensitivities),))]
+        curvature = [Block(CURVATURE, (self._triangle,))] if self._triangle else []
+        return [Block(LOSS, (1 + len(self._spec.sensitivities),)), *curvature]
 
     def assignments(self, has: Features) -> list[Assignment]:
         loss, (total, *remembered) = self._graph.input(LOSS, 0), self._values

@@ -1,0 +1,1 @@
+"""Minimises a loss from many starts at once."""
