@@ -1,16 +1,19 @@
 """The negative log-likelihood and its derivatives, for x of shape (S, P)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kerngen.errors import InputError, SolveError, warn
+from kerngen.fitting.objective import Evaluation
 from kerngen.inputs.arrays import Array
-from kerngen.inputs.options import read_options
+from kerngen.inputs.options import Options, read_options
+from kerngen.kernel.families.catalogue import family_of, fires_reactions, method_named
 from kerngen.petab.measurements import Measurement
 from kerngen.petab.noise import Noise
 from kerngen.petab.simulator import Simulated, Simulator
+from kerngen.results.failures import Failures
 
 # The options of `solve` that the problem itself decides, or that make no sense for it.
 _TAKEN = "params initial saveat save summaries sensitivities loss data samples seed out reduce".split()
@@ -22,72 +25,110 @@ _PIECE = 2**24
 _MOST_FORWARD = 12
 
 
-def solve_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in (name for name in options if name in _TAKEN):
-        raise InputError(f"A PEtab problem takes no {name}=: its tables and x say what is simulated.")
-    return _TOLERANCES | options if read_options(options).dtype == "float64" else options
+def solve_options(given: Mapping[str, Any], strict: bool = True) -> Options:
+    """Unless `strict`, the default tolerances are those of `solve`."""
+    keywords = {name: value for name, value in given.items() if value is not None}
+    for name in (name for name in keywords if name in _TAKEN):
+        raise InputError(f"A PEtab problem takes no option {name!r}: its tables say what is simulated.")
+    options = read_options(keywords)
+    if fires_reactions(options.method):
+        raise InputError(
+            f"A PEtab problem's likelihood is that of the rate equations, which {options.method} does not solve."
+        )
+    if strict and options.dtype == "float64" and options.dt is None:
+        return options._replace(
+            **{name: value for name, value in _TOLERANCES.items() if name not in keywords}
+        )
+    return options
 
 
 class Likelihood:
     def __init__(self, measurements: Sequence[Measurement], nominal: Array) -> None:
-        self._measurements = measurements
-        self.simulator, self.noise = Simulator(measurements, nominal), Noise(measurements)
+        self.measurements, self.nominal = measurements, nominal
+        self.simulator, self._noise = Simulator(measurements, nominal), Noise(measurements)
 
-    def observables(self, x: Array, options: Mapping[str, Any]) -> Array:
-        def compute(piece: Array) -> Array:
-            return self.simulator.simulate(piece, options).outputs[: len(self._measurements)].T
+    def observables(self, x: Array, options: Options) -> Array:
+        def compute(piece: Array) -> tuple[Array, Simulated]:
+            found = self.simulator.simulate(piece, options)
+            return found.outputs[: len(self.measurements)].T, found
 
-        return self._in_pieces(compute, x, self.simulator.size(False))
+        return self._in_pieces(compute, x, options, differentiated=False, checked=False)
 
-    def value(self, x: Array, options: Mapping[str, Any]) -> Array:
-        def compute(piece: Array) -> Array:
-            return self.total(self.simulator.simulate(piece, options), options)
+    def value(self, x: Array, options: Options) -> Array:
+        def compute(piece: Array) -> tuple[Array, Simulated]:
+            found = self.simulator.simulate(piece, options)
+            return self._noise.total(found.outputs), found
 
-        return self._in_pieces(compute, x, self.simulator.size(False))
+        return self._in_pieces(compute, x, options, differentiated=False)
 
-    def gradient(self, x: Array, options: Mapping[str, Any]) -> Array:
-        options = dict(options)
-        mode = options.pop("differentiation", None) or self.usual_mode(options)
-        return self._in_pieces(
-            lambda piece: self.derivatives(piece, options, mode)[1], x, self.simulator.size(True)
+    def gradient(self, x: Array, options: Options) -> Array:
+        def compute(piece: Array) -> tuple[Array, Simulated]:
+            evaluation, found = self.derivatives(piece, options, self.mode(options, _MOST_FORWARD))
+            return evaluation.gradient, found
+
+        return self._in_pieces(compute, x, options, differentiated=True)
+
+    def mode(self, options: Options, most_forward: int) -> str:
+        reversible = options.method is None or family_of(method_named(options.method).name).reverse_templates
+        return options.differentiation or (
+            "reverse" if reversible and self.simulator.width > most_forward else "forward"
         )
 
-    def usual_mode(self, options: Mapping[str, Any]) -> str:
-        can_reverse = not str(options.get("method")).startswith(("bdf", "kvaerno"))
-        return "reverse" if can_reverse and self.simulator.width > _MOST_FORWARD else "forward"
-
-    def derivatives(self, x: Array, options: Mapping[str, Any], mode: str) -> tuple[Array, Array]:
-        found = self.simulator.simulate(x, options, mode)
-        value, slopes = self.total(found, options), self.noise.slopes(found.outputs)
+    def derivatives(
+        self, x: Array, options: Options, mode: str, curvature: Literal["expected", "steering"] | None = None
+    ) -> tuple[Evaluation, Simulated]:
+        """Only forward mode gives a `curvature`."""
+        found, matrix = self.simulator.simulate(x, options, mode), None
+        value, slopes = self._noise.total(found.outputs), self._noise.slopes(found.outputs)
         if mode == "reverse":
             gradient = self.simulator.pull_back(found, slopes, options)
         else:
-            gradient = (np.ascontiguousarray(slopes.T)[:, None] @ self.simulator.jacobian(found))[:, 0]
-        return value, np.where(np.isfinite(value)[:, None], gradient, np.nan)
+            jacobian = self.simulator.jacobian(found)
+            gradient = (np.ascontiguousarray(slopes.T)[:, None] @ jacobian)[:, 0]
+            if curvature:
+                matrix = self._noise.curvature(found.outputs, jacobian, curvature == "expected")
+        gradient[~np.isfinite(value)] = np.nan
+        return Evaluation(value, gradient, matrix, found.tally.status, found.tally.failures), found
 
-    def total(self, found: Simulated, options: Mapping[str, Any]) -> Array:
-        terms = self.noise.terms(found.outputs)
-        value = self.noise.total(terms)
-        if options.get("on_failure") != "ignore" and np.isnan(value).any():
-            # The solves have reported their own failures.
-            solved = np.all([np.asarray(solution.ok).all(axis=0) for solution in found.solutions], axis=0)
-            for row, member in np.argwhere(np.isnan(terms) & solved)[:1]:
-                self._report(int(row), found.outputs[:, member], options)
-        return value
+    def piece(self, differentiated: bool) -> int:
+        """The most members to take at once."""
+        return max(1, _PIECE // self.simulator.size(differentiated))
 
-    def _report(self, row: int, outputs: Array, options: Mapping[str, Any]) -> None:
-        measurement, scale = self._measurements[row], outputs[len(self._measurements) + row]
-        rule = "both must be positive" if measurement.base else "the noise must be positive"
-        cause = f"the observable is {outputs[row]:g} and its noise {scale:g}, where {rule}."
-        message = f"The likelihood is NaN. {measurement.row.fault(cause)}"
-        if options.get("on_failure") == "raise":
-            raise SolveError(message)
-        warn(message)
-
-    def _in_pieces(self, compute: Callable[[Array], Array], x: Array, size: int) -> Array:
-        step = max(1, _PIECE // size)
+    def _in_pieces(
+        self,
+        compute: Callable[[Array], tuple[Array, Simulated]],
+        x: Array,
+        options: Options,
+        differentiated: bool,
+        checked: bool = True,
+    ) -> Array:
+        results, failures, total, fault = [], Failures(), 0, ""
+        step, checked = self.piece(differentiated), checked and options.on_failure != "ignore"
         with np.errstate(all="ignore"):
-            return np.concatenate(
-                [compute(x[first : first + step]) for first in range(0, max(len(x), 1), step)]
+            for first in range(0, max(len(x), 1), step):
+                result, found = compute(x[first : first + step])
+                results.append(result)
+                failures, total = failures + found.tally.failures, total + found.tally.trajectories
+                if checked and not fault and np.isnan(result).any():
+                    fault = self.fault(found)
+        failures.report(total, options)
+        if fault and options.on_failure == "raise":
+            raise SolveError(fault)
+        if fault:
+            warn(fault)
+        return np.concatenate(results)
+
+    def fault(self, found: Simulated) -> str:
+        """Why a likelihood is NaN though its trajectories succeeded, if one is."""
+        for row, member in np.argwhere(
+            np.isnan(self._noise.terms(found.outputs)) & (found.tally.status <= 1)
+        )[:1]:
+            measurement, (value, scale) = (
+                self.measurements[row],
+                found.outputs[row :: len(self.measurements), member],
             )
+            rule = (
+                "Both must be positive" if measurement.base else "Both must be finite, and the noise positive"
+            )
+            return str(measurement.row.fault(f"the observable is {value:g} and its noise {scale:g}. {rule}."))
+        return ""

@@ -38,9 +38,9 @@ class Noise:
         found: Array = np.where(self._is_laplace, abs(residuals), residuals**2 / 2) + np.log(scales)
         return found
 
-    def total(self, terms: Array) -> Array:
+    def total(self, outputs: Array) -> Array:
         # Along a contiguous axis, the order of the sum does not depend on the number of members.
-        found: Array = np.ascontiguousarray(terms.T).sum(axis=1) + self._constant
+        found: Array = np.ascontiguousarray(self.terms(outputs).T).sum(axis=1) + self._constant
         return found
 
     def _units(self, outputs: Array) -> Array:
@@ -56,15 +56,16 @@ class Noise:
         found: Array = np.vstack([pull, 1 - pull * residuals]) * self._units(outputs)
         return found
 
-    def roots(self, outputs: Array, expected: bool) -> Array:
-        """Times the Jacobian's rows, they give a matrix whose square is the curvature.
+    def curvature(self, outputs: Array, jacobian: Array, expected: bool) -> Array:
+        """From the outputs' `jacobian` (S, 2 M, P), which it uses up.
 
-        The `expected` one is Fisher's information. The other follows the residuals, and steers better from afar.
+        The `expected` one is Fisher's information. In the other, a Laplace term has the parabola that touches it.
         """
-        first, second = np.ones_like(self._data), np.where(self._is_laplace, 1.0, 2.0)
-        if not expected:
-            residuals = abs(self._residuals(outputs)[0])
-            first = np.where(self._is_laplace, 1 / np.maximum(residuals, 1e-6), 1)
-            second = np.broadcast_to(second, first.shape)
-        found: Array = np.sqrt(np.vstack([first, second])) * self._units(outputs)
+        jacobian *= self._units(outputs).T[..., None]
+        of_residuals, of_scales = jacobian[:, : self._count], jacobian[:, self._count :]
+        of_scales *= np.sqrt(np.where(self._is_laplace, 1.0, 2.0))
+        if not expected and self._is_laplace.any():
+            sizes = np.maximum(abs(self._residuals(outputs)[0]), 1e-6)
+            of_residuals /= np.sqrt(np.where(self._is_laplace, sizes, 1)).T[..., None]
+        found: Array = jacobian.swapaxes(1, 2) @ jacobian
         return found

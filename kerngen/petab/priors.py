@@ -86,10 +86,12 @@ class Prior:
     high: float
     constant: float
 
-    def terms(self, x: Array) -> Terms:
-        """The negative log-density, and its slope and curvature by `x`."""
+    def terms(self, x: Array, expected: bool = False) -> Terms:
+        """The negative log-density, and its slope and curvature by `x`: the `expected` one, for standard errors."""
         z = scaled(x, self.base)
         value, slope, curvature = _FAMILIES[self.family].terms(z, *self.arguments)
+        if expected and self.family == "laplace":
+            curvature = self.arguments[1] ** -2
         if not self.base:
             return value + self.constant, slope, curvature
         if self.of_linear:

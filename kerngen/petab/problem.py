@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array, numbers
+from kerngen.fitting.result import Fit
+from kerngen.inputs.options import Options
+from kerngen.petab.objective import fit
 from kerngen.petab.likelihood import Likelihood, solve_options
 from kerngen.petab.listing import read_listing, require_local
 from kerngen.petab.measurements import Measurement, read_measurements
@@ -73,9 +76,16 @@ class Problem:
         """
         return simulation_table(self._measurements, self._each(self._likelihood.observables, x, options))
 
-    def _each(
-        self, compute: Callable[[Array, dict[str, Any]], Array], x: Any, options: dict[str, Any]
-    ) -> Any:
+    def fit(
+        self, starts: int | ArrayLike | Mapping[str, ArrayLike] = 100, seed: int | None = None, **options: Any
+    ) -> Fit:
+        """Minimises the negative log-likelihood and log-priors from many starts at once, as `kerngen.fit` does.
+
+        `starts` is a count of random ones, an array of shape (S, P), or ``{name: array}``.
+        """
+        return fit(self._likelihood, self._estimates, starts, seed, solve_options(options, strict=False))
+
+    def _each(self, compute: Callable[[Array, Options], Array], x: Any, options: dict[str, Any]) -> Any:
         points = self._points(x)
         flat = points.reshape(int(np.prod(points.shape[:-1])), points.shape[-1])
         found = compute(flat, solve_options(options))

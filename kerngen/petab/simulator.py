@@ -11,10 +11,10 @@ from kerngen.petab.experiments import at_time
 from kerngen.petab.formulas import Formulas, Sums, chained
 from kerngen.petab.measurements import Measurement
 from kerngen.petab.sources import Sources
-from kerngen.petab.stage import Stage
+from kerngen.petab.stage import Stage, Tally
 from kerngen.petab.syntax import rewritten
 from kerngen.readers.sbml.network import Formula
-from kerngen.results.solution import Solution
+from kerngen.inputs.options import Options
 
 
 class Simulated(NamedTuple):
@@ -24,7 +24,7 @@ class Simulated(NamedTuple):
     table: Array  # (sources, S)
     tangents: Array | None  # (sources, S, directions)
     partials: Array  # (entries, S): of the outputs by the sources
-    solutions: list[Solution]
+    tally: Tally
 
 
 class Simulator:
@@ -78,22 +78,22 @@ class Simulator:
         plain = self._sources.count + len(self._formulas.rows) + self._formulas.count
         return plain + differentiated * (plain * self.width + self._formulas.count * self._count)
 
-    def simulate(self, x: Array, options: Mapping[str, Any], differentiation: str | None = None) -> Simulated:
+    def simulate(self, x: Array, options: Options, differentiation: str | None = None) -> Simulated:
         """For `x` of shape (S, P). In reverse mode, only steady states get their tangents."""
-        table, tangents, solutions = self._sources.table(x), None, []
+        table, tangents, tally = self._sources.table(x), None, Tally(np.zeros(len(x), int))
         if differentiation:
             tangents = np.zeros((*table.shape, self.width))
             tangents[self._read, :, self._directions[self._read]] = 1
         for stage in self.stages:
             is_forward = differentiation == "forward" or stage.kind.is_steady
-            solutions.append(stage.fill(table, tangents if is_forward else None, options))
+            stage.fill(table, tangents if is_forward else None, options, tally)
         outputs, partials = self._formulas(table, slopes=differentiation is not None)
         # A comparison or a minimum could hide that a solve failed.
         failed = np.isnan(table[self._formulas.columns])
         if failed.any():
             entries, members = np.nonzero(failed)
             outputs[self._formulas.rows[entries], members] = np.nan
-        return Simulated(outputs, table, tangents, partials, solutions)
+        return Simulated(outputs, table, tangents, partials, tally)
 
     def jacobian(self, found: Simulated) -> Array:
         """Of the outputs, after forward mode: (S, 2 M, P)."""
@@ -106,7 +106,7 @@ class Simulator:
         jacobian[:, rows[self._direct], columns[self._direct]] += found.partials[self._direct].T
         return jacobian[..., :-1]
 
-    def pull_back(self, found: Simulated, slopes: Array, options: Mapping[str, Any]) -> Array:
+    def pull_back(self, found: Simulated, slopes: Array, options: Options) -> Array:
         """By reverse mode, the gradient (S, P) of the sum of `slopes` times the outputs."""
         assert found.tangents is not None
         by_source = self._by_source(slopes[self._formulas.rows] * found.partials)
@@ -117,9 +117,9 @@ class Simulator:
                 own, owners = list(stage.lanes), owners[list(stage.lanes.values())]
                 terms = chained(by_source[own, :, None], found.tangents[own][..., stage.directions])
             else:
-                # The first pass has reported the failures.
-                quiet = {**options, "on_failure": "ignore"}
-                terms = stage.pull_back(found.table, found.tangents, by_source, quiet)
+                # What failed in the first pass would be counted twice.
+                tally = Tally(found.tally.status) if found.tally.failures else found.tally
+                terms = stage.pull_back(found.table, found.tangents, by_source, options, tally)
             np.add.at(gradient, owners, terms.swapaxes(1, 2))
         return gradient[:-1].T
 

@@ -2,22 +2,24 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from kerngen.inputs.arrays import Array
-from kerngen.inputs.options import LIMITS
-from kerngen.inputs.specify import dtype_named
+from kerngen.inputs.options import LIMITS, Options
 from kerngen.model.model import Model
 from kerngen.petab.blueprint import TIMES, Blueprint, base_name, saved_name, weight_name
 from kerngen.petab.formulas import Formulas, Sums, chained, sources_in
 from kerngen.petab.sources import Kind, Sources
 from kerngen.readers.load import faults_of
 from kerngen.results.solution import Solution
-from kerngen.run.solver import solve
-from kerngen.run.steady import steady_state
+from kerngen.results.failures import Failures
+from kerngen.run.ensemble import solve_unreported
+from kerngen.run.steady import until_rest
+from kerngen.status import Status
 
 # In units of rounding: beyond the few within which the solver takes two times for one.
 _HEAD_START = 16
@@ -32,6 +34,20 @@ class _Saved(NamedTuple):
     times: Array
 
 
+@dataclass
+class Tally:
+    """How the trajectories of S members ended."""
+
+    status: Array  # (S,): the worst of each member's first solve that had a failure.
+    failures: Failures = field(default_factory=Failures)
+    trajectories: int = 0
+
+    def add(self, status: Array, failures: Failures) -> None:
+        self.status = np.where(self.status > Status.TERMINATED, self.status, status.max(axis=0))
+        self.failures += failures
+        self.trajectories += status.size
+
+
 class Stage:
     def __init__(self, kind: Kind, sources: Sources) -> None:
         self.kind, readings = kind, sources.readings[kind]
@@ -44,6 +60,7 @@ class Stage:
             times[self.lanes[index]].add(reading.time)
         self._times = _padded([sorted(own) for own in times])
         self._starts = np.array([[experiment.start] for experiment in self.experiments], dtype=float)
+        self._ends = np.nanmax(self._times, axis=1, keepdims=True)
         places: dict[str, list[tuple[int, int, int]]] = {}
         for reading, index in readings.items():
             turn = int(np.searchsorted(self._times[self.lanes[index]], reading.time))
@@ -108,43 +125,46 @@ class Stage:
         handles = {given.name: [self._handles[d] for d in own] for given, own in moving}
         return self._blueprint.model(self._defaults, handles)
 
-    def fill(self, table: Array, tangents: Array | None, options: Mapping[str, Any]) -> Solution:
+    def fill(self, table: Array, tangents: Array | None, options: Options, tally: Tally) -> None:
         """Writes its readings into the `table` of sources, and their derivatives into `tangents`."""
         tangents = tangents if len(self.directions) else None
-        solution = self._solve(table, tangents, {**options, "save": [saved.name for saved in self._saved]})
+        options = options._replace(save=[saved.name for saved in self._saved], differentiation=None)
+        solution = self._solve(table, tangents, options, tally)
         for name, sources, lanes, times in self._saved:
             at = (lanes,) if self.kind.is_steady else (lanes, slice(None), times)
-            table[sources] = np.asarray(solution[name])[at]
+            table[sources] = solution[name][at]
             if tangents is not None:
-                tangents[sources[:, None], :, self.directions] = np.asarray(solution.grad(name))[at].swapaxes(
-                    1, 2
-                )
-        return solution
+                tangents[sources[:, None], :, self.directions] = solution.grad(name)[at].swapaxes(1, 2)
 
-    def pull_back(self, table: Array, tangents: Array, slopes: Array, options: Mapping[str, Any]) -> Array:
-        """By reverse mode, each lane's derivatives of the sum of `slopes` times the readings, which are filled in."""
+    def pull_back(
+        self, table: Array, tangents: Array, slopes: Array, options: Options, tally: Tally
+    ) -> Array:
+        """By reverse mode, each lane's derivatives of the sum of `slopes` times the readings."""
         data, symbols = {}, self._differentiable.symbols
         for position, (_, sources, lanes, times) in enumerate(self._saved):
-            data[name := f"petab_slope{position}"] = np.zeros(
-                (len(self._times), table.shape[1], self._times.shape[1])
-            )
+            # NaN skips a term, so an id may be undefined at the times when it is not read.
+            shape = len(self._times), table.shape[1], self._times.shape[1]
+            data[name := f"petab_slope{position}"] = np.full(shape, np.nan)
             data[name][lanes, :, times] = slopes[sources]
         loss = [sp.Symbol(name) * symbols[saved.name] for name, saved in zip(data, self._saved, strict=True)]
-        reverse = {"save": [], "loss": loss, "data": data, "differentiation": "reverse"}
-        return np.asarray(self._solve(table, tangents, {**options, **reverse}).grad("loss"))
+        options = options._replace(save=[], loss=loss, data=data, differentiation="reverse")
+        return self._solve(table, tangents, options, tally).grad("loss")
 
-    def _solve(self, table: Array, tangents: Array | None, options: dict[str, Any]) -> Solution:
+    def _solve(self, table: Array, tangents: Array | None, options: Options, tally: Tally) -> Solution:
         model = self.model if tangents is None else self._differentiable
-        options["params"] = self._parameters(table, tangents)
+        params = self._parameters(table, tangents)
         if self._blueprint.network.assigned_later:
-            options["params"][TIMES] = self._period_times(options.get("dtype"))[:, None]
-        if tangents is not None:
-            options["sensitivities"] = list(self._handles.values())
+            params[TIMES] = self._period_times(options.dtype)[:, None]
+        by = None if tangents is None else list(self._handles.values())
+        options = options._replace(params=params, sensitivities=by)
         starts = np.broadcast_to(self._starts, (len(self._starts), table.shape[1]))
         if self.kind.is_steady:
-            return steady_state(model, **options)
-        ends = np.nanmax(self._times, axis=1, keepdims=True)
-        return solve(model, (starts, ends), saveat=self._times[:, None], **options)
+            ends, options = until_rest(model, options)
+        else:
+            ends, options = self._ends, options._replace(saveat=self._times[:, None])
+        solution, failures = solve_unreported(model, (starts, ends), options)
+        tally.add(solution.status, failures)
+        return solution
 
     def _parameters(self, table: Array, tangents: Array | None) -> dict[str, Array]:
         plan, formulas, lanes = self._blueprint, self._formulas, len(self.experiments)
@@ -167,11 +187,11 @@ class Stage:
                 )
         return params
 
-    def _period_times(self, dtype: Any) -> Array:
+    def _period_times(self, dtype: str) -> Array:
         """A period's changes come before the model's own events of that time, and so get an instant of their own."""
         if not self._blueprint.network.events:
             return self._periods
-        hair = _HEAD_START * LIMITS[dtype_named(dtype)][0] * np.maximum(abs(self._periods), abs(self._starts))
+        hair = _HEAD_START * LIMITS[dtype][0] * np.maximum(abs(self._periods), abs(self._starts))
         found: Array = np.maximum(self._periods - hair, self._starts)
         return found
 

@@ -73,6 +73,15 @@ def solve_batch(
     return Solution(contents)
 
 
+def solve_unreported(model: Model, t_span: Any, options: Options) -> tuple[Solution, Failures]:
+    """In the host's memory, for a caller that reports the failures of several solves together."""
+    batch = Batch(model, t_span, options)
+    with progress_bar(batch.size, options.progress) as bar:
+        workers = workers_for(make_task(model, batch, options), batch, options, bar)
+        contents, failures = _in_memory(workers, options.chunk, None)
+    return Solution(contents), failures
+
+
 def workers_for(task: Task, batch: Batch, options: Options, bar: ProgressBar) -> Workers:
     if options.executor is None:
         return DeviceWorkers(task, batch, bar, choose(options.target, options.device, options.dtype))

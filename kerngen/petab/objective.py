@@ -1,0 +1,88 @@
+"""What a fit minimises: the negative logarithm of the likelihood times the priors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerngen.errors import InputError
+from kerngen.fitting.estimates import Estimates
+from kerngen.fitting.minimise import minimise, read_seed
+from kerngen.fitting.objective import Evaluation, Objective
+from kerngen.fitting.plots import Panel
+from kerngen.fitting.result import Fit
+from kerngen.inputs.arrays import Array, by_name, numbers
+from kerngen.inputs.options import Options, count
+from kerngen.petab.likelihood import Likelihood
+from kerngen.petab.panels import panels
+from kerngen.petab.parameters import Estimate
+
+# Beyond so many directions, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
+_MOST_FORWARD = 64
+
+
+class Posterior(Objective):
+    likelihood = True
+
+    def __init__(self, likelihood: Likelihood, estimates: Sequence[Estimate], options: Options) -> None:
+        self._likelihood, self._mode = likelihood, likelihood.mode(options, _MOST_FORWARD)
+        self._priors = {k: estimate.prior for k, estimate in enumerate(estimates) if estimate.prior}
+        self.options = options
+        self.width = max(2, min(self.width, likelihood.piece(differentiated=True)))
+
+    def __call__(self, x: Array, members: Array) -> Evaluation:
+        return self._evaluate(x, self.options, self._mode, expected=False)
+
+    def matrix(self, x: Array, members: Array) -> Array:
+        """In this process: the fit's executor may have closed since."""
+        matrix = self._evaluate(x, self.options._replace(executor=None), "forward", expected=True).matrix
+        assert matrix is not None
+        return matrix
+
+    def _evaluate(self, x: Array, options: Options, mode: str, expected: bool) -> Evaluation:
+        # The optimiser has its own bar.
+        options, likelihood = options._replace(progress=False), self._likelihood
+        with np.errstate(all="ignore"):
+            found = likelihood.derivatives(x, options, mode, "expected" if expected else "steering")[0]
+            for k, prior in self._priors.items():
+                value, slope, curvature = prior.terms(x[:, k], expected)
+                found.loss += value
+                found.gradient[:, k] += slope
+                if found.matrix is not None:
+                    found.matrix[:, k, k] += curvature
+        return found
+
+    def panels(self, x: Array, member: int) -> list[Panel]:
+        return panels(self._likelihood, x, self.options._replace(executor=None, on_failure="ignore"))
+
+
+def fit(likelihood: Likelihood, listed: Sequence[Estimate], starts: Any, seed: Any, options: Options) -> Fit:
+    if not listed:
+        raise InputError("There is nothing to fit: the parameter table estimates no parameter.")
+    columns = ((each.low, each.high, each.is_log, each.nominal) for each in listed)
+    estimates = Estimates([each.name for each in listed], *map(np.array, zip(*columns, strict=True)))
+    seed = read_seed(seed)
+    return minimise(Posterior(likelihood, listed, options), estimates, _starts(listed, starts, seed), seed)
+
+
+def _starts(estimates: Sequence[Estimate], starts: Any, seed: int) -> Any:
+    """With those that the table has a distribution for. The optimiser draws the rest between their bounds."""
+    if isinstance(starts, Mapping) or hasattr(starts, "columns"):
+        given = by_name(starts, "starts")
+    elif np.ndim(starts):
+        points = np.atleast_2d(numbers(starts, "starts", "float64"))
+        if points.shape[1:] != (len(estimates),):
+            raise InputError(
+                f"starts has the shape {np.shape(starts)}. It needs a row of {len(estimates)} values for each start."
+            )
+        return {estimate.name: column for estimate, column in zip(estimates, points.T, strict=True)}
+    else:
+        given = {}
+    priors = {each.name: each.starts for each in estimates if each.starts and each.name not in given}
+    if not priors:
+        return starts
+    size = max(map(np.size, given.values())) if given else count(starts, "starts")
+    shares = np.random.default_rng(seed).random((size, len(priors))).T
+    return given | {
+        name: prior.quantiles(own) for (name, prior), own in zip(priors.items(), shares, strict=True)
+    }
