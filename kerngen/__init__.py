@@ -18,6 +18,7 @@ from kerngen.results.solution import Solution
 from kerngen.run.differentiable import DifferentiableSolution
 from kerngen.run.simulation import Simulation
 from kerngen.run.solver import Solver, solve
+from kerngen.run.steady import steady_state
 from kerngen.runtime.device_array import DeviceArray
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import devices
@@ -59,5 +60,6 @@ __all__ = [
     "loss",
     "previous",
     "solve",
+    "steady_state",
     "summary",
 ]

@@ -20,6 +20,7 @@ class Status(IntEnum):
     BAD_DELAY = 11
     QUEUE_FULL = 12
     HISTORY_FULL = 13
+    NO_STEADY_STATE = 14
 
 
 # Kernels use these two while they work; neither reaches a result.

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from kerngen.graph.calls import estimated
 from kerngen.graph.limits import Limits, TangentOf
-from kerngen.graph.nodes import Node, ordered
+from kerngen.graph.nodes import STATE, Node, ordered
 from kerngen.graph.operations import OPERATIONS
 from kerngen.graph.ties import NestedKinks, Ties
 
@@ -83,13 +83,18 @@ def has_rate(root: Node) -> bool:
     return not along([root], dict.fromkeys(moving, root.graph.input("rate", 0)))[0].uses("no_slope")
 
 
-def rounding_scale(roots: Sequence[Node]) -> list[Node]:
-    """For each root, a first-order bound on its rounding error in units of epsilon."""
+def rounding_scale(roots: Sequence[Node], sizes: Mapping[Node, Node] | None = None) -> list[Node]:
+    """For each root, a first-order bound on its rounding error in units of epsilon.
+
+    With `sizes`, the states are rounded as if they were that large, and the time stands still.
+    """
     scales: dict[Node, Node] = {}
     for node in ordered(roots):
         graph = node.graph
         if is_flat(node) or not node.varies:
             scales[node] = graph.zero
+        elif sizes is not None and (node in sizes or not node.depends & STATE):
+            scales[node] = sizes.get(node, graph.zero)
         elif node.op == "select":
             scales[node] = node.args[0].select(scales[node.args[1]], scales[node.args[2]])
         elif node.op == "neg":

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from kerngen.inputs.arrays import by_name
 from kerngen.inputs.losses import read_loss
 from kerngen.inputs.specify import DTYPES, dtype_named, make_spec
 from kerngen.kernel.families.catalogue import fires_reactions
-from kerngen.kernel.spec import Spec
+from kerngen.kernel.spec import Cycle, Spec
 from kerngen.model.expressions import name_of
 from kerngen.model.model import Model
 
@@ -67,6 +68,9 @@ class Options(NamedTuple):
     loss: Any = None
     data: Mapping[str, Any] = MappingProxyType({})
     differentiation: str | None = None
+    # As in Spec. Only `steady_state` sets these.
+    resting: bool = False
+    cycle: Cycle | None = None
 
     def is_random(self, model: Model) -> bool:
         """Whether the solve draws random numbers, and so has samples and a seed."""
@@ -74,9 +78,9 @@ class Options(NamedTuple):
 
     def spec(self, model: Model, lengths: Mapping[str, int] | None = None) -> Spec:
         """`lengths` are those of the indexed parameters, where they differ from the defaults'."""
-        return make_spec(
+        spec = make_spec(
             model,
-            method=self.method,
+            method="rodas5p" if self.resting and self.method is None else self.method,
             dtype=self.dtype,
             fixed=self.dt is not None,
             saveat=self.saveat is not None,
@@ -88,9 +92,10 @@ class Options(NamedTuple):
             loss=read_loss(model, self.loss, list(self.data)),
             reverse=self.differentiation == "reverse",
         )
+        return replace(spec, resting=self.resting, cycle=self.cycle) if self.resting or self.cycle else spec
 
 
-OPTIONS = frozenset(Options._fields)
+OPTIONS = frozenset(Options._fields) - {"resting", "cycle"}
 
 
 def keywords_of(arguments: Mapping[str, Any], default: Any = None) -> dict[str, Any]:

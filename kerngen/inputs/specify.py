@@ -62,7 +62,7 @@ def make_spec(
         dtype,
         fixed,
         saveat,
-        _saved(model, save),
+        saved_names(model, save),
         named,
         _directions(model, sensitivities, lengths),
         _given(model, given, sensitivities is not None),
@@ -118,7 +118,7 @@ def _method(model: Model, name: Any, fixed: bool) -> str:
     return method.name
 
 
-def _names(given: Any, what: str) -> list[str]:
+def listed_names(given: Any, what: str) -> list[str]:
     if isinstance(given, str) or hasattr(given, "name"):
         return [name_of(given)]
     if not isinstance(given, Iterable) or isinstance(given, set):
@@ -126,12 +126,12 @@ def _names(given: Any, what: str) -> list[str]:
     return [name_of(item) for item in given]
 
 
-def _saved(model: Model, save: Any) -> tuple[str, ...]:
+def saved_names(model: Model, save: Any) -> tuple[str, ...]:
     known = [*inventory(model).states, *model.observables]
     if save is None:
         return tuple(known)
     arrays, names = {**inventory(model).observable_arrays, **inventory(model).state_arrays}, []
-    for name in _names(save, "save"):
+    for name in listed_names(save, "save"):
         if name not in known and name not in arrays:
             raise InputError(f"save names {name!r}, which is no state or observable. {suggest(name, known)}")
         names += arrays[name].ravel().tolist() if name in arrays else [name]
@@ -210,7 +210,7 @@ def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) ->
         return ()
     declared, names = inventory(model), list[str]()
     state_arrays = declared.state_arrays
-    for name in _names(sensitivities, "sensitivities"):
+    for name in listed_names(sensitivities, "sensitivities"):
         if name in declared.matrices:
             names += _entries(model, name)
         elif name in declared.arrays:

@@ -38,6 +38,7 @@ SECTIONS = (
     "Events and switches",
     "Delays",
     "Reverse mode",
+    "Steady states",
     "The loop",
     "Trajectories and their buffers",
 )

@@ -17,6 +17,7 @@ from kerngen.graph.past import Past
 from kerngen.graph.sums import Arrays
 from kerngen.graph.tables import TableData
 from kerngen.model.arrays import LONG
+from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -73,6 +74,13 @@ class ModelGraph:
         self.past.closed = True
         if any(n.op == "input" and n.detail[0] == "x" for n in ordered(lag.length for lag in self.past.lags)):
             raise ModelError("A delay cannot depend on the free index of an event.")
+
+    def of_event(self, event: Event) -> Converter:
+        """For that event's formulas, in which x[0] is any free index."""
+        index = self.declared.free_index(event.at or (), f"Event {event.name!r}")
+        return (
+            self.convert if index is None else self.convert.with_variables({index: self.graph.input("x", 0)})
+        )
 
     def named(self, name: str) -> Node:
         """A state or an observable."""

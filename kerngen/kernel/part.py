@@ -53,6 +53,14 @@ class Features:
     onsets: bool  # or after every instant, and then held to a tighter tolerance.
     carried: bool  # Trajectories pause at the end of the span, may be edited, and go on in a later launch.
     reactions: bool = False  # A jump process: it has `noise`, and its state stands still between steps.
+    resting: bool = False  # The trajectory ends where it comes to rest.
+    periodic: bool = False  # It goes round one period until that ends as it began.
+    laws: bool = False  # With either: conserved totals are restored.
+
+    @property
+    def steady(self) -> bool:
+        """Whether a trajectory that ends its steps is reviewed, and may have to go on."""
+        return self.resting or self.periodic
 
     @property
     def instants(self) -> bool:

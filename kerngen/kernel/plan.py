@@ -16,9 +16,11 @@ from kerngen.kernel.layout import Layout
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.carrying import Carrying
+from kerngen.kernel.parts.conservation import Conservation
 from kerngen.kernel.parts.constants import Constants
 from kerngen.kernel.parts.constraints import Constraints
 from kerngen.kernel.parts.crossings import Crossings
+from kerngen.kernel.parts.cycles import Cycles, Monodromy
 from kerngen.kernel.parts.data import Lists, Tables
 from kerngen.kernel.parts.delays import Delays, Eras
 from kerngen.kernel.parts.diagnosis import Diagnosis
@@ -26,10 +28,12 @@ from kerngen.kernel.parts.equations import Dynamics, Equations, initial_values
 from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.instants import Instants
 from kerngen.kernel.parts.jumps import Jumps, require_differentiable
+from kerngen.kernel.parts.linear import Linear
 from kerngen.kernel.parts.loss import Loss, LossFormulas
 from kerngen.kernel.parts.norm import Norm
 from kerngen.kernel.parts.probes import Probes
 from kerngen.kernel.parts.queue import Queue
+from kerngen.kernel.parts.rest import Rest
 from kerngen.kernel.parts.roots import Roots
 from kerngen.kernel.parts.saving import Saving
 from kerngen.kernel.parts.sensitivities import Sensitivities
@@ -55,14 +59,14 @@ class Plan:
     """A solver, short of any language."""
 
     def __init__(self, given: Model, spec: Spec) -> None:
-        self.spec, self.model = spec, ModelGraph(given, spec.dtype, bool(spec.sensitivities))
+        self.spec, self.model = spec, ModelGraph(given, spec.dtype, spec.differentiated)
         model, graph = self.model, self.model.graph
         # A noisy path is known only on its grid, so nothing can be searched for between.
         # Fixed steps stay on their grid, unless a derivative needs the time of a state's switch.
         fires = fires_reactions(spec.method)
         noisy = bool(given.noise) or fires
-        search_states = not noisy and (not spec.fixed or bool(spec.sensitivities))
-        branches = Branches(graph, not noisy, search_states, exact=bool(spec.sensitivities))
+        search_states = not noisy and (not spec.fixed or spec.differentiated)
+        branches = Branches(graph, not noisy, search_states, exact=spec.differentiated)
         # A jump process has no more use than fixed steps for what guards an error estimate.
         dynamics = Dynamics(model, branches, replace(spec, fixed=True) if fires else spec)
         dynamics.propensities = Propensities(model, branches) if fires else None
@@ -97,6 +101,8 @@ class Plan:
         )
         stepping = [equations, *family.needs(), family, *hazards.watches(family.degree)]
         stepping += [self.delays] if self.delays else []
+        stepping += [Linear(equations)] if spec.resting and not family.implicit else []
+        conservation = Conservation(equations, spec) if spec.resting or spec.cycle else None
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
@@ -151,6 +157,9 @@ class Plan:
             stops=bool(branches.time_switches) or events.stops,
             carried=spec.carried,
             reactions=fires,
+            resting=spec.resting,
+            periodic=bool(spec.cycle),
+            laws=bool(conservation and conservation.laws),
         )
         # In the order of the emitted code, each with whether it is needed.
         others: list[tuple[Part, object]] = [
@@ -160,7 +169,7 @@ class Plan:
             (Tables(), model.tables.size),
             (Constraints(equations), not dynamics.system.explicit),
             ((Firings if fires else Fixed if spec.fixed else Adaptive)(family, spec.dtype), True),
-            (Tolerances(equations, spec.dtype, spec.fixed), has.tolerances),
+            (Tolerances(equations, spec), has.tolerances),
             (Norm(model, sensitivities, hazards.populations, hazards.divisors), True),
             (saving, True),
             *((part, True) for part in loss),
@@ -168,7 +177,7 @@ class Plan:
             (summaries, has.summaries),
             (
                 Jumps(model.y, sensitivities.count, branches, len(events.conditional)),
-                has.sensitivities and has.instants,
+                has.sensitivities and (has.instants or has.periodic),
             ),
             (switches, has.time_switches),
             (Roots(model, branches, family.degree), has.roots),
@@ -177,6 +186,9 @@ class Plan:
             (events, has.events),
             (self.queue, has.queue),
             (Instants(branches), has.instants),
+            *([(conservation, has.laws)] if conservation else []),
+            (Rest(equations, branches.root_functions), has.resting),
+            *([(Cycles(sensitivities), True)] if isinstance(sensitivities, Monodromy) else []),
             (Diagnosis(model), True),
             (Trajectory(model, sensitivities, shown), True),
         ]
@@ -190,7 +202,10 @@ class Plan:
     def _tangents(self, dynamics: Dynamics, branches: Branches) -> tuple[Sensitivities, Sensitivities]:
         """Those that the steps carry, and those that the results show."""
         model, spec, switches = self.model, self.spec, bool(branches.slots)
-        if not spec.reverse:
+        if spec.cycle:
+            carried: Sensitivities = Monodromy(model, self.directions, spec.cycle)
+            shown = carried.first(self.directions.count)
+        elif not spec.reverse:
             carried = shown = Sensitivities(model, self.directions, switches)
         else:
             carried = shown = Sensitivities(model, Directions(model, ()), switches)
@@ -203,7 +218,7 @@ class Plan:
             raise ModelError(
                 f"States times sensitivities come to {carried.width:,}; the limit is {MAX_WIDTH:,}. {USE_REVERSE}"
             )
-        self._weigh_tangents(dynamics, shown)
+        self._weigh_tangents(dynamics, carried if spec.cycle else shown)
         return carried, shown
 
     def _weigh_tangents(self, dynamics: Dynamics, tangents: Sensitivities) -> None:

@@ -24,6 +24,18 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Cycle:
+    """The span is one period, which is solved again until it ends as it began."""
+
+    period: sp.Basic
+    accumulators: tuple[str, ...]  # The states and parameters that start each period afresh.
+    # Parameters that results do not show: the number of the period, which the kernel counts up, and that of the
+    # first one which all events have joined.
+    counter: str
+    complete: str
+
+
+@dataclass(frozen=True)
 class Spec:
     """The options that shape a kernel. All others are its arguments."""
 
@@ -45,3 +57,11 @@ class Spec:
     loss: Loss | None = None
     # Whether only the loss is differentiated, by a sweep back through the steps.
     reverse: bool = False
+    # Whether a trajectory ends where it comes to rest, and fails at the end of the span.
+    resting: bool = False
+    cycle: Cycle | None = None
+
+    @property
+    def differentiated(self) -> bool:
+        """A period is differentiated by its start, whatever is asked for."""
+        return bool(self.sensitivities or self.cycle)

@@ -1,9 +1,12 @@
 """Keeps what is worked out from a Model, for no longer than that Model lives."""
 
+import dataclasses
 import functools
 import weakref
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Generic, TypeVar
+
+import sympy as sp
 
 from kerngen.model.model import Model
 
@@ -14,6 +17,15 @@ def detached(model: Model) -> Model:
     """The same model as another object, which can be held without keeping the first alive."""
     twin = object.__new__(type(model))
     vars(twin).update(vars(model))
+    return twin
+
+
+def altered(model: Model, params: Iterable[sp.Symbol] = (), **fields: Any) -> Model:
+    """A twin with further `params`, which have no defaults, and with other `fields`. Those are not read again."""
+    twin, scope = detached(model), model._scope
+    named = {**scope.params, **{symbol.name: symbol for symbol in params}}
+    fields["params"] = {symbol: model.params.get(symbol) for symbol in (*model.params, *named.values())}
+    twin.__setstate__(fields | {"_scope": dataclasses.replace(scope, params=named, _found={})})
     return twin
 
 

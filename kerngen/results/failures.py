@@ -41,6 +41,10 @@ _ADVICE = {
     Status.BAD_DELAY: "had a delay that was negative or NaN at t_end, or a gradient by one of 0 whose state jumped",
     Status.QUEUE_FULL: "had too many delayed events waiting at t_end; make room with an Event's queue=",
     Status.HISTORY_FULL: "took more steps within a delay than its history holds; loosen the tolerances",
+    Status.NO_STEADY_STATE: (
+        "did not settle; they or their sensitivities oscillate or drift, or need more than max_steps. Give forcing "
+        "its period=, and list what only adds up in accumulators="
+    ),
 }
 _CAUSES = {
     Cause.BAD_INPUT: "had NaN or infinity in their span, parameters or initial values",

@@ -1,6 +1,7 @@
 """Puts a solve's inputs and settings beside its outputs."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def assemble(task: Task, batch: Batch, outputs: Contents, kept: Keep) -> Content
         saveat = kept(times.saveat) if isinstance(times.saveat, Input) else times.saveat
         times = Times(kept(times.t0), kept(times.t1), saveat)
     add_times(contents, times, batch.aligned_shape(varying, contents.sampled))
+    if task.spec.resting:
+        contents.facts["end"] = math.inf
     contents.arrays |= outputs.arrays
     contents.views |= outputs.views
     return contents
@@ -45,14 +48,16 @@ def inputs_of(task: Task, batch: Batch, shape: tuple[int, ...], kept: Keep) -> C
             starts["array_initial", name] = grid.spread(aligned(Input(name, stacked, indexed=True)))
             for element in grid.elements():
                 del initial[element]
-    for name, source in (batch.params | initial).items():
+    hidden = (cycle.counter, cycle.complete) if (cycle := task.spec.cycle) else ()
+    shown = {name: source for name, source in batch.params.items() if name not in hidden}
+    for name, source in (shown | initial).items():
         # Where each path starts is no part of the sweep.
         if source.batch_shape and not source.sampled:
             is_state = name in inventory(task.model).states
             role = "array_param" if source.indexed else "initial" if is_state else "param"
             arrays[role, name] = aligned(kept(source))
     arrays |= starts
-    params = {name: None if p.batch_shape else kept(p).values for name, p in batch.params.items()}
+    params = {name: None if p.batch_shape else kept(p).values for name, p in shown.items()}
     for source in batch.labels:
         arrays["label", source.name] = aligned(kept(source))
     facts: dict[str, Any] = {

@@ -67,6 +67,8 @@ def identity(task: Task, batch: Batch) -> dict[str, str]:
         parts |= {f"the datum {name!r}": source for name, source in batch.data.items()}
     if spec.reverse:
         parts["differentiation"] = True
+    if spec.resting or spec.cycle:
+        parts["the kind of steady state"] = spec.cycle and (spec.cycle.period, spec.cycle.accumulators)
     if declared.matrices:
         parts["the matrices' shapes or patterns"] = [
             (n, m.shape, m.pattern) for n, m in _by_name(declared.matrices)

@@ -45,7 +45,7 @@ class Dynamics:
             edges = Edges(rhs, model.y, spec.dtype)
             rhs, self.singular_instants = edges.equations, edges.singular_instants
             model.amendments.append(edges.apply)
-        if spec.sensitivities:
+        if spec.differentiated:
             rhs = average_ties(rhs, branches)
         rhs, self.slides = add_sliding(rhs, model.y, len(given.rhs) if given.mass is None else 0, branches)
         model.amendments += [slide.mix for slide in self.slides]

@@ -120,10 +120,7 @@ class Events(Part):
 
     def _read(self, event: Event) -> Trigger:
         model, sensitivities = self._model, self._sensitivities
-        where, convert, dtype = f"Event {event.name!r}", model.convert, model.tables.dtype.name
-        index = model.declared.free_index(event.at or (), where)
-        if index is not None:
-            convert = convert.with_variables({index: model.graph.input("x", 0)})
+        where, convert, dtype = f"Event {event.name!r}", model.of_event(event), model.tables.dtype.name
         assignments = {name_of(key): convert(value, where) for key, value in (event.set or {}).items()}
         own = [model.variables[name].detail for name in assignments]
         tangents = [
@@ -136,7 +133,7 @@ class Events(Part):
         if self.queued:
             self._read_waiting(trigger, convert, where)
         if event.when is None:
-            self._read_schedule(trigger, convert, where, indexed=index is not None)
+            self._read_schedule(trigger, convert, where, indexed=convert is not model.convert)
             return trigger
         written = convert(event.when, where)
         trigger.condition = self._branches.condition(written)

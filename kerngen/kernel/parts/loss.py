@@ -121,6 +121,7 @@ class Loss(Part):
         layers = self._sensitivities.layers
         return {
             "layers": layers,
+            "shown": 1 + len(self._spec.sensitivities),
             "remembered": len(self._previous) * layers,
             "weighted": self._weighted,
             "closes": bool(self._closing),

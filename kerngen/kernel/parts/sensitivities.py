@@ -1,7 +1,8 @@
 """Sensitivities: each direction adds one tangent of every state, and of every parameter that events set."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from kerngen.graph.derive import tangents
 from kerngen.graph.forecast import require_room
@@ -50,6 +51,12 @@ class Sensitivities(Part):
             for d, k in wanted.items()
             if k in places
         }
+
+    def first(self, count: int) -> Self:
+        """Those of its first directions, where they lie among all of them."""
+        some = copy.copy(self)
+        some.count, some.layers, some.width = count, 1 + count, self.width // self.layers * (1 + count)
+        return some
 
     @property
     def changing(self) -> list[int]:

@@ -10,6 +10,7 @@ from kerngen.graph.nodes import Node, evaluate, ordered, smooth
 from kerngen.graph.sizes import feeds, larger, largest_upstream
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.equations import Equations
+from kerngen.kernel.spec import Spec
 
 DEFAULT_RTOL = {"float64": 1e-6, "float32": 1e-4}
 DEFAULT_ATOL = {"float64": 1e-9, "float32": 1e-6}
@@ -22,10 +23,10 @@ class Tolerances(Part):
     match could not be met. So a state is as large as anything that feeds it.
     """
 
-    def __init__(self, equations: Equations, dtype: str, fixed: bool) -> None:
-        self._model, self._slopes, self._fixed = equations.model, equations.dynamics.as_written, fixed
+    def __init__(self, equations: Equations, spec: Spec) -> None:
+        self._model, self._slopes, self._spec = equations.model, equations.dynamics.as_written, spec
         # Below this, the default atol outweighs the default rtol from the start.
-        self._small = DEFAULT_ATOL[dtype] / DEFAULT_RTOL[dtype]
+        self._small = DEFAULT_ATOL[spec.dtype] / DEFAULT_RTOL[spec.dtype]
 
     def _default_sizes(self) -> list[float]:
         """Of the model's own start. NaN where that is not known."""
@@ -49,7 +50,8 @@ class Tolerances(Part):
         large = {i for i, size in enumerate(defaults) if mixed and size >= self._small}
         found = feeds(self._slopes, model.y, large)
         # Fixed steps do not depend on where the span ends.
-        span = abs(graph.input("dt") if self._fixed else graph.input("t1") - graph.time)
+        span = abs(graph.input("dt") if self._spec.fixed else graph.input("t1") - graph.time)
+        span = graph.one if self._spec.resting else span  # Its end only stands for never.
         sizes = [
             larger(abs(y), feed.source * (span if state in given.rhs else 1))
             for y, feed, state in zip(model.y, found, given.states, strict=True)

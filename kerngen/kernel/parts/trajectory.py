@@ -1,5 +1,7 @@
 """What every solver has: the loop, a trajectory's time and counts, and where it ended."""
 
+from typing import Any
+
 from kerngen.emit.routines import Routine
 from kerngen.kernel.layout import COUNT_ROWS, Block, Setting
 from kerngen.kernel.model_graph import ModelGraph
@@ -16,6 +18,9 @@ class Trajectory(Part):
 
     def templates(self, has: Features) -> list[str]:
         return ["loop", "buffers"]
+
+    def variables(self, has: Features) -> dict[str, Any]:
+        return {"shown": self._shown.count}
 
     def fields(self, has: Features) -> list[Field]:
         end = "the next stop" if has.stops else "the end of the span"
