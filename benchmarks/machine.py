@@ -13,7 +13,7 @@ from benchmarks.settings import BUILD
 
 PACKAGES = (
     "kerngen numpy scipy jax diffrax dynamiqs torch torchdiffeq heyoka numba numexpr dask "
-    "libroadrunner bngsim myokit jitcdde rebop nvidia-cuda-nvrtc"
+    "libroadrunner bngsim myokit jitcdde rebop pypesto fides amici nvidia-cuda-nvrtc"
 )
 COMPILERS = {
     "clang": ["clang++", *(f"clang++-{version}" for version in range(25, 13, -1))],

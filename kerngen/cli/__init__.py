@@ -5,6 +5,7 @@ import click
 from kerngen.cli.build import build
 from kerngen.cli.check import check
 from kerngen.cli.devices import devices
+from kerngen.cli.fit import fit
 from kerngen.cli.reporting import ReportingGroup
 from kerngen.cli.run import run
 from kerngen.cli.signals import tidy_termination
@@ -20,6 +21,7 @@ def main() -> None:
     Examples:
       kerngen run model.py --t-span 0 1 --param rho=0:21:1000 -o out.csv
       kerngen run model.xml --t-span 0 24 --params patients.xlsx --plot out.png
+      kerngen fit problem.yaml --starts 1000 -o fits.csv
       kerngen build model.py --target cuda -o generated/cuda
       kerngen devices
       kerngen check --target cuda
@@ -29,5 +31,6 @@ def main() -> None:
 
 main.add_command(build)
 main.add_command(run)
+main.add_command(fit)
 main.add_command(devices)
 main.add_command(check)

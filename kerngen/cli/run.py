@@ -93,7 +93,7 @@ def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
       kerngen run model.py --t-span 0 50 --saveat 5001 --plot orbit.png --phase x z
       kerngen run model.xml --t-span 0 24 --params patients.xlsx --saveat 25 -o -
     """
-    with _executor(scheduler, mpi) as executor:
+    with cluster(scheduler, mpi) as executor:
         if mpi and executor is None:
             return
         failed = _run(executor=executor, **flags)
@@ -102,7 +102,7 @@ def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
         click.get_current_context().exit(TRAJECTORIES_FAILED)
 
 
-def _executor(scheduler: str | None, mpi: bool) -> contextlib.AbstractContextManager[Any]:
+def cluster(scheduler: str | None, mpi: bool) -> contextlib.AbstractContextManager[Any]:
     if scheduler is None and not mpi:
         return contextlib.nullcontext()
     if scheduler is not None and mpi:

@@ -89,6 +89,13 @@ class Blueprint:
         for position, key in enumerate(saved):
             network.quantities[saved_name(position)] = Quantity(None, constant=False)
             network.assignment_rules[saved_name(position)] = named(key)
+        if kind.is_steady and any(experiment.start for experiment in experiments) and network.uses("time"):
+            # The way to a steady state starts at 0 on the kernel's clock.
+            start = self._add_input([number(experiment.start) for experiment in experiments], False)
+            later_time = applied("plus", Formula("time"), start)
+            network.rewrite(
+                lambda f: rewritten(f, lambda part: later_time if part.operator == "time" else None)
+            )
         if kind.is_carried and names.version == 2:
             # A trigger that stayed true through the pre-equilibration does not fire again.
             network.events = [replace(event, true_before_start=True) for event in network.events]

@@ -27,6 +27,10 @@ class Listing:
     parameters: list[Path]
     groups: list[Group]
 
+    def files(self) -> list[Path]:
+        lists = (files for group in self.groups for files in (group.models.values(), *group.tables.values()))
+        return [*self.parameters, *(file for files in lists for file in files)]
+
 
 def library(module: str) -> Any:
     return import_extra(module, "petab", "Reading a PEtab problem")

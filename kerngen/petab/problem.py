@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> "Problem":
         raise InputError(f"There is no file {str(file)!r:.300}. Give the problem's YAML file.")
     listing = read_listing(file)
     parameters = read_parameters(listing)
-    return Problem(file.stem, parameters.estimates, read_measurements(listing, parameters))
+    return Problem([file, *listing.files()], parameters.estimates, read_measurements(listing, parameters))
 
 
 class Problem:
@@ -42,8 +42,8 @@ class Problem:
         bounds: Their lower and upper bounds, with the shape (P, 2).
     """
 
-    def __init__(self, title: str, estimates: list[Estimate], measurements: list[Measurement]) -> None:
-        self._title, self._estimates, self._measurements = title, estimates, measurements
+    def __init__(self, files: list[Path], estimates: list[Estimate], measurements: list[Measurement]) -> None:
+        self._files, self._estimates, self._measurements = files, estimates, measurements
         self._likelihood = Likelihood(measurements, self.nominal)
 
     @property
@@ -116,11 +116,11 @@ class Problem:
             raise InputError("The arrays in x do not broadcast to one shape.") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (self._title, self._estimates, self._measurements)
+        return Problem, (self._files, self._estimates, self._measurements)
 
     def __repr__(self) -> str:
         experiments = {(each.names, each.title) for each in self._measurements}
         return (
-            f"<PEtab problem {self._title!r}: {len(self._estimates)} estimated, {len(self._measurements)} measured, "
+            f"<PEtab problem {self._files[0].stem!r}: {len(self._estimates)} estimated, {len(self._measurements)} measured, "
             f"in {len(experiments)} experiment(s)>"
         )

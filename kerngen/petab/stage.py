@@ -157,12 +157,13 @@ class Stage:
             params[TIMES] = self._period_times(options.dtype)[:, None]
         by = None if tangents is None else list(self._handles.values())
         options = options._replace(params=params, sensitivities=by)
-        starts = np.broadcast_to(self._starts, (len(self._starts), table.shape[1]))
         if self.kind.is_steady:
-            ends, options = until_rest(model, options)
+            # Fixed steps, if any were asked for, are for the time courses.
+            (starts, ends), options = until_rest(model, options._replace(dt=None))
         else:
-            ends, options = self._ends, options._replace(saveat=self._times[:, None])
-        solution, failures = solve_unreported(model, (starts, ends), options)
+            starts, ends, options = self._starts, self._ends, options._replace(saveat=self._times[:, None])
+        span = np.broadcast_to(starts, (len(self._starts), table.shape[1])), ends
+        solution, failures = solve_unreported(model, span, options)
         tally.add(solution.status, failures)
         return solution
 
@@ -189,11 +190,9 @@ class Stage:
 
     def _period_times(self, dtype: str) -> Array:
         """A period's changes come before the model's own events of that time, and so get an instant of their own."""
-        if not self._blueprint.network.events:
-            return self._periods
         hair = _HEAD_START * LIMITS[dtype][0] * np.maximum(abs(self._periods), abs(self._starts))
-        found: Array = np.maximum(self._periods - hair, self._starts)
-        return found
+        found: Array = np.maximum(self._periods - hair * bool(self._blueprint.network.events), self._starts)
+        return found - self._starts if self.kind.is_steady else found
 
 
 def _padded(rows: list[list[float]]) -> Array:

@@ -46,8 +46,14 @@ def steady_state(
         model, end, read = one_period(model, usable(period), read, left_out)
         return solve_ensemble(model, (0, end), read)
     model, read = without(model, read, left_out)
-    read = read._replace(resting=True, max_steps=read.max_steps or _DEFAULT_MAX_STEPS)
-    return solve_ensemble(model, (0, HORIZON[read.dtype]), read)
+    return solve_ensemble(model, *until_rest(model, read))
+
+
+def until_rest(model: Model, options: Options) -> tuple[tuple[float, float], Options]:
+    """The span and the options of the solve that finds a plain steady state."""
+    _require_supported(model, options, periodic=False)
+    resting = options._replace(resting=True, max_steps=options.max_steps or _DEFAULT_MAX_STEPS)
+    return (0, HORIZON[options.dtype]), resting
 
 
 def _require_supported(model: Model, options: Options, periodic: bool) -> None:

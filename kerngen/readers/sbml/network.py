@@ -1,7 +1,8 @@
 """An SBML model as plain records, the same for every Level and Version."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,20 @@ class Network:
 
     def event_targets(self) -> set[str]:
         return self.assigned_later.union(*(event.assignments for event in self.events))
+
+    def rewrite(self, rule: Callable[[Formula], Formula]) -> None:
+        """Replaces each formula, leaving the lists and dicts that held them as they were."""
+
+        def changed(part: Any) -> Any:
+            if isinstance(part, Formula):
+                return rule(part)
+            if isinstance(part, dict):
+                return {key: changed(value) for key, value in part.items()}
+            if isinstance(part, list):
+                return list(map(changed, part))
+            return replace(part, **changed(vars(part))) if isinstance(part, Function | Flow | Jump) else part
+
+        vars(self).update(changed(vars(self)))
 
     def uses(self, operator: str) -> bool:
         formulas = [function.body for function in self.functions.values()] + self.algebraic_rules
