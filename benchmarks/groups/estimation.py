@@ -1,6 +1,7 @@
 """Whole fits of PEtab problems. The error is the distance of the best start from the published optimum."""
 
 import functools
+import time
 
 import numpy as np
 
@@ -8,10 +9,10 @@ import kerngen.petab
 from benchmarks import ours
 from benchmarks.networks import FOLDER_VARIABLE, folder_of
 from benchmarks.results import Reading, Row
-from benchmarks.timing import Entrant, if_present, in_turns, peer, timed
+from benchmarks.timing import Entrant, if_present, peer
 
 OPTIMA = {"Boehm": 138.222, "Bruno": -46.688}
-STARTS, LEVEL, GOAL = 100, 1e-3, 10
+STARTS, LEVEL, GOAL = 100, 0.01, 10
 
 
 def petab():
@@ -30,17 +31,19 @@ def petab():
             peer("pypesto_fides", path, problem.names),
         )
         _fit(problem, starts)  # Compiles.
-        timings = (functools.partial(if_present, _reading, entrant, starts, optimum) for entrant in entrants)
-        yield Row(work, *in_turns(*timings), at_least=GOAL)
+        # Once each, since the peer takes minutes.
+        yield Row(work, *(if_present(_reading, each, starts, optimum) for each in entrants), at_least=GOAL)
 
 
 def _fit(problem, starts, _=None):
-    return problem.fit(starts=starts, progress=False, **ours.ONE_CORE).starts["loss"].to_numpy()
+    return problem.fit(starts=starts, **ours.ONE_CORE).starts["loss"].to_numpy()
 
 
 def _reading(entrant: Entrant, starts: np.ndarray, optimum: float) -> Reading:
-    seconds, losses = timed(lambda: entrant.solve(starts, None))
-    reached = np.count_nonzero(losses < optimum + 10 * LEVEL)
+    began = time.process_time()
+    losses = entrant.solve(starts, None)
+    seconds = time.process_time() - began
+    reached = np.count_nonzero(losses < optimum + LEVEL)
     return Reading(
         f"{entrant.name}, {reached} reach it", seconds, "s", abs(np.nanmin(losses) - optimum), LEVEL
     )

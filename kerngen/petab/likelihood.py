@@ -110,7 +110,7 @@ class Likelihood:
                 results.append(result)
                 failures, total = failures + found.tally.failures, total + found.tally.trajectories
                 if checked and not fault and np.isnan(result).any():
-                    fault = self.fault(found)
+                    fault = self._fault(found, result)
         failures.report(total, options)
         if fault and options.on_failure == "raise":
             raise SolveError(fault)
@@ -118,8 +118,8 @@ class Likelihood:
             warn(fault)
         return np.concatenate(results)
 
-    def fault(self, found: Simulated) -> str:
-        """Why a likelihood is NaN though its trajectories succeeded, if one is."""
+    def _fault(self, found: Simulated, result: Array) -> str:
+        """Why a `result` is NaN though its trajectories succeeded, if one is."""
         for row, member in np.argwhere(
             np.isnan(self._noise.terms(found.outputs)) & (found.tally.status <= 1)
         )[:1]:
@@ -131,4 +131,7 @@ class Likelihood:
                 "Both must be positive" if measurement.base else "Both must be finite, and the noise positive"
             )
             return str(measurement.row.fault(f"the observable is {value:g} and its noise {scale:g}. {rule}."))
-        return ""
+        undefined = np.isnan(result).reshape(len(result), -1).any(axis=1) & (found.tally.status <= 1)
+        return "The gradient is NaN: the likelihood, or one of its derivatives, is infinite." * bool(
+            undefined.any()
+        )

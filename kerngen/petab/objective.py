@@ -19,12 +19,16 @@ from kerngen.petab.parameters import Estimate
 
 # Beyond so many directions, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
 _MOST_FORWARD = 64
+# Every start waits for the slowest trajectory of each round.
+_MAX_STEPS = 20_000
 
 
 class Posterior(Objective):
     likelihood = True
 
     def __init__(self, likelihood: Likelihood, estimates: Sequence[Estimate], options: Options) -> None:
+        if options.max_steps is None:
+            options = options._replace(max_steps=_MAX_STEPS)
         self._likelihood, self._mode = likelihood, likelihood.mode(options, _MOST_FORWARD)
         self._priors = {k: estimate.prior for k, estimate in enumerate(estimates) if estimate.prior}
         self.options = options

@@ -163,7 +163,8 @@ class Stage:
         else:
             starts, ends, options = self._starts, self._ends, options._replace(saveat=self._times[:, None])
         span = np.broadcast_to(starts, (len(self._starts), table.shape[1])), ends
-        solution, failures = solve_unreported(model, span, options)
+        # Such models are mostly stiff, and more so at random points.
+        solution, failures = solve_unreported(model, span, options, stiff=options.dt is None)
         tally.add(solution.status, failures)
         return solution
 

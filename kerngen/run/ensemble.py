@@ -73,11 +73,11 @@ def solve_batch(
     return Solution(contents)
 
 
-def solve_unreported(model: Model, t_span: Any, options: Options) -> tuple[Solution, Failures]:
+def solve_unreported(model: Model, t_span: Any, options: Options, stiff: bool) -> tuple[Solution, Failures]:
     """In the host's memory, for a caller that reports the failures of several solves together."""
     batch = Batch(model, t_span, options)
     with progress_bar(batch.size, options.progress) as bar:
-        workers = workers_for(make_task(model, batch, options), batch, options, bar)
+        workers = workers_for(make_task(model, batch, options, stiff=stiff), batch, options, bar)
         contents, failures = _in_memory(workers, options.chunk, None)
     return Solution(contents), failures
 
@@ -88,8 +88,10 @@ def workers_for(task: Task, batch: Batch, options: Options, bar: ProgressBar) ->
     return ExecutorWorkers(task, batch, bar, options.executor, options.target, options.device)
 
 
-def make_task(model: Model, batch: Batch, options: Options, carried: bool = False) -> Task:
-    """With the checks that need both the options and the inputs."""
+def make_task(
+    model: Model, batch: Batch, options: Options, carried: bool = False, stiff: bool = False
+) -> Task:
+    """With the checks that need both the options and the inputs. If `stiff`, the default method is a stiff one."""
     spec, moments = replace(options.spec(model, batch.lengths), carried=carried), options.reduce is not None
     if moments and batch.samples is None:
         raise InputError("reduce='moments' averages over noise paths: pass samples=, for a model with noise.")
@@ -97,7 +99,7 @@ def make_task(model: Model, batch: Batch, options: Options, carried: bool = Fals
         raise InputError(
             "reduce='moments' does not keep sensitivities. Leave it out, and average sol.grad yourself."
         )
-    if options.method is None and spec.method == ROSENBROCK:
+    if options.method is None and (stiff or spec.method == ROSENBROCK):
         spec = stiff_spec(model, spec)
     controls, code = make_controls(model, spec, options), code_for(model, spec)
     batch.check(code.plan, options.dt)

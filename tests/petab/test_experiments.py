@@ -1,0 +1,187 @@
+"""Conditions, periods and steady states, against closed forms and their differences."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import kerngen as kg
+from tests.petab.problems import load, sbml
+
+# A relaxes to s / k, and B stays.
+TURNOVER = {"species": {"A": 1, "B": 3}, "reactions": [("", "A", "cell * s"), ("A", "", "cell * k * A")]}
+
+
+def relaxed(start, s, k, t):
+    return s / k + (start - s / k) * np.exp(-k * t)
+
+
+def estimated(version, **values):
+    rows = [f"{name}|lin|0|100|{value}|1" for name, value in values.items()]
+    return "\n".join(["parameterId|parameterScale|lowerBound|upperBound|nominalValue|estimate", *rows])
+
+
+def measured(columns, *rows):
+    return "\n".join([f"observableId|{columns}|time|measurement", *(f"{row}|1" for row in rows)])
+
+
+def observed(*formulas):
+    return "\n".join(
+        ["observableId|observableFormula|noiseFormula", *(f"y{k}|{f}|2" for k, f in enumerate(formulas))]
+    )
+
+
+def check(problem, exact, modes=("forward",)):
+    """`exact` gives the observables from the estimates. Every measurement is 1, with the noise 2."""
+
+    def likelihood(x):
+        return -stats.norm.logpdf(1, exact(*x), 2).sum()
+
+    points = problem.nominal * np.array([[1], [1.1]])
+    np.testing.assert_allclose(problem.simulate()["simulation"], exact(*points[0]), rtol=1e-7, atol=1e-10)
+    np.testing.assert_allclose(
+        problem.negative_log_likelihood(points), list(map(likelihood, points)), rtol=1e-7
+    )
+    steps = 1e-6 * np.eye(len(problem.names))
+    slopes = [[(likelihood(x + step) - likelihood(x - step)) / 2e-6 for step in steps] for x in points]
+    for mode in modes:
+        np.testing.assert_allclose(
+            problem.gradient(points, differentiation=mode), slopes, rtol=1e-5, atol=1e-6
+        )
+
+
+def test_conditions_of_version_1(tmp_path):
+    """A gap is the model's own value, initial assignments follow, and estimates that never meet share a direction."""
+    model = sbml(**TURNOVER, parameters={"s": 2, "k": 1}, initial={"A": "3 * s / cell"}, size=2)
+    problem = load(
+        tmp_path,
+        1,
+        model,
+        parameter=estimated(1, k=0.5, s1=1, s2=4, a=5),
+        condition="conditionId|s|A|cell\nc1|s1||\nc2|s2|NaN|4\nc3||a|5",
+        observable=observed("A", "B * cell"),
+        measurement=measured("simulationConditionId", "y0|c1|1", "y0|c2|2", "y0|c3|1", "y1|c1|0", "y1|c3|1"),
+    )
+    check(
+        problem,
+        lambda k, s1, s2, a: [
+            relaxed(1.5 * s1, s1, k, 1),
+            relaxed(0.75 * s2, s2, k, 2),
+            relaxed(a, 2, k, 1),
+            6,
+            15,
+        ],
+        ("forward", "reverse"),
+    )
+    assert problem._likelihood.simulator.width == 2
+
+
+def test_preequilibration_of_version_1(tmp_path):
+    """States carry on unless they are set. Parameters, and those assigned from them, start anew."""
+    model = sbml(**TURNOVER, parameters={"s": 0, "k": 1, "dose": 7}, initial={"s": "2 * dose", "B": "dose"})
+    problem = load(
+        tmp_path,
+        1,
+        model,
+        parameter=estimated(1, k=0.5, d0=1, d1=4, a=5),
+        condition="conditionId|dose|A\npre|d0|\nc1|d1|\nc2||a",
+        observable=observed("A", "B"),
+        measurement=measured(
+            "preequilibrationConditionId|simulationConditionId",
+            *("y0|pre|c1|0", "y0|pre|c1|1", "y0|pre|c2|1", "y1|pre|c1|1", "y0||pre|inf"),
+        ),
+    )
+    check(
+        problem,
+        lambda k, d0, d1, a: [
+            2 * d0 / k,
+            relaxed(2 * d0 / k, 2 * d1, k, 1),
+            relaxed(a, 14, k, 1),
+            d0,
+            2 * d0 / k,
+        ],
+        ("forward", "reverse"),
+    )
+
+
+def test_periods(tmp_path):
+    """Changes read the values before them, a size keeps concentrations, and a measurement sees its time's changes."""
+    problem = load(
+        tmp_path,
+        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1}),
+        parameter=estimated(2, k=0.5, dose=3, s1=4),
+        condition="""conditionId|targetId|targetValue
+            bolus|A|A + dose * time
+            swap|A|B
+            swap|B|A
+            feed|s|s1^2
+            grow|cell|2 * cell""",
+        experiment="""experimentId|time|conditionId
+            e1|2|bolus
+            e1|-1|
+            e1|1|bolus
+            e1|1|grow
+            e2|0|feed
+            e2|1|swap
+            e2|9|bolus""",
+        observable=observed("A", "B * cell"),
+        measurement=measured("experimentId", "y0|e1|1", "y0|e1|3", "y1|e1|1", "y0|e2|2", "y1|e2|2", "y0||1"),
+    )
+
+    def exact(k, dose, s1):
+        first = relaxed(1, 2, k, 2) + dose
+        second = relaxed(relaxed(first, 2, k, 1) + 2 * dose, 2, k, 1)
+        return [first, second, 6, relaxed(3, s1**2, k, 1), relaxed(1, s1**2, k, 1), relaxed(1, 2, k, 1)]
+
+    check(problem, exact, ("forward", "reverse"))
+
+
+def test_preequilibration_and_events_of_version_2(tmp_path):
+    """A period's changes come before the events of its time. A trigger fires when they make it true, and only then."""
+    events = [("time >= 2", "A", "2 * A"), ("s > 0", "B", "B + 10"), ("s > 5", "B", "B + 100")]
+    problem = load(
+        tmp_path,
+        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1}, events=events),
+        parameter=estimated(2, k=0.5, s0=1, s1=6),
+        condition="conditionId|targetId|targetValue\npre|s|s0\non|s|s1 + s\nadd|A|A + 1",
+        experiment="experimentId|time|conditionId\ne|-inf|pre\ne|0|on\ne|2|add",
+        observable=observed("A", "B"),
+        measurement=measured("experimentId", "y0|e|0", "y1|e|0", "y0|e|2", "y0|e|3"),
+    )
+
+    def exact(k, s0, s1):
+        doubled = 2 * (relaxed(s0 / k, s0 + s1, k, 2) + 1)
+        return [s0 / k, 113, doubled, relaxed(doubled, s0 + s1, k, 1)]
+
+    check(problem, exact)
+
+
+def test_a_steady_state_after_periods_keeps_the_clock(tmp_path):
+    model = sbml(**TURNOVER, parameters={"s": 2, "k": 1, "q": 0}, rates={"q": "piecewise(s, time < 4, 0)"})
+    problem = load(
+        tmp_path,
+        model=model,
+        parameter=estimated(2, k=0.5, s1=6),
+        condition="conditionId|targetId|targetValue\non|s|s1",
+        experiment="experimentId|time|conditionId\ne|-3|\ne|1|on\nlate|0|\nlate|500|on",
+        observable=observed("A", "q"),
+        measurement=measured("experimentId", "y0|e|inf", "y1|e|inf", "y0|late|inf"),
+    )
+    check(problem, lambda k, s1: [s1 / k, 4 * 2 + 3 * s1, s1 / k])
+    with pytest.warns(kg.KerngenWarning, match="NO_STEADY_STATE"):
+        values = problem.negative_log_likelihood([[0, 6], [0.5, 6]])
+    assert np.isnan(values[0]) and values[1] == problem.negative_log_likelihood()
+
+
+def test_models_mappings_and_parameters_of_the_observables(tmp_path):
+    local = sbml({"A": 4}, {}, [("A", "", "cell * own * A")])
+    problem = load(
+        tmp_path,
+        model={"one": local, "two": sbml({"A": 1}, {"rate": 1}, rates={"A": "rate"})},
+        parameter=estimated(2, rate=0.5, gain=3),
+        mapping="petabEntityId|modelEntityId\nloss|r0.own\nnote|",
+        condition="conditionId|targetId|targetValue\nc1|loss|2 * rate\nc1|scale|gain\nc2|scale|5",
+        experiment="experimentId|time|conditionId\ne1|0|c1\ne2|0|c2",
+        observable=observed("scale * A"),
+        measurement=measured("modelId|experimentId", "y0|one|e1|1", "y0|one|e2|1", "y0|two|e2|2"),
+    )
+    check(problem, lambda rate, gain: [gain * 4 * np.exp(-2 * rate), 20 * np.exp(-1), 5 * (1 + 2 * rate)])
