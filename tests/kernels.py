@@ -8,6 +8,7 @@ import scipy.sparse
 import sympy as sp
 
 import kerngen as kg
+from kerngen.inputs.losses import Curved
 from kerngen.inputs.options import read_options
 from kerngen.kernel.code import SolverCode
 
@@ -161,6 +162,10 @@ KERNELS = {
         {"method": "gillespie", "seed": 1, "saveat": 3, "summaries": SUMMARIES},
     ),
     "tau-leap": lambda: (_reacting(), {"method": "tau_leap", "seed": 1, "saveat": 3, "rtol": 0.1}),
+    "curvature": lambda: (
+        _oscillator(),
+        {"saveat": 3, "sensitivities": ["a", "b"], "loss": Curved(kg.loss.normal(1, x, b))},
+    ),
 }
 # Those that are also built as a Simulation has them, by the name of that build.
 CARRIED = {

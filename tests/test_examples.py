@@ -144,7 +144,7 @@ def test_option_pricing(run):
 
 
 def test_calibration(run):
-    example, (data, found, misfit) = run("calibration")
+    example, (data, fit) = run("calibration")
 
     def residuals(logs):
         k1, k2, k3, k4, k5, k6 = np.exp(logs)
@@ -160,8 +160,8 @@ def test_calibration(run):
         return (curves.T - data).ravel()
 
     best = least_squares(residuals, np.log(example.TRUE_RATES), diff_step=1e-5).x
-    np.testing.assert_allclose(found[misfit.argmin()], np.exp(best), rtol=2e-3)
-    assert np.mean(misfit < 1.01 * misfit.min()) > 0.3
+    np.testing.assert_allclose(list(fit.best.values()), np.exp(best), rtol=2e-3)
+    assert np.mean(fit.starts.loss < fit.loss + 0.01) > 0.3
 
 
 def test_wind_landing(run):

@@ -29,6 +29,7 @@ GROUPS = {
     "events": Group("Events", "features"),
     "gradients": Group("Gradients", "features"),
     "reverse": Group("Reverse mode", "adjoints"),
+    "fits": Group("A fit for each member", "fits"),
     "elementwise": Group("Fused functions", "features"),
     "forms": Group("Functions, arrays and complex numbers", "forms"),
     "lanes": Group("Uneven ensembles", "parallel"),

@@ -10,6 +10,7 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array, broadcasts_to, by_name, numbers
 from kerngen.inputs.options import count
+from kerngen.runtime.cpu import host_memory
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ class Estimates:
                 f"The estimate {self.names[k]!r} lacks a bound, and has no {'positive ' * bool(self.log[k])}default "
                 "to start from. Give it both bounds, a value in params or initial, or starts."
             )
+        if 64 * starts * len(low) * len(default) > host_memory():
+            raise InputError(f"{starts:,} starts do not fit in memory. Use fewer.")
         evenly, normally = np.random.default_rng(seed).spawn(2)
         scatter = normally.standard_normal((starts, len(low)))
         scatter[0] = 0

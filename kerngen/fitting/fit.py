@@ -12,7 +12,7 @@ from kerngen.fitting.names import read_estimates
 from kerngen.fitting.result import Fit
 from kerngen.inputs.arrays import DataFrame
 from kerngen.inputs.complexes import real_form, real_keywords
-from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.options import Options, check_names, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.resident import adopt
 from kerngen.inputs.specify import require_model
@@ -54,6 +54,7 @@ def fit(
             for "reverse", which is the default for more than 64 estimates.
     """
     require_model(model)
+    check_names(options, also=("estimate", "scale", "starts", "each"))
     keywords = options | {"loss": loss, "data": data, "saveat": saveat}
     read = read_options(real_keywords(model, with_tables(model, keywords)))
     objective = model_loss(real_form(model), t_span, read, estimate, scale, seed := read_seed(seed), each)

@@ -113,5 +113,6 @@ class Method(ABC, Generic[W]):
         is_idle = trial.promise <= self._negligible * abs(walk.loss)
         ended = ~(change > self._shortest) | (walk.idle >= self.patience)
         ended |= is_idle & (change < 1e3 * self._shortest) & ~self.is_held(walk, trial)
-        how = np.where(walk.blocked, Outcome.STALLED, Outcome.CONVERGED)
+        stalled = (walk.blocked & self.is_held(walk, trial)) | ~np.isfinite(change)
+        how = np.where(stalled, Outcome.STALLED, Outcome.CONVERGED)
         return np.where(ended, how, (walk.evaluations >= self.most_evaluations) * int(Outcome.UNFINISHED))

@@ -21,7 +21,7 @@ from kerngen.wording import listing
 def read_seed(seed: Any) -> int:
     if seed is not None and not isinstance(seed, int | np.integer):
         raise InputError(f"A fit's seed must be one whole number, not {seed!r:.60}.")
-    return one_seed(seed)
+    return one_seed(seed if seed is None or isinstance(seed, int) else int(seed))
 
 
 def minimise(objective: Objective, estimates: Estimates, starts: Any = 100, seed: Any = None) -> Fit:
@@ -64,7 +64,7 @@ def _report_failures(objective: Objective, search: Search, fit: Fit) -> None:
         (Outcome.UNFINISHED, "had not converged when it ran out of steps; fit again from there"),
     ]:
         if number := np.count_nonzero(search.outcome[fit._rows] == outcome):
-            warn(f"The best start{_share(number, search.members)} {what}.")
+            warn(f"The best start{_share(int(number), search.members)} {what}.")
 
 
 def _examine(objective: Objective, estimates: Estimates, fit: Fit) -> None:
@@ -91,7 +91,7 @@ def _examine(objective: Objective, estimates: Estimates, fit: Fit) -> None:
 
 def _name(where: Array, estimates: Estimates, message: str) -> None:
     if len(columns := np.flatnonzero(where.any(axis=0))):
-        names = listing((estimates.names[k] for k in columns), repr)
+        names = listing((estimates.names[k] for k in columns.tolist()), repr)
         share = _share(int(np.count_nonzero(where.any(axis=1))), len(where))
         warn(
             f"{message.format(names)} at the best fit{share}. Such a value is arbitrary, and has no standard error."

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
+from kerngen.fitting import curves
 from kerngen.fitting.estimates import Estimates
 from kerngen.fitting.names import with_places
 from kerngen.fitting.objective import Evaluation, Objective
+from kerngen.fitting.plots import Panel
 from kerngen.fitting.solving import curved, evaluate_batch
 from kerngen.inputs.arrays import Array, Input
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import Options
 from kerngen.model.model import Model
-from kerngen.model.squares import Squares
 from kerngen.run.ensemble import make_task
 from kerngen.run.kernels import code_for
 from kerngen.run.workers import FULL_GPU
@@ -37,16 +38,21 @@ class ModelLoss(Objective):
         options = with_places(model, options, estimates)._replace(
             sensitivities=list(estimates.names), seed=seed
         )
-        self.model, self.options, self._t_span, self._each = model, options, t_span, each
+        self.model, self.options, self._each = model, options, each
         self.batch = batch = Batch(model, t_span, options)
         if not batch.size:
             raise InputError(f"There is nothing to fit in a batch of shape {batch.shape}.")
-        self.shape, self._conditions = (batch.members, ()) if each else ((), batch.members)
+        if batch.data and all(np.isnan(np.asarray(datum.values)).all() for datum in batch.data.values()):
+            raise InputError(
+                "Every datum is NaN, which stands for a missing one, so there is nothing to fit."
+            )
+        self.shape, self._conditions = batch.members * each, batch.members * (not each)
         self._task = task = make_task(model, batch, curved(options))
         assert task.spec.loss is not None
         self.loss = loss = task.spec.loss
-        self.squares = [Squares(term, loss.data, model.time.name) for term in loss.terms]
-        self.likelihood = all(squares.likelihood for squares in self.squares)
+        self.squares = loss.squares(model.time.name)
+        # Along given noise paths, the curvature says nothing of what other paths would have given.
+        self.likelihood = batch.seed is None and all(squares.likelihood for squares in self.squares)
         self.complete = all(squares.complete for squares in self.squares)
         self._places = self._find_places()
         self.estimates = replace(estimates, default=self._defaults(estimates))
@@ -137,3 +143,12 @@ class ModelLoss(Objective):
         matrix = evaluate_batch(task, self.batch_at(x, members), options, len(x)).matrix
         assert matrix is not None
         return matrix
+
+    def panels(self, x: Array, member: int) -> list[Panel]:
+        misfits = (each.misfit for term in self.squares for each in term.found if each.misfit is not None)
+        predicted, batch = curves.predictions(self.loss, misfits), self.batch_at(x[None], np.array([member]))
+        return curves.panels(self.model, batch, self.options, predicted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """So that a Fit can be pickled."""
+        return vars(self) | {"options": self.options._replace(executor=None)}

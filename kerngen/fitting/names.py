@@ -67,7 +67,7 @@ def _shape(model: Model, options: Options, name: str, bounds: list[Array]) -> tu
         matrix = declared.matrices[name]
         return matrix.shape, np.arange(matrix.length) if matrix.pattern is None else matrix.pattern
     if name in declared.arrays:
-        values = (options.params.get(name), declared.flat_default(name), *bounds)
+        values: list[Any] = [options.params.get(name), declared.flat_default(name), *bounds]
         if not (shape := next((np.shape(each)[-1:] for each in values if np.ndim(each)), ())):
             raise InputError(f"estimate names {name!r}, whose length is unknown: give it in params.")
     elif name in declared.state_arrays:

@@ -63,9 +63,9 @@ def _waterfall(axes: Any, losses: Array, what: str) -> None:
         size = abs(found[0]) or 1.0
         if found[-1] - found[0] > 30 * size:
             axes.set_yscale("log") if found[0] > 0 else axes.set_yscale("symlog", linthresh=size)
-        elif found[-1] - found[0] < 0.01 * size:
+        elif found[-1] - found[0] < 1e-4 * size:
             # Or the solver's own error would look like many optima.
-            axes.set_ylim(found[0] - 0.02 * size, found[0] + 0.02 * size)
+            axes.set_ylim(found[0] - 1e-3 * size, found[0] + 1e-3 * size)
 
 
 def _over_data(axes: Any, panel: Panel) -> None:

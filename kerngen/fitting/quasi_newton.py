@@ -52,12 +52,15 @@ class QuasiNewton(Method[Line]):
 
     def _direction(self, walk: Line, free: Array, metric: Array) -> Array:
         """The two loops of Nocedal, over the estimates that no bound holds."""
-        moves, changes = walk.moves * free[:, None], walk.changes * free[:, None]
+        # The loss's own scale is divided out, since far from the optimum its square can overflow.
+        shrink = free / np.maximum(abs(walk.gradient).max(axis=1, keepdims=True), 1e-300)
+        moves, changes = walk.moves * free[:, None], walk.changes * shrink[:, None]
         curvatures, spreads = dot(moves, changes), dot(changes, changes * metric[:, None])
         usable = curvatures > 1e-10 * np.sqrt(spreads * dot(moves, moves / metric[:, None]))
         inverses, known = np.where(usable, 1 / curvatures, 0.0), np.flatnonzero(usable.any(axis=0))
-        slope = walk.gradient * free
-        direction, shares = -slope, {}
+        slope = walk.gradient * shrink
+        direction: Array = -slope
+        shares = {}
         scale = 1 / np.sqrt(dot(slope, slope * metric) + 1e-300)
         for k in known:
             shares[k] = inverses[:, k] * dot(moves[:, k], direction)

@@ -52,8 +52,8 @@ class Fit:
         objective = self._objective
         if not objective.likelihood:
             raise InputError(
-                "stderr needs a likelihood: every term of the loss must be a kg.loss, such as "
-                "kg.loss.normal(datum, mean, sd). If sd is not known, estimate it too."
+                "stderr needs a likelihood: a model without noise, and a loss of which every term is a kg.loss, "
+                "such as kg.loss.normal(datum, mean, sd). If sd is not known, estimate it too."
             )
         if self._errors is None:
             errors, found = np.full(self._x.shape, np.nan), np.flatnonzero(np.isfinite(np.ravel(self.loss)))
@@ -76,16 +76,15 @@ class Fit:
             "status": outcomes,
             "cause": np.where(outcomes == "failed", causes[search.status[rows]], ""),
             "evaluations": search.evaluations[rows],
+            "start": rows % search.each,
         }
         columns = dict(zip(self._estimates.names, search.x[rows].T, strict=True))
-        levels = {"member": rows // search.each} if self._objective.shape else {}
-        levels["start"] = rows % search.each
+        member = {"member": rows // search.each} if self._objective.shape else {}
 
         def clear(found: dict[str, Array]) -> dict[str, Array]:
             return {f"{name}_" if name in columns else name: values for name, values in found.items()}
 
-        frame = pandas.DataFrame(clear(levels | {"loss": search.loss[rows]}) | columns | clear(own))
-        return frame.set_index(list(clear(levels)))
+        return pandas.DataFrame(clear(member | {"loss": search.loss[rows]}) | columns | clear(own))
 
     def plot(self, member: Any = None, ax: Any = None) -> Any:
         """A figure of the sorted losses, and of the best fit over the data.

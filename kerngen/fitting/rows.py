@@ -5,6 +5,7 @@ slowest, and LAPACK takes one matrix at a time. Either way, a sum over the estim
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Self
 
@@ -56,7 +57,7 @@ def solver(matrix: Array) -> Callable[[Array], Array]:
     """For positive definite matrices, which it may overwrite."""
     size = matrix.shape[-1]
     if size > FEW:
-        return lambda vector: np.linalg.solve(matrix, vector[..., None])[..., 0]
+        return functools.partial(_by_lapack, matrix)
     # Gaussian elimination, which leaves the columns of L D in the lower triangle.
     a = matrix.T
     factors = [np.empty(0)] * size
@@ -74,6 +75,16 @@ def solver(matrix: Array) -> Callable[[Array], Array]:
         return x.T
 
     return solve
+
+
+def _by_lapack(matrix: Array, vector: Array) -> Array:
+    """NaN for a singular one, which must not stop the others."""
+    try:
+        return np.linalg.solve(matrix, vector[..., None])[..., 0]
+    except np.linalg.LinAlgError:
+        if len(matrix) == 1:
+            return vector * np.nan
+        return np.concatenate([_by_lapack(a[None], b[None]) for a, b in zip(matrix, vector, strict=True)])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Region(Walk):
 
 
 class TrustRegion(Method[Region]):
-    most_evaluations, patience = 2000, 4
+    most_evaluations, patience = 1000, 4
 
     def __init__(self, estimates: Estimates, options: Options) -> None:
         super().__init__(estimates, options)
@@ -52,9 +52,12 @@ class TrustRegion(Method[Region]):
         room = np.where(gradient > 0, -below, above)
         # In these units the region is a ball.
         unit = np.sqrt(np.minimum(room, sizes) * sizes)
-        matrix, slope = walk.matrix * outer(unit), gradient * unit
-        barrier = abs(gradient) * sizes * np.where(room > sizes, sizes / room, 1.0)
-        diagonal(matrix)[:] = diagonal(matrix) * self._jitter + barrier
+        # The loss's own scale is divided out, since far from the optimum its square can overflow.
+        height = abs(gradient * unit).max(axis=1, keepdims=True)
+        height[height == 0] = 1
+        matrix, slope = walk.matrix * outer(unit / np.sqrt(height)), gradient * unit / height
+        barrier = abs(gradient) / height * sizes * np.where(room > sizes, sizes / room, 1.0)
+        diagonal(matrix)[:] = abs(diagonal(matrix)) * self._jitter + barrier
         step, shift = _within(matrix, slope, walk.radius)
         inverse = np.where(unit > 0, 1 / unit, 0.0)
         step = _inside(matrix, slope, shift, step, below * inverse, above * inverse, walk.radius)
@@ -178,7 +181,7 @@ def _inside(
         reduced = matrix * outer(~held)
         diagonal(reduced)[:] += np.where(held, 1.0, shift[:, None])
         again = solver(reduced)(np.where(held, fixed, -slope - times(matrix, fixed)))
-        step = pick(crossing.any(axis=1), again, step)
+        step = pick(np.asarray(crossing.any(axis=1)), again, step)
     best = cut(step)
     for other in choices:
         best = pick(~(height(best) <= height(other)), other, best)

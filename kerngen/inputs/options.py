@@ -108,11 +108,12 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
     )
 
 
-def check_names(names: Iterable[str]) -> None:
+def check_names(names: Iterable[str], also: Iterable[str] = ()) -> None:
+    """`also` are the caller's own keywords, which may have been meant."""
     for name in names:
         if name not in OPTIONS:
             meant = _OTHER_SOLVERS_NAMES.get(name, name)
-            raise InputError(f"Unknown option {name!r}. {suggest(meant, sorted(OPTIONS))}")
+            raise InputError(f"Unknown option {name!r}. {suggest(meant, sorted([*OPTIONS, *also]))}")
 
 
 def _read(name: str, value: Any, dtype: str) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from kerngen.model.squares import Squares
 from kerngen.model.summary import Summary
 
 LOSS = "loss"  # Its name among the results.
@@ -24,6 +25,10 @@ class Loss:
     weighted: bool = False
     # Whether forward mode also sums the Gauss-Newton matrix, for a fit.
     curved: bool = False
+
+    def squares(self, time: str) -> list[Squares]:
+        """Of each term."""
+        return [Squares(term, self.data, time, self.remembered) for term in self.terms]
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,18 @@ class Squares:
     `complete` says whether every piece has a square: only then does a singular matrix mean a flat loss.
     """
 
-    def __init__(self, formula: sp.Expr, data: Iterable[str], time: str) -> None:
+    def __init__(
+        self,
+        formula: sp.Expr,
+        data: Iterable[str],
+        time: str,
+        remembered: Iterable[tuple[sp.Symbol, sp.Basic]],
+    ) -> None:
         self._data = {part for name in data for part in (name, name.partition("[")[0])}
         self._fixed = {*self._data, time}
+        for symbol, earlier in remembered:
+            if not self._moves(earlier):
+                self._fixed.add(symbol.name)
         self.found: list[Square] = []
         self.likelihood = self.complete = True
         self._add_sum(formula, sp.S.One)
@@ -64,25 +73,38 @@ class Squares:
         rest = formula
         for piece in sp.Add.make_args(formula):
             times, cases = (-piece).as_coeff_Mul()
-            if not isinstance(cases, sp.Piecewise) or len(cases.args) != 2:
+            if isinstance(cases, sp.log) and times > 0:
+                # Of a count that is a number, SymPy has chosen the case.
+                count, mean, times = times, cases.args[0], sp.S.One
+                if not set(sp.Add.make_args(mean)) <= set(formula.args):
+                    continue
+            elif isinstance(cases, sp.Piecewise) and len(cases.args) == 2:
+                (zero, where), (product, _) = cases.args
+                if zero != 0 or not isinstance(where, sp.Eq) or self._moves(where):
+                    continue
+                factors = sp.Mul.make_args(product)
+                count = where.lhs - where.rhs
+                count = -count if -count in factors else count
+                if (mean := sp.exp(product / count)).has(count):
+                    continue
+            else:
                 continue
-            (zero, where), (product, _) = cases.args
-            if zero == 0 and isinstance(where, sp.Eq) and where.rhs == 0 and not self._moves(where.lhs):
-                mean = sp.exp(product / where.lhs)
-                if not mean.has(where.lhs):
-                    self.found.append(Square(weight * times / mean, mean, mean - where.lhs))
-                    self.likelihood &= times == 1
-                    rest -= piece + times * mean
+            self.found.append(Square(weight * times / mean, mean, mean - count))
+            self.likelihood &= times == 1
+            rest -= piece + times * mean
         return rest
 
     def _as_square(self, piece: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
         """A fixed factor, a misfit and a precision, such that the piece is factor * (misfit * precision)**2."""
         moving = [factor for factor in sp.Mul.make_args(piece) if self._moves(factor)]
-        even = [f for f in moving if f.is_Pow and f.exp.is_Number and f.exp > 0 and (f.exp % 2).is_zero]
+        even = [f for f in moving if _is_even(f)]
         misfits = [f for f in even if self._reads_data(f)] or even
+        if not misfits and all(factor.as_base_exp()[1].could_extract_minus_sign() for factor in moving):
+            # Only the noise is estimated.
+            misfits = [factor for factor in sp.Mul.make_args(piece) if _is_even(factor)]
         if not misfits or (any(map(self._reads_data, moving)) and not self._reads_data(misfits[0])):
             return None
-        fixed = sp.Mul(*(factor for factor in sp.Mul.make_args(piece) if factor not in moving))
+        fixed = sp.Mul(*(factor for factor in sp.Mul.make_args(piece) if factor not in moving + misfits))
         return fixed, sp.Mul(*map(_root, misfits)), sp.Mul(*(_root(f) for f in moving if f not in misfits))
 
     def _without_spreads(
@@ -121,6 +143,7 @@ class Squares:
         elif isinstance(inner, sp.Abs):
             # The parabola that touches it from above, as in iteratively reweighted least squares.
             self.found.append(Square(weight / inner, inner.args[0], inner.args[0]))
+            self.complete = False
         elif isinstance(inner, (sp.log, *_CURVED)) and not any(map(self._moves, inner.args[1:])):
             self._add_function(inner, weight)
         else:
@@ -136,10 +159,14 @@ class Squares:
 
 
 def _written_out(formula: sp.Expr) -> sp.Expr:
-    pieces = []
+    pieces: list[sp.Expr] = []
     for piece in sp.Add.make_args(formula):
         pieces += map(_written_out, terms_of(piece)) if isinstance(piece, sp.Sum) else [piece]
     return sp.Add(*pieces)
+
+
+def _is_even(factor: sp.Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp.is_Number and factor.exp > 0 and (factor.exp % 2).is_zero)
 
 
 def _logged(piece: sp.Expr) -> sp.Expr | None:

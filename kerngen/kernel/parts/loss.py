@@ -16,7 +16,6 @@ from kerngen.kernel.parts.sensitivities import Sensitivities
 from kerngen.kernel.spec import CURVATURE, LOSS, Spec
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.model.squares import Squares
 
 _WHERE = "The loss"
 
@@ -49,8 +48,8 @@ class LossFormulas:
         if spec.loss.curved and not spec.reverse:
             self.squares = [
                 (counts, read(square.weight, _WHERE, False), read(square.root, _WHERE, False))
-                for term, (counts, _) in zip(spec.loss.terms, self.terms, strict=True)
-                for square in Squares(term, spec.loss.data, model.model.time.name).found
+                for own, (counts, _) in zip(spec.loss.squares(model.model.time.name), self.terms, strict=True)
+                for square in own.found
             ]
 
     def _datum(self, name: str) -> Node:
