@@ -36,7 +36,7 @@ class Estimates:
     def __post_init__(self) -> None:
         for name, low, high, log in zip(self.names, self.low, self.high, self.log, strict=True):
             if not low < high:
-                remedy = " To fix a value, give it in params or initial." * bool(low == high)
+                remedy = " To fix a value, do not estimate it." * bool(low == high)
                 raise InputError(f"The bounds of {name!r} must rise, and are ({low:g}, {high:g}).{remedy}")
             if log and (-math.inf < low < 0 or high <= 0):
                 raise InputError(
@@ -56,6 +56,18 @@ class Estimates:
         np.copyto(x, self.low, where=(u <= self.scaled(self.low)) & np.isfinite(self.low))
         np.copyto(x, self.high, where=u >= self.scaled(self.high))
         return np.clip(x, self.low, self.high, out=x)
+
+    def typical(self, starts: Array, members: Array) -> Array:
+        """The size of each estimate. A start can be near 0 by chance, and so is no guide alone."""
+        default, width = np.atleast_2d(self.default), self.high - self.low
+        default = np.nan_to_num(abs(default), posinf=0)[members % len(default)]
+        sizes, usual = np.maximum(abs(starts), default), np.minimum(width / 4, 1)
+        for whole in self.wholes.values():
+            own = sizes[:, whole.columns]
+            sizes[:, whole.columns] = np.maximum(own, np.median(own, axis=1, keepdims=True))
+        unknown = (sizes == 0) | ((default == 0) & (sizes > 1e-4 * usual))
+        found: Array = np.minimum(np.where(unknown, np.maximum(sizes, usual), sizes), width)
+        return found
 
     def part(self, name: str, what: str) -> Whole:
         """The estimates that the option `what` means by a name."""
@@ -83,7 +95,7 @@ class Estimates:
         """Shape (members, S, P), or (1, S, P) if all members share them. `given` is a count or {name: array}."""
         if not (isinstance(given, Mapping) or hasattr(given, "columns")):
             if np.ndim(given):
-                raise InputError("starts must be a count, or a dict such as {'k': [0.1, 1, 10]}.")
+                raise InputError("starts must be a count, or values by name, as in {'k': [0.1, 1, 10]}.")
             return self._drawn(count(given, "starts"), seed, np.ones(len(self.names), bool))
         parts = [self._given(name, values, shape) for name, values in by_name(given, "starts").items()]
         counts = {values.shape[1] for _, values in parts}
@@ -126,7 +138,7 @@ class Estimates:
         for k in np.flatnonzero(free & ~(np.isfinite(default) & ~(self.log & (default <= 0))).all(0))[:1]:
             raise InputError(
                 f"The estimate {self.names[k]!r} lacks a bound, and has no {'positive ' * bool(self.log[k])}default "
-                "to start from. Give it both bounds, a value in params or initial, or starts."
+                "to start from. Give it both bounds, a default, or starts."
             )
         if 64 * starts * len(low) * len(default) > host_memory():
             raise InputError(f"{starts:,} starts do not fit in memory. Use fewer.")

@@ -21,6 +21,8 @@ from kerngen.model.model import Model
 
 # Beyond this, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
 _MOST_FORWARD = 64
+# A tenth of a solve's. Each round waits for its slowest start, and a wild one may never end.
+_MAX_STEPS = 100_000
 _OF_RESULTS = ("summaries", "sensitivities", "out", "reduce")
 
 
@@ -51,7 +53,7 @@ def fit(
         seed: Decides the random starts, and any noise. Default: a fresh one.
         each: Makes every member of the batch a fit of its own.
         options: Those of `solve`. `differentiation` chooses the method: a trust region for "forward", and L-BFGS
-            for "reverse", which is the default for more than 64 estimates.
+            for "reverse", which is the default for more than 64 estimates. `max_steps` defaults to 100,000.
     """
     require_model(model)
     check_names(options, also=("estimate", "scale", "starts", "each"))
@@ -82,4 +84,6 @@ def model_loss(
     reversible = options.method is None or family_of(method_named(options.method).name).reverse_templates
     if options.differentiation is None and len(estimates.names) > _MOST_FORWARD and reversible:
         options = options._replace(differentiation="reverse")
-    return ModelLoss(model, t_span, options, estimates, each, seed)
+    if options.max_steps is None and options.dt is None and options.max_dt is None:
+        options = options._replace(max_steps=_MAX_STEPS)
+    return ModelLoss(model, t_span, options, estimates, bool(each), seed)

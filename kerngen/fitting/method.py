@@ -87,7 +87,7 @@ class Method(ABC, Generic[W]):
         fall = np.where((trial.promise < noise) & (abs(fall) < noise), by_slopes, fall)
         return np.where(np.isnan(fall), -np.inf, fall)
 
-    def moved(self, walk: Walk, trial: Trial, found: Evaluation, accepted: Array) -> dict[str, Array]:
+    def moved(self, walk: W, trial: Trial, found: Evaluation, accepted: Array) -> dict[str, Array]:
         """The fields of `Walk` after the trial."""
         least = self._negligible * abs(walk.loss)
         is_idle = (trial.promise <= least) & ~(walk.loss - found.loss > 100 * least)
@@ -103,12 +103,14 @@ class Method(ABC, Generic[W]):
         }
 
     @abstractmethod
-    def is_held(self, walk: Walk, trial: Trial) -> Array:
+    def is_held(self, walk: W, trial: Trial) -> Array:
         """Whether earlier rejections kept the step short."""
 
-    def outcome(self, walk: Walk, trial: Trial) -> Array:
+    def outcome(self, walk: W, trial: Trial) -> Array:
         """0 for the starts that go on."""
-        scale = np.where(self.log, 1.0, abs(walk.u) + 1e-6 * walk.typical)
+        # An estimate whose optimum is 0 has no size of its own. But one far below its start may still matter.
+        least = np.where(trial.promise > 0.01 * abs(walk.loss), 1e-30, 1e-6)[:, None] * walk.typical
+        scale = np.where(self.log, 1.0, abs(walk.u) + least)
         change = (abs(trial.u - walk.u) / scale).max(axis=1)
         is_idle = trial.promise <= self._negligible * abs(walk.loss)
         ended = ~(change > self._shortest) | (walk.idle >= self.patience)

@@ -11,11 +11,9 @@ from kerngen.fitting.objective import Objective
 from kerngen.fitting.result import Fit
 from kerngen.fitting.rows import diagonal
 from kerngen.fitting.search import Search
-from kerngen.fitting.uncertainty import standard_errors
-from kerngen.inputs.arrays import Array
+from kerngen.fitting.uncertainty import name_flat, name_unread, share_of, standard_errors
 from kerngen.inputs.batch import one_seed
 from kerngen.results.failures import Failures
-from kerngen.wording import listing
 
 
 def read_seed(seed: Any) -> int:
@@ -64,7 +62,7 @@ def _report_failures(objective: Objective, search: Search, fit: Fit) -> None:
         (Outcome.UNFINISHED, "had not converged when it ran out of steps; fit again from there"),
     ]:
         if number := np.count_nonzero(search.outcome[fit._rows] == outcome):
-            warn(f"The best start{_share(int(number), search.members)} {what}.")
+            warn(f"The best start{share_of(int(number), search.members)} {what}.")
 
 
 def _examine(objective: Objective, estimates: Estimates, fit: Fit) -> None:
@@ -85,18 +83,5 @@ def _examine(objective: Objective, estimates: Estimates, fit: Fit) -> None:
             unread[members] = (best.gradient == 0) & fit._search.unread[members]
     if options.on_failure != "ignore" and failures.doubts:
         warn(f"The best fit may be wrong. Of its trajectories: {' '.join(failures.doubted(options))}")
-    _name(unread, estimates, "No term of the loss depends on {}")
-    _name(flat & ~unread, estimates, "The data do not determine {}: the curvature is singular")
-
-
-def _name(where: Array, estimates: Estimates, message: str) -> None:
-    if len(columns := np.flatnonzero(where.any(axis=0))):
-        names = listing((estimates.names[k] for k in columns.tolist()), repr)
-        share = _share(int(np.count_nonzero(where.any(axis=1))), len(where))
-        warn(
-            f"{message.format(names)} at the best fit{share}. Such a value is arbitrary, and has no standard error."
-        )
-
-
-def _share(number: int, members: int) -> str:
-    return f" of {number:,} of the {members:,} members" * (members > 1)
+    name_unread(unread, estimates)
+    name_flat(flat & ~unread, estimates)

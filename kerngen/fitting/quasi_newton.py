@@ -27,15 +27,16 @@ class QuasiNewton(Method[Line]):
         nothing = arranged(np.zeros((len(walk.u), MEMORY, len(self.low))))
         return Line(**vars(walk), moves=nothing, changes=nothing, share=np.ones(len(walk.u)))
 
-    def is_held(self, walk: Walk, trial: Trial) -> Array:
-        assert isinstance(walk, Line)
+    def is_held(self, walk: Line, trial: Trial) -> Array:
         return walk.share < 1
 
     def propose(self, walk: Line) -> Trial:
         gradient, sizes = walk.gradient, self.sizes(walk)
         on_low, on_high = walk.u <= self.low, walk.u >= self.high
         free = ~np.where(gradient > 0, on_low, on_high)
-        direction = self._direction(walk, free, np.where(self.log, 1.0, walk.typical) ** 2)
+        # Units that follow every step would spoil what the earlier ones taught.
+        units = np.where(self.log, 1.0, np.maximum(walk.typical, sizes / 30))
+        direction = self._direction(walk, free, units**2)
         direction *= ~np.where(direction < 0, on_low, on_high)
         longest = (abs(direction) / sizes).max(axis=1)
         share = walk.share * np.minimum(1, _LONGEST / longest)

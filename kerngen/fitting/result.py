@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from kerngen.fitting.estimates import Estimates
 from kerngen.fitting.method import Outcome
 from kerngen.fitting.objective import Objective
 from kerngen.fitting.search import Search
-from kerngen.fitting.uncertainty import standard_errors
+from kerngen.fitting.uncertainty import name_flat, standard_errors
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.named import NamedArrays
@@ -42,12 +43,12 @@ class Fit:
         return _ByEstimate(self._estimates, shaped, absent)
 
     @cached_property
-    def best(self) -> NamedArrays:
+    def best(self) -> Mapping[Any, Array]:
         """The estimates of the best start, by name."""
         return self._named(self._x, 0.0)
 
     @cached_property
-    def stderr(self) -> NamedArrays:
+    def stderr(self) -> Mapping[Any, Array]:
         """Their standard errors, from the Fisher information. NaN for one that the data do not determine."""
         objective = self._objective
         if not objective.likelihood:
@@ -62,6 +63,7 @@ class Fit:
                     objective.matrix(self._x[members], members), objective.options
                 )
             self._errors = errors
+            name_flat(np.isnan(errors) & np.isfinite(self._x), self._estimates)
         return self._named(self._errors, np.nan)
 
     @cached_property

@@ -80,10 +80,7 @@ class Search:
         if self._method is None:
             kind = QuasiNewton if first.matrix is None else TrustRegion
             self._method = kind(estimates, self._objective.options)
-        default = np.atleast_2d(estimates.default)
-        typical = arranged(np.fmax(abs(x), abs(default[members % len(default)])))
-        typical = np.where((typical > 0) & np.isfinite(typical), typical, 1.0)
-        typical = np.minimum(typical, estimates.high - estimates.low)
+        typical = arranged(estimates.typical(x, members))
         ones, failed = np.ones(len(x), np.int32), np.isnan(first.loss)
         walk = Walk(index, estimates.scaled(x), first.loss, first.gradient, typical, ones, 0 * ones, ones < 0)
         rows, columns = np.nonzero((first.gradient != 0) & ~failed[:, None])

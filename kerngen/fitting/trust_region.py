@@ -42,8 +42,7 @@ class TrustRegion(Method[Region]):
         radius = np.full(len(walk.u), _FIRST_RADIUS)
         return Region(**vars(walk), matrix=first.matrix, rival=first.matrix, secant=radius < 0, radius=radius)
 
-    def is_held(self, walk: Walk, trial: Trial) -> Array:
-        assert isinstance(walk, Region)
+    def is_held(self, walk: Region, trial: Trial) -> Array:
         return trial.length * _SLACK**2 > walk.radius
 
     def propose(self, walk: Region) -> Trial:

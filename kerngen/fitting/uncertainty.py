@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from kerngen.errors import warn
+from kerngen.fitting.estimates import Estimates
 from kerngen.fitting.rows import FEW, arranged, diagonal, solver, take
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.options import LIMITS, Options
 from kerngen.kernel.parts.tolerances import DEFAULT_RTOL
+from kerngen.wording import listing
 
 
 def standard_errors(matrix: Array, options: Options) -> Array:
@@ -30,3 +33,25 @@ def standard_errors(matrix: Array, options: Options) -> Array:
         variances[doubtful] = np.where(unknown > known, np.nan, known)
         errors: Array = np.sqrt(variances) * unit
     return errors
+
+
+def name_unread(where: Array, estimates: Estimates) -> None:
+    """`where` has shape (members, P)."""
+    _name(where, estimates, "No term of the loss depends on {}")
+
+
+def name_flat(where: Array, estimates: Estimates) -> None:
+    _name(where, estimates, "The data do not determine {}: the curvature is singular")
+
+
+def _name(where: Array, estimates: Estimates, message: str) -> None:
+    if len(columns := np.flatnonzero(where.any(axis=0))):
+        names = listing((estimates.names[k] for k in columns.tolist()), repr)
+        share = share_of(int(np.count_nonzero(where.any(axis=1))), len(where))
+        warn(
+            f"{message.format(names)} at the best fit{share}. Such a value is arbitrary, and has no standard error."
+        )
+
+
+def share_of(number: int, members: int) -> str:
+    return f" of {number:,} of the {members:,} members" * (members > 1)

@@ -37,6 +37,7 @@ PYTHON = re.compile(
 OUT_OF_REACH = (
     *("jax.py", "torch.py", "run/differentiable.py", "run/backward.py", "run/solver.py", "fused/function.py"),
     *("results/solution.py", "results/gradients.py", "runtime/device_array.py", "runtime/forks.py"),
+    *(f"fitting/{name}.py" for name in ("fit", "names", "result")),
     *(f"run/{name}.py" for name in ("simulation", "stepping", "editing", "kept", "restarts")),
     *(
         "inputs/seams.py",

@@ -114,7 +114,7 @@ def test_failed_starts_stop_no_other():
     with pytest.raises(kg.SolveError, match="loss or its gradient was not finite"):
         fit(params={sd: -1})
     with pytest.warns(kg.KerngenWarning, match="Every start failed for 1 of 2 members"):
-        found = fit(params={sd: [0.05, -1]}, each=True)
+        found = fit(params={sd: [0.05, -1]}, each=np.True_)
     for result in (found.loss, found.best[k], found.stderr[k]):
         assert list(np.isnan(result)) == [False, True]
 
@@ -164,6 +164,12 @@ def test_a_loss_of_the_end_that_has_no_squares():
     best = minimize(lambda x: -curve(*x, 0, 1) + x[1] ** 2 + x[0] / 20, [2, 0.5], tol=1e-12)
     np.testing.assert_allclose(values(found.best), best.x, rtol=1e-4)
     assert len(found.plot().axes) == 1
+
+
+def test_the_time_of_a_terminal_event():
+    model = MODEL.extend(events=[kg.Event(when=y < 1, terminal=True)])
+    found = kg.fit(model, (0, 100), loss="(t - 3)**2", estimate={k: (0.05, 5)}, seed=0)
+    np.testing.assert_allclose(found.starts.k, np.log(1.6 / 0.6) / 3, rtol=1e-5)
 
 
 def _linear(default):
@@ -272,7 +278,7 @@ def test_every_start_meets_the_same_noise():
         ({"scale": {"sd": "log"}}, "not estimated"),
         ({"scale": "log"}, "scale must be a dict"),
         ({"starts": 0}, "1 or more"),
-        ({"starts": [1, 2]}, "a count, or a dict"),
+        ({"starts": [1, 2]}, "a count, or values by name"),
         ({"starts": {}}, "1 or more"),
         ({"starts": {"k": []}}, "1 or more"),
         ({"starts": {"sd": [1]}}, "not estimated"),

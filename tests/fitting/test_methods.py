@@ -85,6 +85,14 @@ def test_the_unit_of_the_loss_does_not_matter(curved, factor):
     np.testing.assert_allclose(list(fit.best.values()), 1, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("start", "optimum"), [(1, 1e-17), (2e-17, 1e-17), (1e-6, 1e6), (0, -1e9), (1, 0)])
+def test_the_unit_of_an_estimate_does_not_matter_to_the_trust_region(start, optimum):
+    objective = Residuals(lambda x: joined(x[0] / (optimum or 1) - bool(optimum), x[1] ** 2 - 4))
+    fit = minimise(objective, estimates([start, 1]), 1)
+    assert fit.best["x0"] == pytest.approx(optimum, rel=1e-6, abs=1e-12 * (not optimum))
+    assert fit.best["x1"] == pytest.approx(2, rel=1e-6)
+
+
 @METHODS
 @pytest.mark.parametrize("size", [3, 12])
 @pytest.mark.parametrize("log", [False, True])
