@@ -12,7 +12,7 @@ from kerngen.fitting.names import read_estimates
 from kerngen.fitting.result import Fit
 from kerngen.inputs.arrays import DataFrame
 from kerngen.inputs.complexes import real_form, real_keywords
-from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.options import Options, check_names, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.resident import adopt
 from kerngen.inputs.specify import require_model
@@ -21,6 +21,8 @@ from kerngen.model.model import Model
 
 # Beyond this, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
 _MOST_FORWARD = 64
+# A tenth of a solve's. Each round waits for its slowest start, and a wild one may never end.
+_MAX_STEPS = 100_000
 _OF_RESULTS = ("summaries", "sensitivities", "out", "reduce")
 
 
@@ -51,9 +53,10 @@ def fit(
         seed: Decides the random starts, and any noise. Default: a fresh one.
         each: Makes every member of the batch a fit of its own.
         options: Those of `solve`. `differentiation` chooses the method: a trust region for "forward", and L-BFGS
-            for "reverse", which is the default for more than 64 estimates.
+            for "reverse", which is the default for more than 64 estimates. `max_steps` defaults to 100,000.
     """
     require_model(model)
+    check_names(options, also=("estimate", "scale", "starts", "each"))
     keywords = options | {"loss": loss, "data": data, "saveat": saveat}
     read = read_options(real_keywords(model, with_tables(model, keywords)))
     objective = model_loss(real_form(model), t_span, read, estimate, scale, seed := read_seed(seed), each)
@@ -81,4 +84,6 @@ def model_loss(
     reversible = options.method is None or family_of(method_named(options.method).name).reverse_templates
     if options.differentiation is None and len(estimates.names) > _MOST_FORWARD and reversible:
         options = options._replace(differentiation="reverse")
-    return ModelLoss(model, t_span, options, estimates, each, seed)
+    if options.max_steps is None and options.dt is None and options.max_dt is None:
+        options = options._replace(max_steps=_MAX_STEPS)
+    return ModelLoss(model, t_span, options, estimates, bool(each), seed)

@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from kerngen.fitting.estimates import Estimates
 from kerngen.fitting.method import Outcome
 from kerngen.fitting.objective import Objective
 from kerngen.fitting.search import Search
-from kerngen.fitting.uncertainty import standard_errors
+from kerngen.fitting.uncertainty import name_flat, standard_errors
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import name_of
 from kerngen.results.named import NamedArrays
@@ -42,18 +43,18 @@ class Fit:
         return _ByEstimate(self._estimates, shaped, absent)
 
     @cached_property
-    def best(self) -> NamedArrays:
+    def best(self) -> Mapping[Any, Array]:
         """The estimates of the best start, by name."""
         return self._named(self._x, 0.0)
 
     @cached_property
-    def stderr(self) -> NamedArrays:
+    def stderr(self) -> Mapping[Any, Array]:
         """Their standard errors, from the Fisher information. NaN for one that the data do not determine."""
         objective = self._objective
         if not objective.likelihood:
             raise InputError(
-                "stderr needs a likelihood: every term of the loss must be a kg.loss, such as "
-                "kg.loss.normal(datum, mean, sd). If sd is not known, estimate it too."
+                "stderr needs a likelihood: a model without noise, and a loss of which every term is a kg.loss, "
+                "such as kg.loss.normal(datum, mean, sd). If sd is not known, estimate it too."
             )
         if self._errors is None:
             errors, found = np.full(self._x.shape, np.nan), np.flatnonzero(np.isfinite(np.ravel(self.loss)))
@@ -62,6 +63,7 @@ class Fit:
                     objective.matrix(self._x[members], members), objective.options
                 )
             self._errors = errors
+            name_flat(np.isnan(errors) & np.isfinite(self._x), self._estimates)
         return self._named(self._errors, np.nan)
 
     @cached_property
@@ -76,16 +78,15 @@ class Fit:
             "status": outcomes,
             "cause": np.where(outcomes == "failed", causes[search.status[rows]], ""),
             "evaluations": search.evaluations[rows],
+            "start": rows % search.each,
         }
         columns = dict(zip(self._estimates.names, search.x[rows].T, strict=True))
-        levels = {"member": rows // search.each} if self._objective.shape else {}
-        levels["start"] = rows % search.each
+        member = {"member": rows // search.each} if self._objective.shape else {}
 
         def clear(found: dict[str, Array]) -> dict[str, Array]:
             return {f"{name}_" if name in columns else name: values for name, values in found.items()}
 
-        frame = pandas.DataFrame(clear(levels | {"loss": search.loss[rows]}) | columns | clear(own))
-        return frame.set_index(list(clear(levels)))
+        return pandas.DataFrame(clear(member | {"loss": search.loss[rows]}) | columns | clear(own))
 
     def plot(self, member: Any = None, ax: Any = None) -> Any:
         """A figure of the sorted losses, and of the best fit over the data.
