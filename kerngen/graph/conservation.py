@@ -9,6 +9,7 @@ from kerngen.graph.nodes import Node, ordered
 
 Product = frozenset[tuple[Node, int]]  # Factors and their powers.
 Terms = dict[Product, Fraction]
+Laws = dict[int, dict[int, Fraction]]
 Key = TypeVar("Key")
 
 _MOST_TERMS = 64  # Of a product that is multiplied out.
@@ -16,15 +17,15 @@ _MOST_WORK = 2_000_000  # Dense equations of arbitrary decimals have fractions o
 _ARITHMETIC = ("add", "sub", "neg", "mul", "div", "plus_zero")
 
 
-def conservation_laws(equations: Mapping[int, Node]) -> dict[int, dict[int, Fraction]]:
+def conservation_laws(equations: Mapping[int, Node]) -> Laws:
     """{pivot: {state: weight}}, where the pivot's state plus the weighted others is constant.
 
     No pivot is among any law's others. Pivots are the equations with the most terms, and so the most rounding.
     """
     expanded = _expand(equations)
     independent: dict[Product, tuple[int, Terms, dict[int, Fraction]]] = {}
-    laws, work = {}, 0
-    for row in sorted((row for row in expanded if expanded[row]), key=lambda row: len(expanded[row])):
+    laws, work = Laws(), 0
+    for row in sorted(expanded, key=lambda row: len(expanded[row])):
         terms, weights = dict(expanded[row]), {row: Fraction(1)}
         while known := [product for product in terms if product in independent]:
             product = min(known, key=lambda product: independent[product][0])

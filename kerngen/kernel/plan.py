@@ -102,7 +102,6 @@ class Plan:
         stepping = [equations, *family.needs(), family, *hazards.watches(family.degree)]
         stepping += [self.delays] if self.delays else []
         stepping += [Linear(equations)] if spec.resting and not family.implicit else []
-        conservation = Conservation(equations, spec) if spec.resting or spec.cycle else None
         self.routines = [routine for part in stepping for routine in part.routines()]
         constants = Constants(graph, [routine for routine in self.routines if routine.hot])
         operations = {r.name: cost(list(r.outputs.values())) for r in self.routines if r.hot}
@@ -159,7 +158,7 @@ class Plan:
             reactions=fires,
             resting=spec.resting,
             periodic=bool(spec.cycle),
-            laws=bool(conservation and conservation.laws),
+            laws=bool(dynamics.laws),
         )
         # In the order of the emitted code, each with whether it is needed.
         others: list[tuple[Part, object]] = [
@@ -186,7 +185,7 @@ class Plan:
             (events, has.events),
             (self.queue, has.queue),
             (Instants(branches), has.instants),
-            *([(conservation, has.laws)] if conservation else []),
+            (Conservation(equations), has.laws),
             (Rest(equations, branches.root_functions), has.resting),
             *([(Cycles(sensitivities), True)] if isinstance(sensitivities, Monodromy) else []),
             (Diagnosis(model), True),

@@ -7,6 +7,7 @@ import sympy as sp
 
 from kerngen.emit.routines import Routine
 from kerngen.errors import InputError
+from kerngen.graph.conservation import Laws, conservation_laws
 from kerngen.graph.domains import Edges
 from kerngen.graph.fluxes import pair_fluxes
 from kerngen.graph.mass import arrange
@@ -53,6 +54,13 @@ class Dynamics:
         if given.noise and given.calculus == "stratonovich":
             rhs = [f + extra for f, extra in zip(rhs, stratonovich_drift(self.noise, model.y), strict=True)]
         self.system = arrange(rhs, given.mass, len(given.rhs) if model.states else 1, titles or [""])
+        # For a steady state, the conservation laws. Over a period they hold only where nothing else moves a state.
+        self.laws: Laws = {}
+        if (spec.resting or spec.cycle) and given.mass is None:
+            moved = {*model.declared.edited, *spec.cycle.accumulators} if spec.cycle else set()
+            rows = (i for i, name in enumerate(model.states[: len(given.rhs)]) if name not in moved)
+            self.laws = conservation_laws({i: self.as_written[i] for i in rows})
+        self.replacing = self.laws if spec.resting else {}  # Those that take the place of equations, in Newton's method.
 
 
 class Equations(Part):

@@ -7,13 +7,16 @@ from kerngen.emit.routines import Routine
 from kerngen.graph.derive import along, finite_or_zero, tangents
 from kerngen.graph.forecast import require_room
 from kerngen.graph.lu import SparseLU
-from kerngen.graph.nodes import Node
+from kerngen.graph.nodes import Node, magnitude, smooth
 from kerngen.kernel.part import Features, Load, Part
 from kerngen.kernel.parts.equations import Equations
 
 
 class Linear(Part):
-    """Solves (shift M - J) x = b. Tangents reuse the states' factors."""
+    """Solves (shift M - J) x = b. Tangents reuse the states' factors.
+
+    Toward a plain steady state, a negative weight puts each conservation law in the place of its pivot's row.
+    """
 
     def __init__(self, equations: Equations) -> None:
         self._equations, self._model, self._system = equations, equations.model, equations.system
@@ -32,18 +35,28 @@ class Linear(Part):
         constraints = self._system.constraints
         entries = (entry for i in constraints for j, entry in jacobian[i].items() if not self._system.mass[j])
         self.ties = [abs(entry) for entry in dict.fromkeys(entries) if entry.varies]
-        self._lu = SparseLU([[*row, *mass] for row, mass in rows], self._system.constraints)
+        self._laws = equations.dynamics.replacing
+        pattern = [{*row, *mass, *self._laws.get(i, ())} for i, (row, mass) in enumerate(rows)]
+        self._lu = SparseLU(pattern, self._system.constraints)
         self.entries = self._lu.entries
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
             self._lu.place(i, j): shift * mass.get(j, 0) - row.get(j, graph.zero) * self._weight(i, weight)
             for i, (row, mass) in enumerate(rows)
-            for j in sorted({*row, *mass})
+            for j in sorted(pattern[i])
         }
+        for i, others in self._laws.items():
+            for j in pattern[i]:
+                place, law = self._lu.place(i, j), shift * float({i: 1, **others}.get(j, 0))
+                self._matrix[place] = smooth("lt", weight, 0).select(law, self._matrix[place])
 
     def _weight(self, row: int, weight: Node) -> Node:
         """`weight` in a differential row of a DAE. With 0, the matrix gives slopes and solves constraints."""
-        return self._graph.one if self._system.explicit or not self._system.mass[row % self._size] else weight
+        if row % self._size in self._laws:
+            return smooth("lt", weight, 0).select(0, weight)
+        if self._system.explicit or not self._system.mass[row % self._size]:
+            return self._graph.one
+        return magnitude(weight) if self._laws else weight
 
     def _time_slope(self) -> list[Node]:
         return [finite_or_zero(n) for n in along(self._equations.rhs, {self._graph.time: self._graph.one})]

@@ -30,7 +30,6 @@ class Rest(Part):
     def variables(self, has: Features) -> dict[str, Any]:
         equations = self._equations
         return {
-            "width": equations.width,
             "layers": equations.sensitivities.layers,
             "has_mass": not equations.system.explicit,
             "timed": not equations.autonomous or any(root.depends & TIME for root in self._roots),
@@ -39,7 +38,7 @@ class Rest(Part):
 
     def fields(self, has: Features) -> list[Field]:
         return [
-            Field("run", "real", "pace", "the last step's change, in tolerances, over its length"),
+            Field("run", "real", "motion", "the speeds of the states that last moved", (self._equations.width,)),
             Field("run", "real", "longest", "the step that follows growth too small for the error estimate"),
             Field("run", "integer", "next_look", "the count of steps from which to look for rest again"),
             Field("run", "integer", "idle", "steps that it has waited for its neighbours"),
