@@ -32,12 +32,13 @@ class SparseLU:
 
     panel = 4
 
-    def __init__(self, pattern: Sequence[Iterable[int]], constraints: Sequence[int]) -> None:
+    def __init__(self, pattern: Sequence[Iterable[int]], constraints: Sequence[int], late: Iterable[int] = ()) -> None:
+        """`late` rows come after all other differential ones."""
         rows = [{*columns, index} for index, columns in enumerate(pattern)]
         _require_room(len(constraints) ** 2, len(constraints) ** 3 // 3)
         for index in constraints:
             rows[index].update(constraints)
-        pivots, updates = _eliminate(rows, set(constraints))
+        pivots, updates = _eliminate(rows, set(constraints), set(late))
         self.states = [*pivots, *constraints]  # Of each row.
         self.sparse_rows, self.dense_rows = len(pivots), len(constraints)
         self._position = position = {index: k for k, index in enumerate(self.states)}
@@ -87,7 +88,7 @@ def _require_room(entries: int, updates: int) -> None:
         )
 
 
-def _eliminate(rows: list[set[int]], last: set[int]) -> tuple[list[int], int]:
+def _eliminate(rows: list[set[int]], last: set[int], late: set[int]) -> tuple[list[int], int]:
     """The order of pivots that fills in least at each turn, and the multiply-adds. Adds the fill to `rows`.
 
     On a grid this is the minimum degree order.
@@ -100,8 +101,8 @@ def _eliminate(rows: list[set[int]], last: set[int]) -> tuple[list[int], int]:
     # Of equals, the one that waits for the shortest chain of earlier pivots, so that the work can overlap.
     depth = [0] * len(rows)
 
-    def rank(index: int) -> tuple[int, int, int]:
-        return len(active[index]) * len(columns[index]), depth[index], index
+    def rank(index: int) -> tuple[bool, int, int, int]:
+        return index in late, len(active[index]) * len(columns[index]), depth[index], index
 
     ranks = {index: rank(index) for index in range(len(rows)) if index not in last}
     queue, order = sorted(ranks.values()), []
@@ -109,7 +110,7 @@ def _eliminate(rows: list[set[int]], last: set[int]) -> tuple[list[int], int]:
     # What the last pivot coupled, all to all.
     right_before, below_before = set[int](), set[int]()
     while ranks:
-        cost, _, pivot = best = heapq.heappop(queue)
+        _, cost, _, pivot = best = heapq.heappop(queue)
         if ranks.get(pivot) != best:
             continue
         del ranks[pivot]

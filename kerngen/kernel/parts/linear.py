@@ -37,7 +37,8 @@ class Linear(Part):
         self.ties = [abs(entry) for entry in dict.fromkeys(entries) if entry.varies]
         self._laws = equations.dynamics.replacing
         pattern = [{*row, *mass, *self._laws.get(i, ())} for i, (row, mass) in enumerate(rows)]
-        self._lu = SparseLU(pattern, self._system.constraints)
+        # Eliminated early, a law would give a tiny pivot state as the difference of large ones.
+        self._lu = SparseLU(pattern, self._system.constraints, late=self._laws)
         self.entries = self._lu.entries
         shift, weight = graph.inputs("x", 2)
         self._matrix = {
