@@ -19,7 +19,7 @@ from kerngen.cli import main
 from kerngen.inputs.options import OPTIONS
 from tests.support import ROOT
 
-MODULES = ("kerngen", "kerngen.loss", "kerngen.summary", "kerngen.torch", "kerngen.jax")
+MODULES = ("kerngen", "kerngen.loss", "kerngen.summary", "kerngen.petab", "kerngen.torch", "kerngen.jax")
 OWN_MODULES = {"kerngen.loss": kg.loss, "kerngen.summary": kg.summary}
 # Users make these. Other classes only come back from functions, so their constructors are free to change.
 CONSTRUCTED = (kg.Event, kg.Model, kg.Solver, kg.Table)
@@ -114,7 +114,7 @@ def test_every_returned_type_is_exported():
     }
     ours = {c for c in returned if c.__module__.startswith("kerngen")}
     assert kg.EventLog in ours
-    assert ours <= {getattr(kg, name) for name in kg.__all__}
+    assert ours <= {item for item in public().values() if inspect.isclass(item)}
 
 
 def _keywords(function):

@@ -75,7 +75,8 @@ def _examine(objective: Objective, estimates: Estimates, fit: Fit) -> None:
         failures += best.failures
         if best.matrix is not None and (objective.complete or objective.likelihood):
             fit._errors = errors
-            errors[members] = standard_errors(best.matrix, options)
+            matrix = objective.matrix(x[members], members) if objective.reweighted else best.matrix
+            errors[members] = standard_errors(matrix, options)
             unread[members] = diagonal(best.matrix) == 0
             flat[members] = np.isnan(errors[members])
         else:

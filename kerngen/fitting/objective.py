@@ -31,6 +31,8 @@ class Objective(ABC):
     likelihood: bool = False
     # Whether the loss is flat wherever the matrix is singular. A likelihood is taken to be.
     complete: bool = False
+    # Whether the matrix of a call only steers, so that standard errors need that of `matrix`.
+    reweighted: bool = False
     # The most points of one call.
     width: int = 2**14
 

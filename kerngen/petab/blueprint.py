@@ -132,10 +132,8 @@ class Blueprint:
 
         for value in values:
             parts.append([])
-            if value is None and usual.operator != "number":
-                shape = usual
-            else:
-                shape = rewritten(value or usual, as_input)
+            is_models_own = value is None and usual.operator != "number"
+            shape = usual if is_models_own else rewritten(value or usual, as_input)
             picks.append(shapes.setdefault(shape, len(shapes)))
         for k in range(max(map(len, parts))):
             self._add_input([own[k] if k < len(own) else number(1) for own in parts], is_indexed)

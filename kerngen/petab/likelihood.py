@@ -16,7 +16,20 @@ from kerngen.petab.simulator import Simulated, Simulator
 from kerngen.results.failures import Failures
 
 # The options of `solve` that the problem itself decides, or that make no sense for it.
-_TAKEN = "params initial saveat save summaries sensitivities loss data samples seed out reduce".split()
+_TAKEN = (
+    "params",
+    "initial",
+    "saveat",
+    "save",
+    "summaries",
+    "sensitivities",
+    "loss",
+    "data",
+    "samples",
+    "seed",
+    "out",
+    "reduce",
+)
 # A likelihood adds up errors in units of the noise, so it needs more digits than a plot does.
 _TOLERANCES = {"rtol": 1e-8, "atol": 1e-12}
 # A large batch is taken in pieces of about so many numbers.
@@ -36,9 +49,7 @@ def solve_options(given: Mapping[str, Any], strict: bool = True) -> Options:
             f"A PEtab problem's likelihood is that of the rate equations, which {options.method} does not solve."
         )
     if strict and options.dtype == "float64" and options.dt is None:
-        return options._replace(
-            **{name: value for name, value in _TOLERANCES.items() if name not in keywords}
-        )
+        return read_options(_TOLERANCES | keywords)
     return options
 
 

@@ -15,7 +15,7 @@ class Noise:
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         self._count = len(measurements)
         self._logged = np.flatnonzero([each.base for each in measurements])
-        self._bases = np.array([measurements[k].base for k in self._logged]).reshape(-1, 1)
+        self._bases = np.array([measurements[k].base for k in self._logged.tolist()]).reshape(-1, 1)
         self._is_laplace = np.array([[each.is_laplace] for each in measurements])
         values = np.array([[each.value] for each in measurements])
         self._data = self._transformed(values)

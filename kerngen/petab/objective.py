@@ -27,11 +27,14 @@ class Posterior(Objective):
     likelihood = True
 
     def __init__(self, likelihood: Likelihood, estimates: Sequence[Estimate], options: Options) -> None:
-        if options.max_steps is None:
+        if options.max_steps is None and options.dt is None and options.max_dt is None:
             options = options._replace(max_steps=_MAX_STEPS)
         self._likelihood, self._mode = likelihood, likelihood.mode(options, _MOST_FORWARD)
         self._priors = {k: estimate.prior for k, estimate in enumerate(estimates) if estimate.prior}
         self.options = options
+        self.reweighted = any(each.is_laplace for each in likelihood.measurements) or any(
+            prior.family == "laplace" for prior in self._priors.values()
+        )
         self.width = max(2, min(self.width, likelihood.piece(differentiated=True)))
 
     def __call__(self, x: Array, members: Array) -> Evaluation:
@@ -64,7 +67,8 @@ def fit(likelihood: Likelihood, listed: Sequence[Estimate], starts: Any, seed: A
     if not listed:
         raise InputError("There is nothing to fit: the parameter table estimates no parameter.")
     columns = ((each.low, each.high, each.is_log, each.nominal) for each in listed)
-    estimates = Estimates([each.name for each in listed], *map(np.array, zip(*columns, strict=True)))
+    low, high, is_log, nominal = map(np.array, zip(*columns, strict=True))
+    estimates = Estimates([each.name for each in listed], low, high, is_log, nominal)
     seed = read_seed(seed)
     return minimise(Posterior(likelihood, listed, options), estimates, _starts(listed, starts, seed), seed)
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerngen.errors import InputError, suggest
-from kerngen.inputs.arrays import Array, numbers
 from kerngen.fitting.result import Fit
+from kerngen.inputs.arrays import Array, numbers
 from kerngen.inputs.options import Options
-from kerngen.petab.objective import fit
 from kerngen.petab.likelihood import Likelihood, solve_options
 from kerngen.petab.listing import read_listing, require_local
 from kerngen.petab.measurements import Measurement, read_measurements
+from kerngen.petab.objective import fit
 from kerngen.petab.parameters import Estimate, read_parameters
 from kerngen.petab.simulations import simulation_table
 
@@ -34,13 +34,7 @@ def load(path: str | os.PathLike[str]) -> "Problem":
 
 
 class Problem:
-    """Made by `load`. Every x is on the linear scale, in the order of `names`, with the shape B + (P,).
-
-    Attributes:
-        names: The estimated parameters.
-        nominal: Their nominal values, which are the default of x. NaN where the table has none.
-        bounds: Their lower and upper bounds, with the shape (P, 2).
-    """
+    """Made by `load`. Every x is on the linear scale, in the order of `names`, with the shape B + (P,)."""
 
     def __init__(self, files: list[Path], estimates: list[Estimate], measurements: list[Measurement]) -> None:
         self._files, self._estimates, self._measurements = files, estimates, measurements
@@ -48,14 +42,17 @@ class Problem:
 
     @property
     def names(self) -> list[str]:
+        """The P estimated parameters."""
         return [estimate.name for estimate in self._estimates]
 
     @property
     def nominal(self) -> Array:
+        """Their nominal values, which are the default of x. NaN where the table has none."""
         return np.array([estimate.nominal for estimate in self._estimates], dtype=float)
 
     @property
     def bounds(self) -> Array:
+        """Their lower and upper bounds, with the shape (P, 2)."""
         return np.array([(estimate.low, estimate.high) for estimate in self._estimates]).reshape(-1, 2)
 
     def negative_log_likelihood(
@@ -121,6 +118,6 @@ class Problem:
     def __repr__(self) -> str:
         experiments = {(each.names, each.title) for each in self._measurements}
         return (
-            f"<PEtab problem {self._files[0].stem!r}: {len(self._estimates)} estimated, {len(self._measurements)} measured, "
-            f"in {len(experiments)} experiment(s)>"
+            f"<PEtab problem {self._files[0].stem!r}: {len(self._estimates)} estimated, "
+            f"{len(self._measurements)} measured, in {len(experiments)} experiment(s)>"
         )

@@ -1,12 +1,13 @@
 """From estimates to each measurement's observable and noise, with their derivatives."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from kerngen.inputs.arrays import Array
+from kerngen.inputs.options import Options
 from kerngen.petab.experiments import at_time
 from kerngen.petab.formulas import Formulas, Sums, chained
 from kerngen.petab.measurements import Measurement
@@ -14,7 +15,6 @@ from kerngen.petab.sources import Sources
 from kerngen.petab.stage import Stage, Tally
 from kerngen.petab.syntax import rewritten
 from kerngen.readers.sbml.network import Formula
-from kerngen.inputs.options import Options
 
 
 class Simulated(NamedTuple):

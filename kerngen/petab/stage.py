@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -15,8 +15,8 @@ from kerngen.petab.blueprint import TIMES, Blueprint, base_name, saved_name, wei
 from kerngen.petab.formulas import Formulas, Sums, chained, sources_in
 from kerngen.petab.sources import Kind, Sources
 from kerngen.readers.load import faults_of
-from kerngen.results.solution import Solution
 from kerngen.results.failures import Failures
+from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_unreported
 from kerngen.run.steady import until_rest
 from kerngen.status import Status
@@ -157,6 +157,8 @@ class Stage:
             params[TIMES] = self._period_times(options.dtype)[:, None]
         by = None if tangents is None else list(self._handles.values())
         options = options._replace(params=params, sensitivities=by)
+        starts: Any
+        ends: Any
         if self.kind.is_steady:
             # Fixed steps, if any were asked for, are for the time courses.
             (starts, ends), options = until_rest(model, options._replace(dt=None))
