@@ -97,7 +97,8 @@ def _read(group: Group, version: int, parameters: Parameters) -> Iterator[Measur
         name: _Observable(name, row, version) for name, row in by_id(listed, "observableId").items()
     }
     required = ["observableId", "measurement", "time", *_CONDITIONS[: version == 1]]
-    optional = [*_CONDITIONS, "experimentId", "modelId", *(f"{kind}Parameters" for kind in _KINDS)]
+    optional = [f"{kind}Parameters" for kind in _KINDS]
+    optional += _CONDITIONS if version == 1 else ("experimentId", "modelId")
     rows = read_rows(group.tables["measurement"], required, optional)
     outputs = {item for row in rows for kind in _KINDS for item in row.items(f"{kind}Parameters")}
     experiments = Experiments(group.tables, version, outputs.union(*(o.reads for o in observables.values())))

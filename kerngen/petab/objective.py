@@ -66,6 +66,8 @@ class Posterior(Objective):
 def fit(likelihood: Likelihood, listed: Sequence[Estimate], starts: Any, seed: Any, options: Options) -> Fit:
     if not listed:
         raise InputError("There is nothing to fit: the parameter table estimates no parameter.")
+    for each in (each for each in listed if each.low == each.high):
+        raise InputError(f"The bounds of {each.name!r} are equal. To fix a parameter, do not estimate it.")
     columns = ((each.low, each.high, each.is_log, each.nominal) for each in listed)
     low, high, is_log, nominal = map(np.array, zip(*columns, strict=True))
     estimates = Estimates([each.name for each in listed], low, high, is_log, nominal)

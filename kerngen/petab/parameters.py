@@ -54,8 +54,8 @@ def read_parameters(listing: Listing) -> Parameters:
 
 def _estimate(name: str, row: Row, version: int) -> Estimate:
     low, high = row.number("lowerBound"), row.number("upperBound")
-    if not low < high:
-        raise row.fault("lowerBound must be below upperBound. To fix a parameter, do not estimate it.")
+    if low > high:
+        raise row.fault("lowerBound must be below upperBound.")
     scale = row.choice("parameterScale", BASES, None if version == 1 else "log" if low > 0 else "lin")
     if BASES[scale] and low < 0:
         raise row.fault(f"lowerBound cannot be negative on the {scale} scale.")
@@ -64,12 +64,12 @@ def _estimate(name: str, row: Row, version: int) -> Estimate:
     prior = read_prior(row, _OBJECTIVE[version], version, scale, low, high)
     if prior:
         low, high = prior.low, prior.high
-    starts = read_prior(row, _STARTS[version], version, scale, low, high)
+    starts = read_prior(row, _STARTS[version], version, scale, low, high, clipped=True)
     return Estimate(name, row.finite("nominalValue", math.nan), low, high, bool(BASES[scale]), prior, starts)
 
 
 def _with_default_prior(estimate: Estimate) -> Estimate:
     low, high = estimate.low, estimate.high
-    if estimate.prior or math.isinf(high - low):
+    if estimate.prior or not 0 < high - low < math.inf:
         return estimate
     return replace(estimate, prior=Prior("uniform", (low, high), 0, True, low, high, math.log(high - low)))

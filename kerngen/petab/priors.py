@@ -114,12 +114,21 @@ def _frozen(family: str, arguments: Sequence[float]) -> Any:
 
 
 def read_prior(
-    row: Row, columns: tuple[str, str], version: int, scale: str, low: float, high: float
+    row: Row,
+    columns: tuple[str, str],
+    version: int,
+    scale: str,
+    low: float,
+    high: float,
+    clipped: bool = False,
 ) -> Prior | None:
-    """From the `columns` of its name and its numbers. None for the default, which is flat within the bounds."""
+    """From the `columns` of its name and its numbers. None for the default, which is flat within the bounds.
+
+    A `clipped` one is only for starts, and may miss the bounds.
+    """
     name = row.choice(columns[0], _NAMES[version], "parameterScaleUniform" if version == 1 else "")
     arguments = row.numbers(columns[1])
-    if name in ("", "parameterScaleUniform") and not arguments:
+    if low == high or (name in ("", "parameterScaleUniform") and not arguments):
         return None
     if not name:
         raise row.fault(f"{columns[1]} is given, and {columns[0]} is empty.")
@@ -136,13 +145,15 @@ def read_prior(
             raise row.fault(
                 f"{columns[1]} {row.text(columns[1])!r:.60} do not describe a {name} distribution."
             )
+        if clipped:
+            return Prior(family, tuple(arguments), base, own_scale is not None, low, high, 0.0)
         least, most = np.exp(support * base) if base else support
         # The way through logarithms may have moved an end that was meant to be the bound.
         low = low if math.isclose(low, least, rel_tol=1e-13) else max(low, float(least))
         high = high if math.isclose(high, most, rel_tol=1e-13) else min(high, float(most))
         ends = scaled(np.array([low, high]), base)
         mass = abs(np.diff((frozen.sf if ends[0] > middle else frozen.cdf)(ends))[0])
-    if not (low < high and mass > 0):
+    if not low < high or (version == 2 and not mass > 0):
         raise row.fault(f"the {name} distribution of {columns[0]} lies outside the parameter's bounds.")
     constant = -frozen.logpdf(middle) - _FAMILIES[family].terms(middle, *arguments)[0]
     # PEtab 2 scales up what the bounds leave of a prior. PEtab 1 does not, and calls its default "no prior".

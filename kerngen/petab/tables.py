@@ -104,7 +104,7 @@ def by_id(rows: Iterable[Row], column: str) -> dict[str, Row]:
 
 
 def _records(file: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(read_text(file), newline=""), delimiter="\t", strict=True)
+    reader = csv.reader(io.StringIO(read_text(file), newline=""), delimiter="\t")
     line = 1
     try:
         for cells in reader:
@@ -125,19 +125,21 @@ def _rows(file: Path, required: Sequence[str], optional: Sequence[str]) -> Itera
             if cell and (position >= len(header) or (position and not header[position])):
                 raise row.fault(f"{cell!r:.60} in column {position + 1} has no header above it.")
             if "\t" in cell:
-                raise row.fault(f"a quote in column {position + 1} takes in the cells after it.")
+                raise row.fault(
+                    f"a quote in column {position + 1} takes in the cells after it. Check the quotes."
+                )
         yield Row(file, line, dict.fromkeys(filter(None, header), "") | row.cells)
 
 
 def _header(place: Row, written: list[str], required: Sequence[str], optional: Sequence[str]) -> list[str]:
     """Tables may have further columns, so a misspelt optional one would be ignored unless it is looked for."""
-    known = {name.lower(): name for name in (*required, *optional)}
+    known = {name.lower(): name for name in (*required, *optional) if name not in written}
     header = [known.get(re.sub(r"[\W_]", "", name).lower(), name) for name in written]
     for name in header:
         if name and header.count(name) > 1:
             raise place.fault(f"two columns are named {name!r}.")
     absent = {key: name for key, name in known.items() if name not in header}
-    for name in (name for name in header if name not in known.values()):
+    for name in (name for name in header if name not in (*required, *optional)):
         for key in difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.9):
             raise place.fault(f"PEtab has no column {name!r}. Did you mean {absent[key]!r}?")
     for name in (name for name in required if name not in header):

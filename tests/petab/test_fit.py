@@ -113,6 +113,20 @@ def test_starts_follow_their_prior_within_the_bounds(tmp_path, version, name, nu
     assert problem.fit(starts=3, seed=1).starts.equals(problem.fit(starts=3, seed=1).starts)
 
 
+def test_starts_beyond_the_bounds_are_clipped(tmp_path):
+    problem = with_prior(tmp_path, 1, "uniform", "20;30", "initialization")
+    assert _starts(problem._estimates, 3, 0)["p"].tolist() == [9, 9, 9]
+
+
+def test_equal_bounds_stop_only_a_fit(tmp_path):
+    problem = load(
+        tmp_path, parameter="parameterId|lowerBound|upperBound|estimate\np|1|1|true", observable=CONSTANT
+    )
+    assert problem.negative_log_likelihood([1]) == pytest.approx(-stats.norm.logpdf([2.1, 0.7], 1, 5).sum())
+    with pytest.raises(kg.InputError, match="bounds of 'p' are equal"):
+        problem.fit()
+
+
 def test_an_estimate_that_nothing_reads_is_named(tmp_path):
     table = "parameterId|lowerBound|upperBound|estimate\np|0|9|true\nidle|0|1|true"
     with pytest.warns(kg.KerngenWarning, match="No term of the loss depends on 'idle'"):
