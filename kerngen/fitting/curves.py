@@ -69,7 +69,12 @@ def panels(model: Model, batch: Batch, options: Options, predicted: dict[str, sp
         initial={name: given[name] for name in batch.initial if name in given},
         seed=rows(batch.seed) if isinstance(batch.seed, Input) else None,
         on_failure="ignore",
-        **dict.fromkeys(("samples", "sensitivities", "executor", "loss", "differentiation", "progress")),
+        samples=None,
+        sensitivities=None,
+        executor=None,
+        loss=None,
+        differentiation=None,
+        progress=None,
     )
     predicted = dict(list(predicted.items())[:MOST_PANELS])
     smooth = {

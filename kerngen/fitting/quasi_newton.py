@@ -60,8 +60,7 @@ class QuasiNewton(Method[Line]):
         usable = curvatures > 1e-10 * np.sqrt(spreads * dot(moves, moves / metric[:, None]))
         inverses, known = np.where(usable, 1 / curvatures, 0.0), np.flatnonzero(usable.any(axis=0))
         slope = walk.gradient * shrink
-        direction: Array = -slope
-        shares = {}
+        direction, shares = -slope, {}
         scale = 1 / np.sqrt(dot(slope, slope * metric) + 1e-300)
         for k in known:
             shares[k] = inverses[:, k] * dot(moves[:, k], direction)
@@ -72,7 +71,7 @@ class QuasiNewton(Method[Line]):
         for k in known[::-1]:
             back = inverses[:, k] * dot(changes[:, k], direction)
             direction = direction + (shares[k] - back)[:, None] * moves[:, k]
-        return direction
+        return np.asarray(direction)
 
     def update(self, walk: Line, trial: Trial, found: Evaluation) -> Line:
         fall, move, change = self.fall(walk, trial, found), trial.u - walk.u, found.gradient - walk.gradient
