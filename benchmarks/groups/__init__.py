@@ -23,6 +23,7 @@ GROUPS = {
     "published": Group("Published networks at matched error", "large"),
     "cellml": Group("A CellML cell at matched error", "cardiac"),
     "delays": Group("A delay equation at matched error", "delays"),
+    "steady": Group("A dose-response curve at matched error", "settling"),
     "large": Group("Large models", "large"),
     "sde": Group("Stochastic equations", "features"),
     "reactions": Group("Reactions as jump processes", "firings"),
