@@ -143,6 +143,9 @@ class Likelihood:
             )
             return str(measurement.row.fault(f"the observable is {value:g} and its noise {scale:g}. {rule}."))
         undefined = np.isnan(result).reshape(len(result), -1).any(axis=1) & (found.tally.status <= 1)
-        return "The gradient is NaN: the likelihood, or one of its derivatives, is infinite." * bool(
-            undefined.any()
+        if not undefined.any():
+            return ""
+        return (
+            "The gradient is NaN, because the likelihood or a derivative is infinite. For the root of a value that "
+            "stays at 0, use differentiation='forward'."
         )

@@ -185,3 +185,33 @@ def test_models_mappings_and_parameters_of_the_observables(tmp_path):
         measurement=measured("modelId|experimentId", "y0|one|e1|1", "y0|one|e2|1", "y0|two|e2|2"),
     )
     check(problem, lambda rate, gain: [gain * 4 * np.exp(-2 * rate), 20 * np.exp(-1), 5 * (1 + 2 * rate)])
+
+
+def test_a_switch_whose_time_is_estimated_for_each_condition(tmp_path):
+    model = sbml({"A": 0}, {"lag": 1, "k": 1}, rates={"A": "piecewise(0, time - lag < 0, k * (1 - A))"})
+    problem = load(
+        tmp_path,
+        1,
+        model,
+        parameter=estimated(1, k=0.5, lag1=1, lag2=2),
+        condition="conditionId|lag\nc1|lag1\nc2|lag2",
+        observable=observed("sqrt(A)"),
+        measurement=measured("simulationConditionId", "y0|c1|3", "y0|c2|3", "y0|c2|1"),
+    )
+    check(problem, lambda k, *lags: [*np.sqrt(1 - np.exp(-k * (3 - np.array(lags)))), 0])
+    # Only forward mode can tell that the root's argument stays at 0.
+    with pytest.warns(kg.KerngenWarning, match="use differentiation='forward'"):
+        assert np.isnan(problem.gradient(differentiation="reverse")).any()
+
+
+def test_a_simulation_of_no_length_still_has_its_changes(tmp_path):
+    problem = load(
+        tmp_path,
+        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1}),
+        parameter=estimated(2, k=0.5),
+        condition="conditionId|targetId|targetValue\nc|A|A * A",
+        experiment="experimentId|time|conditionId\ne|-inf|\ne|5|c",
+        observable=observed("A"),
+        measurement=measured("experimentId", "y0|e|5"),
+    )
+    check(problem, lambda k: [(2 / k) ** 2])
