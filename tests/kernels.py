@@ -10,6 +10,7 @@ import sympy as sp
 import kerngen as kg
 from kerngen.inputs.options import read_options
 from kerngen.kernel.code import SolverCode
+from kerngen.run.steady import as_solve
 
 t, x, v, w, a, b = sp.symbols("t x v w a b")
 k = sp.Symbol("k", integer=True)
@@ -167,7 +168,39 @@ CARRIED = {
     f"carried-{name}": name
     for name in ("explicit-events", "hazards", "rosenbrock-dae", "noise", "queue", "gillespie")
 }
-BUILDS = [*KERNELS, *CARRIED]
+
+
+def _settling():
+    """With a conservation law, a constraint, a pulse, a switch and an event."""
+    flux = a * x * w - v * (1 + sp.exp(-((t - 1) ** 2))) + sp.Piecewise((x - 2, x > 2), (0, True))
+    arguments = {"initial": {x: 1, v: 0, w: 1}, "params": {a: 9.0}, "algebraic": {w: w**3 + w - 2 * x}}
+    return kg.Model({x: -flux, v: flux}, events=[kg.Event(at=0.5, set={x: x + 1})], **arguments)
+
+
+def _cycling():
+    """With a conservation law, and parameters that events set."""
+    events = [
+        kg.Event(at=times[k], set={b: b + 1, w: w + a}),
+        kg.Event(at=0.7, set={b: b - 1, a: (a + x) / 2}),
+    ]
+    params = {a: 9.0, b: 0.0, times: [0.1]}
+    return kg.Model(
+        {x: v - x * (1 + b), v: x * (1 + b) - v, w: 0},
+        initial={x: 1, v: 0, w: 0},
+        params=params,
+        events=events,
+    )
+
+
+# The arguments of `steady_state`.
+STEADY = {
+    "steady": lambda: (_settling(), {"sensitivities": ["a"]}),
+    "periodic": lambda: (
+        _cycling(),
+        {"period": 0.5, "accumulators": [w], "sensitivities": ["period"], "saveat": 3},
+    ),
+}
+BUILDS = [*KERNELS, *CARRIED, *STEADY]
 
 
 def code_of(model, options, carried=False):
@@ -177,6 +210,11 @@ def code_of(model, options, carried=False):
 
 @functools.cache
 def _code(name, dtype):
+    if name in STEADY:
+        model, options = STEADY[name]()
+        own = options.pop("period", None), options.pop("accumulators", None)
+        model, _, read = as_solve(model, *own, options | {"dtype": dtype})
+        return SolverCode(model, read.spec(model))
     model, options = KERNELS[CARRIED.get(name, name)]()
     return code_of(model, options | {"dtype": dtype}, carried=name in CARRIED)
 

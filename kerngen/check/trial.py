@@ -30,10 +30,15 @@ class Trial:
         return 4 * steps * self.eps
 
     def solve(self, model: kg.Model, t_span: Any, **options: Any) -> kg.Solution:
+        return kg.solve(model, t_span, **self._keywords(options))
+
+    def steady_state(self, model: kg.Model, **options: Any) -> kg.Solution:
+        return kg.steady_state(model, **self._keywords(options))
+
+    def _keywords(self, options: dict[str, Any]) -> dict[str, Any]:
         tolerances = {} if "dt" in options else dict.fromkeys(["rtol", "atol"], _TOLERANCES[self.dtype])
         defaults = {"on_failure": "raise", "progress": False}
-        keywords: dict[str, Any] = self._place | tolerances | defaults | options
-        return kg.solve(model, t_span, **keywords)
+        return self._place | tolerances | defaults | options
 
     def evaluate(self, arguments: dict[Any, Any], expressions: list[Any]) -> Any:
         return kg.elementwise(list(arguments), expressions, **self._place)(*arguments.values())

@@ -7,9 +7,11 @@ import sympy as sp
 
 from kerngen.errors import InputError, suggest
 from kerngen.graph.nodes import Node, ordered
+from kerngen.inputs.losses import read_loss
 from kerngen.inputs.options import Options
 from kerngen.inputs.specify import listed_names, saved_names
 from kerngen.kernel.model_graph import ModelGraph
+from kerngen.kernel.spec import Loss
 from kerngen.model.complexes.names import in_parts
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
@@ -62,6 +64,15 @@ def _formulas(graphs: ModelGraph, left_out: tuple[str, ...]) -> Iterator[tuple[s
                 yield f"the event {event.name!r}", graphs.of_event(event)(formula, f"Event {event.name!r}")
 
 
+@ModelCache
+def _require_unread_by_loss(model: Model, loss: Loss, names: tuple[str, ...]) -> None:
+    graphs = ModelGraph(model, "float64")
+    read = graphs.reader(dict.fromkeys((*loss.symbols, *dict(loss.remembered)), graphs.graph.input("x", 0)))
+    for term in loss.terms:
+        for name in _read_among(graphs, read(term, "The loss", False), names):
+            raise InputError(f"The loss reads {name!r}, which is an accumulator and so has no steady state.")
+
+
 def _read_among(graphs: ModelGraph, formula: Node, names: Iterable[str]) -> list[str]:
     read = set(ordered([formula]))
     return [name for name in names if graphs.variables[name] in read]
@@ -78,6 +89,8 @@ def without(model: Model, options: Options, names: tuple[str, ...]) -> tuple[Mod
             raise InputError(
                 f"save names {name!r}, which has no steady state: it is an accumulator, or reads one."
             )
+    if loss := read_loss(model, options.loss, list(options.data)):
+        _require_unread_by_loss(model, loss, names)
     return still, options._replace(save=[name for name in saved if name not in endless])
 
 

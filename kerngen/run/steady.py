@@ -1,5 +1,6 @@
 """steady_state: a solve that ends where its trajectories have settled."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kerngen.errors import InputError
@@ -35,6 +36,13 @@ def steady_state(
         accumulators: States that grow for ever and that no other equation reads, such as an area under a curve.
             With `period` they start each period from their initial values. Without, they are no results.
     """
+    return solve_ensemble(*as_solve(model, period, accumulators, options))
+
+
+def as_solve(
+    model: Model, period: Any, accumulators: Names | None, options: Mapping[str, Any]
+) -> tuple[Model, tuple[Any, Any], Options]:
+    """The model, span and options of the solve that finds it."""
     require_model(model)
     given = {name: value for name, value in options.items() if value is not None}
     read = read_options(real_keywords(model, with_tables(model, given)))
@@ -44,10 +52,10 @@ def steady_state(
     if period is not None:
         read = read._replace(params={name: usable(value) for name, value in read.params.items()})
         model, end, read = one_period(model, usable(period), read, left_out)
-        return solve_ensemble(model, (0, end), read)
+        return model, (0, end), read
     model, read = without(model, read, left_out)
     read = read._replace(resting=True, max_steps=read.max_steps or _DEFAULT_MAX_STEPS)
-    return solve_ensemble(model, (0, HORIZON[read.dtype]), read)
+    return model, (0, HORIZON[read.dtype]), read
 
 
 def _require_supported(model: Model, options: Options, periodic: bool) -> None:

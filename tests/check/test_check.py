@@ -108,7 +108,7 @@ class Spoiled:
 
 
 def spoil_results(monkeypatch, spoil):
-    for name in ("solve", "elementwise"):
+    for name in ("solve", "steady_state", "elementwise"):
         sound = getattr(kg, name)
         monkeypatch.setattr(kg, name, lambda *a, sound=sound, **k: Spoiled(sound(*a, **k), spoil))
 

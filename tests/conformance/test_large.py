@@ -40,13 +40,20 @@ def test_a_large_model_in_several_launches(target, method, monkeypatch):
     p.close(sol.y, np.exp(rates[:, None, None] * sol.t[:, None] * decays) * modes.sum(0) @ modes.T)
 
 
-@pytest.mark.parametrize("name", kernels.KERNELS)
+@pytest.mark.parametrize("name", [*kernels.KERNELS, *kernels.STEADY])
 def test_a_workspace_changes_no_bit(name, monkeypatch):
     target = (doubles.real_targets() or ["cuda"])[0]
     if not doubles.real_targets():
         doubles.require_libdevice()
 
     def solve():
+        if name in kernels.STEADY:
+            model, options = kernels.STEADY[name]()
+            sol = kg.steady_state(
+                model, params={"a": np.linspace(8, 9, 33)}, **Precision(target).options | options
+            )
+            assert sol.ok.all()
+            return sol
         model, options = kernels.KERNELS[name]()
         return Precision(target).solve(model, (0, np.linspace(0.4, 0.5, 33)), **options)
 

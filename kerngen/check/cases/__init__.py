@@ -6,12 +6,12 @@ options where they can, and differ in their parameters.
 
 import inspect
 
-from kerngen.check.cases import delays, events, explicit, functions, implicit, noise, reactions
+from kerngen.check.cases import delays, events, explicit, functions, implicit, noise, reactions, steady
 from kerngen.check.trial import Case
 
 CASES: list[Case] = [
     function
-    for module in (explicit, implicit, events, delays, noise, reactions, functions)
+    for module in (explicit, implicit, events, delays, noise, reactions, steady, functions)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and not name.startswith("_")
 ]

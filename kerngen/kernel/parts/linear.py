@@ -48,7 +48,7 @@ class Linear(Part):
         }
         for i, others in self._laws.items():
             for j in pattern[i]:
-                place, law = self._lu.place(i, j), shift * float({i: 1, **others}.get(j, 0))
+                place, law = self._lu.place(i, j), shift * float(others.get(j, i == j))
                 self._matrix[place] = smooth("lt", weight, 0).select(law, self._matrix[place])
 
     def _weight(self, row: int, weight: Node) -> Node:
