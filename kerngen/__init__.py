@@ -1,5 +1,6 @@
 """Solve one small differential equation millions of times, in one generated kernel."""
 
+from kerngen.dosing.study import Study
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
 from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import loss, summary
@@ -44,6 +45,7 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "Study",
     "Summary",
     "Table",
     "TargetError",

@@ -64,7 +64,7 @@ def make_spec(
         saveat,
         _saved(model, save),
         named,
-        _directions(model, sensitivities, lengths),
+        directions_named(model, sensitivities, lengths),
         _given(model, given, sensitivities is not None),
         axes=tuple(axes.items()),
         loss=loss,
@@ -205,7 +205,7 @@ def _entries(model: Model, name: str) -> tuple[str, ...]:
     return tuple(f"{name}{list(divmod(place, matrix.shape[1]))}" for place in places.tolist())
 
 
-def _directions(model: Model, sensitivities: Any, lengths: Mapping[str, int]) -> tuple[str, ...]:
+def directions_named(model: Model, sensitivities: Any, lengths: Mapping[str, int]) -> tuple[str, ...]:
     if sensitivities is None:
         return ()
     declared, names = inventory(model), list[str]()

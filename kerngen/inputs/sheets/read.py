@@ -45,7 +45,7 @@ def read_table(
     """
     inputs = Inputs(model)
     try:
-        table = _interpret(_read_sheet(_read_bytes(path), inputs, encoding), inputs, decimal)
+        table = _interpret(read_sheet(path, inputs, encoding), inputs, decimal)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     table.notices = [type(notice)(f"{path}: {notice}") for notice in table.notices]
@@ -67,7 +67,8 @@ def _read_bytes(path: Path) -> bytes:
     return data
 
 
-def _read_sheet(data: bytes, inputs: Inputs, encoding: str | None) -> Sheet:
+def read_sheet(path: Path, inputs: Inputs, encoding: str | None) -> Sheet:
+    data = _read_bytes(path)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old .xls workbook, or one with a password. Save it as plain .xlsx.")
     if data.startswith(b"\x1f\x8b"):
@@ -188,12 +189,12 @@ def _take_labels(sheet: Sheet, bound: dict[int, Input], table: ParamTable) -> No
         name = column.header or f"column {position + 1}"
         if name in table.labels:
             raise InputError(f"two columns are named {name!r}. Rename or remove the duplicate.")
-        table.labels[name] = _label_values(column)
+        table.labels[name] = label_values(column)
     if table.labels:
         table.notices.append(f"not in the model, so only carried to the output: {listed(table.labels)}.")
 
 
-def _label_values(column: Column) -> NDArray[Any]:
+def label_values(column: Column) -> NDArray[Any]:
     """Numbers if they would be written back exactly as they came; otherwise text, so that 007 stays 007."""
     if column.text is None:
         assert column.stored is not None

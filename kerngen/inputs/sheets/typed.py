@@ -26,12 +26,12 @@ def read_parquet(data: bytes) -> Sheet:
     columns = [
         column
         for name, cells in zip(table.column_names, table.columns, strict=True)
-        for column in _from_arrow(name, cells.combine_chunks())
+        for column in from_arrow(name, cells.combine_chunks())
     ]
     return Sheet(columns, 1 + np.arange(table.num_rows))
 
 
-def _from_arrow(name: str, cells: Any) -> Iterator[Column]:
+def from_arrow(name: str, cells: Any) -> Iterator[Column]:
     if pa.types.is_dictionary(cells.type):
         lengths = pc.binary_length(cells.dictionary.cast(pa.string())).take(cells.indices)
         check_bytes(pc.sum(lengths).as_py() or 0, f"column {name!r} unpacks to")

@@ -33,7 +33,7 @@ _NEEDS_QUOTES = re.compile(r'[,";\t\r\n]')
 Block = dict[str, NDArray[Any]]
 
 
-def _columns(contents: Contents, events: bool) -> Block:
+def columns_of(contents: Contents, events: bool) -> Block:
     """Each column, as a view of shape B + (T,). T is 1 without saved times."""
     pieces = contents.by_element(*_INPUTS, *_OUTPUTS)
     arrays = {key: array for key, array in contents.arrays.items() if key[0] not in _INPUTS + _OUTPUTS}
@@ -82,7 +82,7 @@ def _event_columns(contents: Contents) -> Iterator[tuple[str, NDArray[Any]]]:
 
 def _blocks(contents: Contents, events: bool, cells: int | None = None) -> Iterator[Block]:
     """The table, some rows at a time. There is always a first block, even if it is empty."""
-    columns = _columns(contents, events)
+    columns = columns_of(contents, events)
     shape = next(iter(columns.values())).shape
     count = math.prod(shape)
     step = max(1, count if cells is None else cells // len(columns))

@@ -1,0 +1,1 @@
+"""Dosing records in NONMEM's layout, solved as events and steady states."""
