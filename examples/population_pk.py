@@ -2,56 +2,37 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
-import sympy as sp
+import pandas as pd
 from common import command_line
 
 import kerngen as kg
 
-HOURS = 96
-
-gut, blood, absorption, vmax, km, volume, inflow, k = sp.symbols(
-    "gut blood absorption vmax km volume inflow k"
-)
-dose_time, dose, drip_start, drip_hours = map(
-    sp.IndexedBase, ("dose_time", "dose", "drip_start", "drip_hours")
-)
-level = blood / volume
+TYPICAL = {"absorption": 1.0, "vmax": 30.0, "km": 4.0, "volume": 40.0}
 body = kg.Model(
-    {gut: -absorption * gut, blood: absorption * gut + inflow - vmax * level / (km + level)},
-    initial={gut: 0, blood: 0},
-    params={inflow: 0}
-    | dict.fromkeys([absorption, vmax, km, volume, dose_time, dose, drip_start, drip_hours]),
-    observables={"level": level},
-    events=[
-        kg.Event(at=dose_time[k], set={gut: gut + dose[k]}, name="tablet"),
-        kg.Event(at=drip_start[k], set={inflow: inflow + 50}, name="drip on"),
-        kg.Event(at=drip_start[k] + drip_hours[k], set={inflow: inflow - 50}, name="drip off"),
-    ],
-    name="patient",
+    {"gut": "-absorption * gut", "blood": "absorption * gut - vmax * blood / (km * volume + blood)"},
+    initial={"gut": 0, "blood": 0},
+    params=TYPICAL,
+    observables={"level": "blood / volume"},
 )
 
 
 def compute(quick):
     chance, patients = np.random.default_rng(1), 500 if quick else 100_000
 
-    def some_times(fewest, most, last):
-        """Rows of different lengths, padded with NaN."""
-        lengths = chance.integers(fewest, most + 1, (patients, 1))
-        return np.sort(np.where(np.arange(most) < lengths, chance.uniform(0, last, (patients, most)), np.nan))
+    def rows(fewest, most, hours, **columns):
+        """For each patient, some rows at random times."""
+        ids = np.repeat(np.arange(patients), chance.integers(fewest, most + 1, patients))
+        drawn = {name: chance.choice(values, len(ids)) for name, values in columns.items()}
+        return pd.DataFrame({"ID": ids, "TIME": chance.uniform(*hours, len(ids)), **drawn})
 
-    typical = {"absorption": 1.0, "vmax": 30.0, "km": 4.0, "volume": 40.0}
-    params = {name: value * chance.lognormal(0, 0.25, patients) for name, value in typical.items()}
-    params |= {
-        "dose_time": some_times(2, 8, 72),
-        "dose": chance.choice([100.0, 200.0, 300.0], (patients, 8)),
-        "drip_start": some_times(0, 2, 72),
-        "drip_hours": chance.uniform(1, 4, (patients, 2)),
-    }
-    summaries = {"auc": kg.summary.integral("level"), "peak": kg.summary.max("level")}
-    samples = some_times(4, 10, HOURS)
-    return params, kg.solve(
-        body, (0, HOURS), params=params, saveat=samples, save=["level"], summaries=summaries
+    tablets = rows(2, 8, (0, 72), AMT=[100, 200, 300], CMT=[1])
+    drips = rows(0, 2, (0, 72), AMT=[50, 100, 200], CMT=[2], RATE=[50])
+    records = pd.concat([tablets, drips, rows(4, 10, (0, 96)), rows(1, 1, (96, 96))]).sort_values(
+        ["ID", "TIME"]
     )
+    params = {name: value * chance.lognormal(0, 0.25, patients) for name, value in TYPICAL.items()}
+    summaries = {"auc": kg.summary.integral("level"), "peak": kg.summary.max("level")}
+    return records, kg.Study(body, records, ["gut", "blood"]).solve(params=params, summaries=summaries)
 
 
 def main(arguments):

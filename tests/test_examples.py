@@ -53,14 +53,17 @@ def test_bifurcation_map(run):
 
 
 def test_population_pk(run):
-    _, (params, sol) = run("population_pk")
+    _, (records, sol) = run("population_pk")
     for patient in range(4):
-        p = argparse.Namespace(**{name: values[patient] for name, values in params.items()})
-        cuts = np.unique(np.r_[0, 96, p.dose_time, p.drip_start, p.drip_start + p.drip_hours, sol.t[patient]])
-        state, levels, peak = np.zeros(3), {}, 0
-        for start, end in itertools.pairwise(cuts[~np.isnan(cuts)]):
-            state[0] += p.dose[p.dose_time == start].sum()
-            inflow = 50 * np.sum((p.drip_start <= start) & (start < p.drip_start + p.drip_hours))
+        p = argparse.Namespace(**{name: values[patient] for name, values in sol.params.items()})
+        own = records[records["ID"] == patient]
+        tablets, drips = own[own.CMT == 1], own[own.CMT == 2]
+        drip_ends = drips.TIME + drips.AMT / 50
+        cuts = np.unique(np.r_[own.TIME, drip_ends])
+        state, levels, peak = np.zeros(3), {cuts[0]: 0}, 0
+        for start, end in itertools.pairwise(cuts):
+            state[0] += tablets.AMT[tablets["TIME"] == start].sum()
+            inflow = 50 * np.sum((drips["TIME"] <= start) & (start < drip_ends))
 
             def slope(t, s, p=p, inflow=inflow):
                 level = s[1] / p.volume

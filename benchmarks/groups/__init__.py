@@ -27,6 +27,7 @@ GROUPS = {
     "sde": Group("Stochastic equations", "features"),
     "reactions": Group("Reactions as jump processes", "firings"),
     "events": Group("Events", "features"),
+    "dosing": Group("Dosing records", "trials"),
     "gradients": Group("Gradients", "features"),
     "reverse": Group("Reverse mode", "adjoints"),
     "elementwise": Group("Fused functions", "features"),

@@ -29,7 +29,9 @@ def state_names(model: Model, given: Any, what: str) -> list[str]:
     names, known = list(map(name_of, [given] if is_one else given)), list(map(name_of, model.rhs))
     for name in names:
         if name not in known:
-            raise InputError(f"{what} names {name!r}, which is no state with a derivative. {suggest(name, known)}")
+            raise InputError(
+                f"{what} names {name!r}, which is no state with a derivative. {suggest(name, known)}"
+            )
     return names
 
 
@@ -44,11 +46,15 @@ def read_formulas(
         parsed[what] = {}
         for key, formula in (formulas or {}).items():
             if (name := name_of(key)) not in compartments:
-                raise InputError(f"{what} names {name!r}, which is no compartment. {suggest(name, compartments)}")
+                raise InputError(
+                    f"{what} names {name!r}, which is no compartment. {suggest(name, compartments)}"
+                )
             parsed[what][name] = as_expression(inventory(model).parsed(formula), f"The {what} of {name!r}")
     columns = {header.casefold() for header in table.headers if header not in table.items.values()}
     read = symbols_by_name(formula for formulas in parsed.values() for formula in formulas.values())
-    if new := [symbol for name, symbol in read.items() if name not in model.symbols and name.casefold() in columns]:
+    if new := [
+        symbol for name, symbol in read.items() if name not in model.symbols and name.casefold() in columns
+    ]:
         model = _with_params(model, tuple(new))
     declared = inventory(model)
     for what, formulas in parsed.items():
@@ -56,7 +62,9 @@ def read_formulas(
             formulas[name] = declared.formula(formula, f"The {what} of {name!r}", True)[0]
             for edited in sorted(declared.edited.intersection(symbols_by_name([formulas[name]]))):
                 raise InputError(f"The {what} of {name!r} cannot depend on {edited!r}, which an event sets.")
-            if formulas[name].is_number and not (formulas[name] >= 0 if what in ("lag", "fraction") else formulas[name] > 0):
+            if formulas[name].is_number and not (
+                formulas[name] >= 0 if what in ("lag", "fraction") else formulas[name] > 0
+            ):
                 raise InputError(f"The {what} of {name!r} cannot be {float(formulas[name]):g}.")
     return model, parsed
 
@@ -75,34 +83,52 @@ def find_covariates(model: Model, table: Table) -> dict[str, str]:
         if header in declared.arrays:
             raise table.error(f"column {header!r} names an indexed parameter, which cannot be a covariate.")
         bare = header.strip() if header.strip() in model.symbols else _UNIT.sub("", header).strip()
-        alike = [name for name in declared.params if name.casefold() == bare.casefold() and name not in table.headers]
-        names = [bare] * (bare in declared.params) if bare == header.strip() and bare in model.symbols else alike
+        alike = [
+            name
+            for name in declared.params
+            if name.casefold() == bare.casefold() and name not in table.headers
+        ]
+        names = (
+            [bare] * (bare in declared.params) if bare == header.strip() and bare in model.symbols else alike
+        )
         if names and (len(names) > 1 or bare != header.strip()):
-            raise table.error(f"column {header!r} could mean {' or '.join(map(repr, names))}. Spell it as the model does.")
+            raise table.error(
+                f"column {header!r} could mean {' or '.join(map(repr, names))}. Spell it as the model does."
+            )
         if names and found.setdefault(names[0], header) != header:
-            raise table.error(f"columns {found[names[0]]!r} and {header!r} both give {names[0]!r}. Remove one.")
+            raise table.error(
+                f"columns {found[names[0]]!r} and {header!r} both give {names[0]!r}. Remove one."
+            )
     return found
 
 
 def make_design(
-    model: Model, records: Records, compartments: Sequence[str], formulas: Formulas, accumulators: Sequence[str]
+    model: Model,
+    records: Records,
+    compartments: Sequence[str],
+    formulas: Formulas,
+    accumulators: Sequence[str],
 ) -> tuple[Design, Array]:
     """And the rows in which a covariate changes."""
     declared, doses = inventory(model), records.doses
     _check_formulas(records, compartments, formulas)
     routes, constant = [], []
-    for number in np.unique(doses.compartment).tolist():
+    for number in _distinct(doses.compartment):
         name, own = compartments[number], doses[doses.compartment == number]
         state, given = declared.states[name], {what: each.get(name) for what, each in formulas.items()}
-        given |= {what: default for what, default in (("lag", sp.S.Zero), ("fraction", sp.S.One)) if given[what] is None}
+        given |= {
+            what: default
+            for what, default in (("lag", sp.S.Zero), ("fraction", sp.S.One))
+            if given[what] is None
+        }
         for taken in (own[(own.amount > 0) & (own.rate == 0)], own[(own.amount > 0) & (own.rate != 0)]):
             if len(taken.rows):
-                kinds = tuple(filter(None, np.unique(taken.kind).tolist()))
+                kinds = tuple(filter(None, _distinct(taken.kind)))
                 routes.append(Route(number, state, kinds, **given, steady=bool(taken.steady.any())))
         if len(rates := own.rate[(own.amount == 0) & (own.steady > 0)]):
             constant.append((number, state, given["rate"] if (rates == MODELLED_RATE).any() else None))
     changes = {name: records.changes(values) for name, values in records.covariates.items()}
-    resets, steady = records.resets[~records.is_first(records.resets)], doses.rows[doses.steady > 0]
+    resets, steady = records.resets, doses.rows[doses.steady > 0]
     _check_model(model, records, resets, steady)
     design = Design(
         tuple(routes),
@@ -110,18 +136,25 @@ def make_design(
         tuple(declared.params[name] for name, rows in changes.items() if len(rows)),
         resets=bool(len(resets)),
         restarts=bool(len(records.restarts)),
-        stops=bool(len(resets) or not records.is_first(doses.rows[doses.steady == 1]).all()),
+        stops=bool(len(resets) or not records.is_first[doses.rows[doses.steady == 1]].all()),
         settled=tuple(state for state in model.states if len(steady) and name_of(state) not in accumulators),
     )
-    return design, np.unique(np.concatenate([resets[:0], *changes.values()]))
+    return design, np.flatnonzero(np.bincount(np.concatenate([resets[:0], *changes.values()])))
+
+
+def _distinct(codes: Array) -> list[int]:
+    """Compartments or kinds. Counting them is much faster than `np.unique`."""
+    return [int(code) + MODELLED_DURATION for code in np.flatnonzero(np.bincount(codes - MODELLED_DURATION))]
 
 
 def _check_formulas(records: Records, compartments: Sequence[str], formulas: Formulas) -> None:
     """That those which rows ask for are there, and in range where they are columns. Kernels check the others."""
     doses = records.doses
     for what, kind in (("lag", 0), ("fraction", 0), ("rate", MODELLED_RATE), ("duration", MODELLED_DURATION)):
+        if not (kind or formulas[what]):
+            continue
         needing = doses[doses.rate == kind] if kind else doses[doses.amount > 0]
-        for number in np.unique(needing.compartment).tolist():
+        for number in _distinct(needing.compartment):
             name, rows = compartments[number], needing.rows[needing.compartment == number]
             formula = formulas[what].get(name)
             if formula is None and kind:
@@ -131,7 +164,9 @@ def _check_formulas(records: Records, compartments: Sequence[str], formulas: For
             if isinstance(formula, sp.Symbol) and formula.name in records.covariates:
                 values = records.covariates[formula.name][rows]
                 for k in np.flatnonzero(values <= 0 if kind else values < 0)[:1]:
-                    raise records.table.error(f"{records.place(rows[k])}: the {what} cannot be {values[k]:g}.")
+                    raise records.table.error(
+                        f"{records.place(rows[k])}: the {what} cannot be {values[k]:g}."
+                    )
 
 
 def _check_model(model: Model, records: Records, resets: Array, steady: Array) -> None:
@@ -150,8 +185,14 @@ def _check_model(model: Model, records: Records, resets: Array, steady: Array) -
     for rows, what, obstacles in (
         (resets, "a reset", remembers),
         (steady, "a steady-state dose", unsettled),
-        (constant, "a constant infusion", {"equations that read the time": len(constant) and reads_time(model)}),
+        (
+            constant,
+            "a constant infusion",
+            {"equations that read the time": len(constant) and reads_time(model)},
+        ),
     ):
         for feature, is_there in obstacles.items():
             if len(rows) and is_there:
-                raise records.table.error(f"{records.place(rows[0])}: a model with {feature} cannot take {what}.")
+                raise records.table.error(
+                    f"{records.place(rows[0])}: a model with {feature} cannot take {what}."
+                )

@@ -50,7 +50,9 @@ class _Builder:
         model = model.extend(params=self._params, rhs=with_inflows(model, self._inflows), events=self._events)
         if design.resets:
             # The start is remembered before the model's own events can change it.
-            model = with_fields(model, events=(model.events[own], *model.events[:own], *model.events[own + 1 :]))
+            model = with_fields(
+                model, events=(model.events[own], *model.events[:own], *model.events[own + 1 :])
+            )
         return model
 
     def _number(self, name: str, default: float | None = 0) -> sp.Symbol:
@@ -151,8 +153,12 @@ class _Builder:
         design = self._design
         weights = [1, *(variation(symbol_of(self._model, name)) for name in design.directions)]
         adds, width = self._cell("steady", "adds") > 0, len(design.settled) * len(weights)
-        new = {symbol: sp.Piecewise((symbol, adds), (0, True)) for symbol in (*design.settled, *self._stopped)}
+        new = {
+            symbol: sp.Piecewise((symbol, adds), (0, True)) for symbol in (*design.settled, *self._stopped)
+        }
         for n, state in enumerate(design.settled):
             first = self._item * width + n * len(weights)
-            new[state] += sp.Add(*(self._cell("steady", "states", first + k) * w for k, w in enumerate(weights)))
+            new[state] += sp.Add(
+                *(self._cell("steady", "states", first + k) * w for k, w in enumerate(weights))
+            )
         self._add("steady", self._cell("steady", "time"), new)

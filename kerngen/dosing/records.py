@@ -29,6 +29,9 @@ class Doses:
     steady: Array
 
     def __getitem__(self, chosen: Array) -> "Doses":
+        """By a mask."""
+        if chosen.all():
+            return self
         return Doses(*(column[chosen] for column in vars(self).values()))
 
     @property
@@ -54,9 +57,12 @@ class Records:
         self.evid = self._read_evid()
         self.observed = self.evid == OBSERVATION
         acting = np.flatnonzero(~self.observed)
-        self.resets = acting[self.evid[acting] >= RESET]
+        # A first row has nothing to reset.
+        self.resets = acting[(self.evid[acting] >= RESET) & ~self.is_first[acting]]
         self.restarts = self._find_restarts()
-        self.doses = self._read_doses(acting[np.isin(self.evid[acting], (DOSE, RESET_AND_DOSE))], compartments)
+        self.doses = self._read_doses(
+            acting[np.isin(self.evid[acting], (DOSE, RESET_AND_DOSE))], compartments
+        )
         self._check_switches(acting[self.evid[acting] == OTHER])
         self._check_foreign_columns(covariates)
         self.covariates = {name: self._read_covariate(header) for name, header in covariates.items()}
@@ -65,10 +71,9 @@ class Records:
         return rows if self.order is None else self.order[rows]
 
     def subject_of(self, rows: Array) -> Array:
-        return np.searchsorted(self.first, rows, side="right") - 1
-
-    def is_first(self, rows: Array) -> Array:
-        return np.asarray(self.first[self.subject_of(rows)] == rows)
+        """`rows` must not fall."""
+        counts = np.diff(np.searchsorted(rows, self.first), append=len(rows))
+        return np.repeat(np.arange(len(self.first)), counts)
 
     def column(self, header: str) -> Array:
         numbers = self.table.numbers(header)
@@ -115,7 +120,8 @@ class Records:
                 subjects = np.repeat(earliest[runs], np.diff(self.first, append=count))
                 self.order = np.argsort(subjects, kind="stable")
                 self.first = np.flatnonzero(np.diff(subjects[self.order], prepend=-1))
-        self.last = np.append(self.first[1:], count) - 1
+        self.last, self.is_first = np.append(self.first[1:], count) - 1, np.zeros(count, bool)
+        self.is_first[self.first] = True
 
     def _read_evid(self) -> Array:
         dosing = self._given("AMT") | self._given("RATE") | self._given("SS")
@@ -166,7 +172,11 @@ class Records:
             (interval < 0, interval, "II is negative ({:g})."),
             ((additional < 0) | (additional % 1 != 0), additional, "ADDL is {:g}, and not a count."),
             (~np.isin(steady, (0, 1, 2)), steady, "SS is {:g}, not 0, 1 or 2."),
-            ((steady > 0) & (amount > 0) & (interval == 0), steady, "a steady-state dose needs an interval in II."),
+            (
+                (steady > 0) & (amount > 0) & (interval == 0),
+                steady,
+                "a steady-state dose needs an interval in II.",
+            ),
             ((additional > 0) & (interval == 0), additional, "ADDL is {:g}, and needs an interval in II."),
             (
                 is_constant & (rate != 0) & ((interval > 0) | (rate == MODELLED_DURATION)),
@@ -177,7 +187,9 @@ class Records:
         ]
         for faulty, values, cause in faults:
             self.refuse(faulty, lambda k: cause.format(values[k]), rows)  # noqa: B023
-        return Doses(rows, self._read_compartments(rows, compartments), amount, rate, interval, additional, steady)
+        return Doses(
+            rows, self._read_compartments(rows, compartments), amount, rate, interval, additional, steady
+        )
 
     def _read_compartments(self, rows: Array, names: Sequence[str]) -> Array:
         """As in NONMEM, a dose that names none goes to the first."""
@@ -221,7 +233,9 @@ class Records:
                     doses.rows,
                 )
         if table.headers[0] == "C" and "C" in table.coded("C", self.first)[0]:
-            warn(f"{table.origin}Rows with C in the column 'C' are used like any other. Delete those to ignore.")
+            warn(
+                f"{table.origin}Rows with C in the column 'C' are used like any other. Delete those to ignore."
+            )
 
     def _read_covariate(self, header: str) -> Array:
         """An empty cell has the value above it, or at a subject's start the first that is given."""

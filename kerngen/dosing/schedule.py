@@ -28,7 +28,7 @@ class Schedule:
         self.timeline = timeline = Timeline(records, changes, design.epsilon)
         self.arrays: dict[str, Array] = {"start": timeline.start}
         self._add("change", changes, {"time": timeline.opening(changes), **self._covariates(changes)})
-        resets = timeline.resets
+        resets = records.resets
         shifts = timeline.time[resets] - records.time[resets]
         self._add("reset", resets, {"time": timeline.opening(resets), "shift": shifts})
         steady = records.doses[records.doses.steady > 0]

@@ -71,7 +71,9 @@ class StudySolution(Solution):
         """
         pandas, columns = import_extra("pandas", "tables", "to_dataframe"), self._columns(events)
         if not self._is_reduced:
-            columns["status"] = pandas.Categorical.from_codes(columns["status"], _STATUS_NAMES, validate=False)
+            columns["status"] = pandas.Categorical.from_codes(
+                columns["status"], _STATUS_NAMES, validate=False
+            )
         return pandas.DataFrame(columns, copy=False)
 
     def _flat(self, events: bool) -> Contents:

@@ -34,7 +34,11 @@ def _infused(model: Model, design: Design) -> Model:
     compartment, _, rate, *_ = row = _row(model)
     inflows = {}
     for number, state, formula in design.constant:
-        flow = rate if formula is None else sp.Piecewise((rate, rate >= 0), (formula, formula > 0), (sp.nan, True))
+        flow = (
+            rate
+            if formula is None
+            else sp.Piecewise((rate, rate >= 0), (formula, formula > 0), (sp.nan, True))
+        )
         inflows[state] = sp.Piecewise((flow, sp.Eq(compartment, number)), (0, True))
     return model.extend(params=dict.fromkeys(row), rhs=with_inflows(model, inflows))
 
@@ -78,11 +82,16 @@ class SteadyStates:
         self._options = {name: options[name] for name in _SHARED_OPTIONS if name in options}
         self._options |= {"accumulators": list(accumulators) or None, "on_failure": "ignore"}
         doses = records.doses[records.doses.steady > 0]
-        parts = [part for part in (np.flatnonzero(doses.amount > 0), np.flatnonzero(doses.amount == 0)) if len(part)]
-        solutions, order = [self._solve(doses[part]) for part in parts], np.argsort(np.concatenate(parts))
+        parts = [doses[part] for part in (doses.amount > 0, doses.amount == 0) if part.any()]
+        solutions, order = (
+            list(map(self._solve, parts)),
+            np.argsort(np.concatenate([each.rows for each in parts])),
+        )
         self.rows, self._ragged = doses.rows, Ragged.of(records.subject_of(doses.rows), len(records.first))
         self.status = np.concatenate([np.asarray(sol.status) for sol in solutions], axis=-1)[..., order]
-        self.doubtful = np.concatenate([np.asarray(sol.stats["doubtful"]) for sol in solutions], axis=-1)[..., order]
+        self.doubtful = np.concatenate([np.asarray(sol.stats["doubtful"]) for sol in solutions], axis=-1)[
+            ..., order
+        ]
         layers = np.concatenate([self._layers(sol) for sol in solutions], axis=-1)[..., order]
         states = np.moveaxis(self._ragged.padded(layers), 0, -1)
         self.states = states.reshape(*states.shape[:-2], -1)
@@ -112,7 +121,9 @@ class SteadyStates:
     def first_failures(self) -> Array:
         """For each subject: the status of its first row that failed, or 0."""
         status = np.nan_to_num(self._ragged.padded(self.status))
-        return np.take_along_axis(status, (status > 0).argmax(axis=-1)[..., None], -1)[..., 0].astype(np.int32)
+        return np.take_along_axis(status, (status > 0).argmax(axis=-1)[..., None], -1)[..., 0].astype(
+            np.int32
+        )
 
     def doubts(self) -> Array:
         """For each subject: whether any of its rows is doubtful."""

@@ -109,7 +109,9 @@ class Study:
             arrays = arrays | {"steady_states": steady.states}
             self._report(steady, options)
         full = dosed(model, design)
-        params = inputs.groups["params"] | {n: values[records.first] for n, values in records.covariates.items()}
+        params = inputs.groups["params"] | {
+            n: values[records.first] for n, values in records.covariates.items()
+        }
         params |= {prefix + name: array for name, array in arrays.items() if prefix + name in full.symbols}
         unsettled = steady is not None and steady.status.any()
         contents = solve_ensemble(
@@ -205,7 +207,9 @@ class Study:
         arrays = {key: array for key, array in arrays.items() if not (key[1:] and key[1].startswith(prefix))}
         times = self._times[:, None] if contents.sampled and self._times.ndim > 1 else self._times
         arrays["t",] = times.reshape((1,) * (len(contents.shape) + 1 - times.ndim) + times.shape)
-        params = {name: value for name, value in (contents.params or {}).items() if not name.startswith(prefix)}
+        params = {
+            name: value for name, value in (contents.params or {}).items() if not name.startswith(prefix)
+        }
         facts = contents.facts | {"own_times": self._times.ndim > 1}
         return replace(contents, arrays=arrays, params=params, facts=facts)
 
@@ -219,7 +223,12 @@ class Study:
 
 def _observations(records: Records) -> Observations:
     others = np.flatnonzero(~records.observed)
-    counts = records.last + 1 - records.first - np.bincount(records.subject_of(others), minlength=len(records.first))
+    counts = (
+        records.last
+        + 1
+        - records.first
+        - np.bincount(records.subject_of(others), minlength=len(records.first))
+    )
     if records.order is None:
         return Observations(records.table.shown(), records.observed, Ragged(counts), None)
     rows, chosen = records.order[records.observed], np.zeros(len(records.table), bool)

@@ -40,7 +40,11 @@ class BySubject:
         declared = inventory(self._model)
         if any(table.name == name for table in declared.tables) or hasattr(value, "nnz"):
             return -1
-        own = declared.state_arrays[name].ndim if name in declared.state_arrays else int(name in declared.arrays)
+        own = (
+            declared.state_arrays[name].ndim
+            if name in declared.state_arrays
+            else int(name in declared.arrays)
+        )
         return numbers(value, repr(name), "float64").ndim - 1 - own - (name in declared.matrices)
 
     def taken(self, subjects: Array) -> dict[str, dict[str, Any]]:
@@ -57,7 +61,9 @@ def _by_id(name: str, value: Any, ids: Array) -> Array:
     values = np.asarray(numbers(value, repr(name), "float64"))
     labels = {title.strip().upper(): cells for title, cells in labels_of({name: value}, {}).items()}
     wanted = ids.astype(str)
-    if "ID" not in labels and not np.array_equal(np.sort(labels.get("INDEX", ids[:0]).astype(str)), np.sort(wanted)):
+    if "ID" not in labels and not np.array_equal(
+        np.sort(labels.get("INDEX", ids[:0]).astype(str)), np.sort(wanted)
+    ):
         return values
     known = labels["ID" if "ID" in labels else "INDEX"]
     if known.dtype.kind in "fiu" and ids.dtype.kind in "fiu":
@@ -67,5 +73,7 @@ def _by_id(name: str, value: Any, ids: Array) -> Array:
     order = np.argsort(known, kind="stable")
     first, beyond = (np.searchsorted(known[order], wanted, side) for side in ("left", "right"))  # type: ignore[call-overload]
     for subject in np.flatnonzero(beyond - first != 1)[:1]:
-        raise InputError(f"{name!r} has {beyond[subject] - first[subject]} rows for subject {ids[subject]}, not one.")
+        raise InputError(
+            f"{name!r} has {beyond[subject] - first[subject]} rows for subject {ids[subject]}, not one."
+        )
     return np.asarray(values[order[first]])

@@ -24,13 +24,14 @@ class Timeline:
         """`changes` are the rows in which a covariate changes."""
         self._records, self._epsilon, doses = records, epsilon, records.doses
         self.time = self._running() if len(records.restarts) else records.time
-        self.resets = records.resets[~records.is_first(records.resets)]
-        self._replacing = np.union1d(self.resets, doses.rows[doses.steady > 0])
-        self.turn = self._take_turns(np.union1d(np.union1d(self._replacing, doses.rows), changes))
-        self.start, self.end = self.time[records.first], self.turn[records.last]
-        # These end what is pending. A first row has nothing to end.
-        stops = np.union1d(self.resets, doses.rows[doses.steady == 1])
-        self.stops = stops[~records.is_first(stops)]
+        self.start = self.time[records.first]
+        self._replacing, acting, stopping = np.zeros((3, len(self.time)), bool)
+        self._replacing[records.resets] = self._replacing[doses.rows[doses.steady > 0]] = True
+        acting[records.resets] = acting[doses.rows] = acting[changes] = True
+        stopping[records.resets] = stopping[doses.rows[doses.steady == 1]] = True
+        self._stops = np.append(np.flatnonzero(stopping), len(self.time))
+        self.turn = self._take_turns(np.flatnonzero(acting))
+        self.end = self.turn[records.last]
 
     def _running(self) -> Array:
         records, rows = self._records, self._records.restarts
@@ -48,42 +49,41 @@ class Timeline:
         lengths = np.diff(heads[order], append=len(records.time))
         return np.asarray(records.time + np.repeat(np.append(0.0 * records.first, shifts)[order], lengths))
 
-    def tick(self, rows: Array) -> Array:
-        records = self._records
-        subjects = records.subject_of(rows)
-        start, end = np.abs(self.time[records.first[subjects]]), np.abs(self.time[records.last[subjects]])
-        scale = np.maximum(np.abs(self.time[rows]) + start, _LEAST_SCALE * end)
-        return np.asarray(_TICK * self._epsilon * np.where(scale > 0, scale, _LEAST_SCALE))
+    def _tick(self, rows: Array) -> Array:
+        subjects = self._records.subject_of(rows)
+        start, least = np.abs(self.start), _LEAST_SCALE * np.abs(self.time[self._records.last])
+        least[least + start == 0] = _LEAST_SCALE
+        scale = np.maximum(np.abs(self.time[rows]) + start[subjects], least[subjects])
+        return np.asarray(_TICK * self._epsilon * scale)
 
     def _take_turns(self, acting: Array) -> Array:
-        records = self._records
-        is_first = records.is_first(acting)
+        records, is_first = self._records, self._records.is_first
         # Doses fire first at an instant, so nothing need wait for one.
-        waits = ~is_first & ~np.isin(records.evid[acting - 1], (DOSE, RESET_AND_DOSE))
-        gaps = self.tick(acting) * (waits.astype(int) + np.isin(acting, self._replacing))
-        acting, is_first, gaps = acting[gaps > 0], is_first[gaps > 0], gaps[gaps > 0]
-        if not len(acting):
+        before, ticks = records.evid[acting - 1], np.zeros(len(self.time), np.int8)
+        ticks[acting] = ~is_first[acting] & (before != DOSE) & (before != RESET_AND_DOSE)
+        ticks[acting] += self._replacing[acting]
+        if not len(rows := acting[ticks[acting] > 0]):
             return self.time
         turn = self.time.copy()
-        turn[acting[is_first]] += gaps[is_first]
-        rows = np.union1d(acting, acting + 1)
         # Each pass hands the delays on by one row, so there are as many as rows at one time.
-        while len(rows := rows[(rows < len(turn)) & ~records.is_first(rows)]):
-            found = np.minimum(np.searchsorted(acting, rows), len(acting) - 1)
-            earliest = turn[rows - 1] + np.where(acting[found] == rows, gaps[found], 0)
+        while len(rows):
+            earliest = np.where(is_first[rows], self.time[rows], turn[rows - 1])
+            waiting = ticks[rows] > 0
+            earliest[waiting] += ticks[rows[waiting]] * self._tick(rows[waiting])
             late = earliest > turn[rows]
             turn[rows[late]] = earliest[late]
-            rows = rows[late] + 1
+            rows = rows[late & (rows + 1 < len(turn))] + 1
         return turn
 
     def opening(self, rows: Array) -> Array:
         """When these rows set covariates and replace states."""
-        early = np.maximum(self.turn[rows] - self.tick(rows), self.start[self._records.subject_of(rows)])
-        return np.where(np.isin(rows, self._replacing), early, self.turn[rows])
+        early = np.maximum(self.turn[rows] - self._tick(rows), self.start[self._records.subject_of(rows)])
+        return np.where(self._replacing[rows], early, self.turn[rows])
 
     def until(self, rows: Array) -> Array:
         """When what these rows have left pending is dropped: at the subject's next stop, or just after its end."""
-        records = self._records
-        last = records.last[records.subject_of(rows)]
-        stops = np.append(self.stops, len(self.time))[np.searchsorted(self.stops, rows, side="right")]
-        return np.where(stops <= last, self.opening(np.minimum(stops, last)), self.turn[last] + self.tick(last))
+        last, subjects = self._records.last, self._records.subject_of(rows)
+        stops = self._stops[np.searchsorted(self._stops, rows, side="right")]
+        found, stopped = (self.end + self._tick(last))[subjects], stops <= last[subjects]
+        found[stopped] = self.opening(stops[stopped])
+        return np.asarray(found)

@@ -1,0 +1,26 @@
+# Arguments: a folder with model.txt, records.csv and parameters.csv, and the count of checked subjects.
+# Each line of input names a method, a tolerance and a count of subjects, and gets the processor time of that solve.
+suppressMessages(library(rxode2))
+arguments <- commandArgs(trailingOnly = TRUE)
+setwd(arguments[1])
+setRxThreads(1)
+data.table::setDTthreads(1)
+model <- suppressMessages(rxode2(paste(readLines("model.txt"), collapse = "\n")))
+records <- as.data.frame(data.table::fread("records.csv", colClasses = c(TIME = "double", AMT = "double")))
+parameters <- read.csv("parameters.csv")
+requests <- file("stdin", "r")
+while (length(line <- readLines(requests, 1))) {
+  request <- strsplit(line, " ")[[1]]
+  tolerance <- as.numeric(request[2])
+  count <- as.integer(request[3])
+  events <- records[records$ID <= count, ]
+  values <- parameters[seq_len(count), ]
+  spent <- system.time(
+    frame <- rxSolve(model, values, events, method = request[1], rtol = tolerance,
+                     atol = tolerance, cores = 1, returnType = "data.frame")
+  )
+  checked <- frame[as.integer(frame$id) <= as.integer(arguments[2]), rxState(model)]
+  writeBin(as.vector(t(checked)), "found.bin")
+  cat("seconds", spent[["user.self"]] + spent[["sys.self"]], "\n")
+  flush(stdout())
+}
