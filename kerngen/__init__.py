@@ -2,6 +2,8 @@
 
 from kerngen.dosing.study import Study
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
+from kerngen.fitting.fit import fit
+from kerngen.fitting.result import Fit
 from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import loss, summary
 from kerngen.model.c_function import c_function
@@ -35,6 +37,7 @@ __all__ = [
     "Elementwise",
     "Event",
     "EventLog",
+    "Fit",
     "InputError",
     "KerngenError",
     "KerngenWarning",
@@ -56,6 +59,7 @@ __all__ = [
     "devices",
     "elementwise",
     "exprel",
+    "fit",
     "generate",
     "load",
     "logistic",

@@ -22,7 +22,7 @@ from kerngen.errors import InputError, SolveError, warn
 from kerngen.inputs.arrays import Array, Names
 from kerngen.inputs.options import LIMITS, Options, read_options
 from kerngen.inputs.paths import with_tables
-from kerngen.inputs.specify import directions_named, require_model
+from kerngen.inputs.specify import directions_of, require_model
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -148,7 +148,7 @@ class Study:
         """Records of one kind share a kernel, so only what matters to it is noted."""
         design, declared = self._design, inventory(self._model)
         lengths = {n: np.shape(v)[-1] for n, v in inputs.groups["params"].items() if np.ndim(v)}
-        directions = directions_named(self._model, options.sensitivities, lengths)
+        directions = directions_of(self._model, options.sensitivities, lengths)
         for name in directions:
             if name in map(name_of, design.changing):
                 raise InputError(f"sensitivities names {name!r}, a covariate that changes within a subject.")
