@@ -10,6 +10,7 @@ import numpy as np
 from kerngen.cli.reporting import report
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
+from kerngen.inputs.labels import TableColumn
 from kerngen.model.complexes.names import whole_name
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -32,8 +33,12 @@ def build_grid(
     table: Path | None,
     decimal: str | None,
     encoding: str | None,
+    subjects: bool = False,
 ) -> Grid:
-    """The table's rows lie along the first axis, then each swept parameter, then each swept initial value."""
+    """The table's rows lie along the first axis, then each swept parameter, then each swept initial value.
+
+    With `subjects`, the last axis is theirs, and the table's rows lie along that.
+    """
     declared = inventory(model)
     # For these a list is one value, not a sweep.
     whole = {*declared.arrays, *declared.state_arrays, *(data.name for data in declared.tables)}
@@ -57,14 +62,16 @@ def build_grid(
     grid = (
         Grid(is_one_point=not swept)
         if table is None
-        else _table_grid(model, table, decimal, encoding, len(swept))
+        else _table_grid(model, table, decimal, encoding, 0 if subjects else len(swept))
     )
+    for group in (grid.params, grid.initial) * subjects:
+        group.update({name: TableColumn(column, grid.labels) for name, column in group.items()})
     for flag, given, group in (("--param", params, grid.params), ("--initial", initial, grid.initial)):
         for name, value in given.items():
             if name in group:
                 raise InputError(f"{name!r} is given by both {flag} and a column of {table}. Drop one.")
             if name in swept:
-                value = np.reshape(value, (-1, *[1] * (len(swept) - 1 - swept.index(name))))
+                value = np.reshape(value, (-1, *[1] * (len(swept) - 1 - swept.index(name) + subjects)))
             group[name] = np.atleast_1d(value) if name in declared.arrays else value
     return grid
 

@@ -14,17 +14,18 @@ import kerngen as kg
 from kerngen.cli import values
 from kerngen.cli.grid import build_grid
 from kerngen.cli.loading import load_subject
+from kerngen.cli.problem import Problem
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
+from kerngen.dosing.solution import StudySolution
 from kerngen.errors import InputError, SolveError, suggest
 from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.model.complexes.names import in_parts
 from kerngen.model.inventory import inventory
 from kerngen.results.formats.describe import count_doubtful, count_failures, describe
-from kerngen.results.formats.files import check_destination, save_contents
+from kerngen.results.formats.files import check_destination
 from kerngen.results.formats.table import stream_csv
 from kerngen.results.plots.figure import check_picture_path, save_plot
-from kerngen.run.ensemble import solve_ensemble
 from kerngen.targets.catalogue import RUNTIMES
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -34,7 +35,18 @@ _PLOTTED_TIMES = 10_001
 
 @click.command()
 @click.argument("model")
-@click.option("--t-span", type=float, nargs=2, required=True, metavar="START END", help="The span of time.")
+@click.option("--t-span", type=float, nargs=2, metavar="START END", help="The span of time.")
+@click.option("--steady", is_flag=True, help="Find the steady state, in place of a span.")
+@click.option("--period", metavar="T", help="With --steady: a number or a formula, with which events repeat.")
+@click.option("--accumulators", multiple=True, metavar="NAMES", help="States that a steady state leaves out.")
+@click.option("--records", type=_PATH, help="Doses and observations in NONMEM's layout, in place of a span.")
+@click.option(
+    "--compartments", multiple=True, metavar="NAMES", help="The states that CMT 1, 2, ... stand for."
+)
+@click.option("--lag", multiple=True, metavar="STATE=FORMULA", help="The delay of a compartment's doses.")
+@click.option("--fraction", multiple=True, metavar="STATE=FORMULA", help="The share of them that arrives.")
+@click.option("--rate", multiple=True, metavar="STATE=FORMULA", help="That of its infusions with RATE -1.")
+@click.option("--duration", multiple=True, metavar="STATE=FORMULA", help="That of those with RATE -2.")
 @click.option(
     "--param", multiple=True, metavar="NAME=VALUES", help="A number, A,B,C or START:STOP:COUNT[:log]."
 )
@@ -92,6 +104,8 @@ def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
       kerngen run model.py --t-span 0 1 --param k=1e-3:1e3:61:log --events -o out.csv
       kerngen run model.py --t-span 0 50 --saveat 5001 --plot orbit.png --phase x z
       kerngen run model.xml --t-span 0 24 --params patients.xlsx --saveat 25 -o -
+      kerngen run model.xml --steady --param ligand=1e-3:1e3:61:log -o response.csv
+      kerngen run model.py --records doses.csv --compartments depot,central -o out.csv
     """
     with _executor(scheduler, mpi) as executor:
         if mpi and executor is None:
@@ -114,7 +128,6 @@ def _executor(scheduler: str | None, mpi: bool) -> contextlib.AbstractContextMan
 
 def _run(
     model: str,
-    t_span: tuple[float, float],
     param: Sequence[str],
     initial: Sequence[str],
     table: Path | None,
@@ -127,17 +140,20 @@ def _run(
     **flags: Any,
 ) -> bool:
     """Solve and write. Returns whether any trajectory failed."""
+    problem = Problem(**{name: flags.pop(name) for name in Problem.__annotations__})
     options = read_options(values.keywords(flags))
     given = values.assignments(param, "--param"), values.assignments(initial, "--initial")
     _check_data(options)
     _check_outputs(out, plot, phase, table)
+    problem.check(out)
     if events:
         _check_events(out, options)
     loaded = load_subject(model, kg.Model)
     _check_plotted(loaded, plot, phase, options)
-    grid = build_grid(loaded, *given, table, decimal and {"point": ".", "comma": ","}[decimal], encoding)
+    decimal = decimal and {"point": ".", "comma": ","}[decimal]
+    grid = build_grid(loaded, *given, table, decimal, encoding, subjects=problem.records is not None)
     is_end_state = grid.is_one_point and options.samples is None and options.saveat is None
-    if plot is not None and out is None and is_end_state:
+    if plot is not None and out is None and is_end_state and problem.is_a_span:
         # A lone end state makes no picture.
         if options.loss is not None:
             raise InputError("--plot needs --saveat here, and --loss is then summed over those times.")
@@ -146,18 +162,21 @@ def _run(
     options = options._replace(params=grid.params, initial=grid.initial, out=store)
     options = Options(**real_keywords(loaded, options._asdict()))
     try:
-        contents = solve_ensemble(real_form(loaded), t_span, options, grid.labels)._contents
+        solution = problem.solve(loaded, options, grid.labels, decimal, encoding)
     except SolveError as error:
         if options.on_failure != "raise":
             raise
         report("Error", error)
         return True
+    contents = solution._contents
     if out is None:
         click.echo(describe(contents))
+    elif out == _STANDARD_OUTPUT and isinstance(solution, StudySolution):
+        stream_csv(solution._flat(events), sys.stdout.buffer)
     elif out == _STANDARD_OUTPUT:
         stream_csv(contents, sys.stdout.buffer, events)
     elif store is None:
-        save_contents(contents, out, events)
+        solution.save(out, events=events)
     if out is not None and options.is_random(loaded) and options.seed is None:
         report("Note", f"repeat this run with --seed {contents.facts['seed']}.")
     is_table = out is not None and (out == _STANDARD_OUTPUT or out.suffix.lower() in (".csv", ".parquet"))

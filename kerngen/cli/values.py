@@ -111,6 +111,19 @@ def names(texts: Sequence[str]) -> list[str]:
     return [name.strip() for text in texts for name in _COMMA.split(text) if name.strip()]
 
 
+def formulas(texts: Sequence[str], flag: str) -> dict[str, str]:
+    """``state=formula``, for each use of a flag."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, _, formula = (part.strip() for part in text.partition("="))
+        if not (name and formula):
+            raise InputError(f"{flag} {text}: expected STATE=FORMULA.")
+        if name in found:
+            raise InputError(f"{flag} gives {name!r} twice.")
+        found[name] = formula
+    return found
+
+
 def summaries(texts: Sequence[str]) -> dict[str, summary.Summary]:
     """``name=kind(formula)`` or ``name=kind(formula, after=time)``, for each use of the flag."""
     found: dict[str, summary.Summary] = {}

@@ -9,9 +9,9 @@ from kerngen.dosing.routes import Delivery, Design, Route, prefix_for, symbol_of
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
-from kerngen.model.lifetime import ModelCache
+from kerngen.model.lifetime import ModelCache, altered
 from kerngen.model.model import Model
-from kerngen.model.retiming import retimed, with_fields
+from kerngen.model.retiming import retimed
 
 
 @ModelCache
@@ -50,9 +50,7 @@ class _Builder:
         model = model.extend(params=self._params, rhs=with_inflows(model, self._inflows), events=self._events)
         if design.resets:
             # The start is remembered before the model's own events can change it.
-            model = with_fields(
-                model, events=(model.events[own], *model.events[:own], *model.events[own + 1 :])
-            )
+            model = altered(model, events=(model.events[own], *model.events[:own], *model.events[own + 1 :]))
         return model
 
     def _number(self, name: str, default: float | None = 0) -> sp.Symbol:

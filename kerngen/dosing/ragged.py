@@ -5,6 +5,12 @@ import numpy as np
 from kerngen.inputs.arrays import Array
 
 
+def places(counts: Array) -> tuple[Array, Array]:
+    """For each item of lists with these lengths: which list it is in, and its number there."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
 class Ragged:
     """Items come subject by subject, `counts` for each. A matrix has at least one column."""
 

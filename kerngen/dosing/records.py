@@ -30,8 +30,9 @@ class Doses:
 
     def __getitem__(self, chosen: Array) -> "Doses":
         """By a mask."""
-        if chosen.all():
-            return self
+        return self if chosen.all() else self.taken(chosen)
+
+    def taken(self, chosen: Array) -> "Doses":
         return Doses(*(column[chosen] for column in vars(self).values()))
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kerngen.dosing.ragged import Ragged
+from kerngen.dosing.ragged import Ragged, places
 from kerngen.dosing.records import Doses, Records
 from kerngen.dosing.routes import Design, Route
 from kerngen.dosing.timeline import Timeline
@@ -49,8 +49,8 @@ class Schedule:
 
     def _repeated(self, doses: Doses, counts: Array) -> tuple[Array, Array, dict[str, Array]]:
         """Each dose so often, an interval apart: which it is, its number from 0, and its columns."""
-        timeline, each = self.timeline, np.repeat(np.arange(len(counts)), counts)
-        number, rows = np.arange(len(each)) - (np.cumsum(counts) - counts)[each], doses.rows[each]
+        timeline, (each, number) = self.timeline, places(counts)
+        rows = doses.rows[each]
         time = timeline.time[rows] + number * doses.interval[each]
         columns = {
             "time": time,

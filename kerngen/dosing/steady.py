@@ -1,26 +1,33 @@
 """The states that steady-state rows assign: all rows in one solve, or in two if some are constant infusions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from kerngen.dosing.ragged import Ragged
+from kerngen.dosing.ragged import Ragged, places
 from kerngen.dosing.records import Doses, Records
 from kerngen.dosing.routes import Design, prefix_for, with_inflows
 from kerngen.dosing.subjects import BySubject
+from kerngen.errors import SolveError, warn
 from kerngen.inputs.arrays import Array
+from kerngen.inputs.options import Options
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.lifetime import ModelCache
 from kerngen.model.model import Model
 from kerngen.model.retiming import reads_time, retimed
+from kerngen.results.contents import DOUBTFUL, Contents
+from kerngen.results.failures import Failures
 from kerngen.results.solution import Solution
+from kerngen.run.steady import solve_steady
+from kerngen.status import Status
 
 _COLUMNS = ("compartment", "amount", "rate", "interval", "time")
 _SHARED_OPTIONS = (
-    *("method", "dt", "rtol", "atol", "max_dt", "first_dt", "max_steps", "sensitivities"),
+    *("method", "dt", "rtol", "atol", "max_dt", "first_dt", "max_steps"),
     *("dtype", "target", "device", "threads", "progress", "chunk", "executor"),
 )
 
@@ -66,65 +73,106 @@ def _repeated(model: Model, design: Design) -> Model:
     return model.extend(params=params, rhs=with_inflows(model, inflows), events=events)
 
 
+@dataclass(frozen=True)
 class SteadyStates:
-    """`states` is the array of the event that assigns them. `status` has the batch's axes, then the rows'."""
+    """`states` is the array of the event that assigns them. The others have the batch's axes, then the rows'."""
 
-    def __init__(
-        self,
-        model: Model,
-        design: Design,
-        records: Records,
-        inputs: BySubject,
-        accumulators: Sequence[str],
-        options: Mapping[str, Any],
-    ) -> None:
-        self._model, self._design, self._records, self._inputs = model, design, records, inputs
-        self._options = {name: options[name] for name in _SHARED_OPTIONS if name in options}
-        self._options |= {"accumulators": list(accumulators) or None, "on_failure": "ignore"}
-        doses = records.doses[records.doses.steady > 0]
-        parts = [doses[part] for part in (doses.amount > 0, doses.amount == 0) if part.any()]
-        solutions, order = (
-            list(map(self._solve, parts)),
-            np.argsort(np.concatenate([each.rows for each in parts])),
+    states: Array
+    rows: Array
+    status: Array
+    doubtful: Array
+    ragged: Ragged
+
+    def report(self, records: Records, options: Options) -> None:
+        failed = self.status.reshape(-1, len(self.rows)).any(axis=0)
+        if options.on_failure == "ignore" or not failed.any():
+            return
+        more = f", nor for {failed.sum() - 1:,} more" * int(failed.sum() > 1)
+        message = (
+            f"No steady state was found for the dose in {records.place(self.rows[failed.argmax()])}{more}."
         )
-        self.rows, self._ragged = doses.rows, Ragged.of(records.subject_of(doses.rows), len(records.first))
-        self.status = np.concatenate([np.asarray(sol.status) for sol in solutions], axis=-1)[..., order]
-        self.doubtful = np.concatenate([np.asarray(sol.stats["doubtful"]) for sol in solutions], axis=-1)[
-            ..., order
-        ]
-        layers = np.concatenate([self._layers(sol) for sol in solutions], axis=-1)[..., order]
-        states = np.moveaxis(self._ragged.padded(layers), 0, -1)
-        self.states = states.reshape(*states.shape[:-2], -1)
+        if options.on_failure == "raise":
+            raise SolveError(message)
+        warn(message)
 
-    def _solve(self, doses: Doses) -> Solution:
-        from kerngen.run.steady import steady_state
+    def blame(self, contents: Contents, options: Options) -> None:
+        """A subject fails at a row whose steady state is NaN. It gets that row's status, and any row's doubt.
 
-        model, records = self._model, self._records
-        groups, row = self._inputs.taken(records.subject_of(doses.rows)), _row(model)
+        If any row has failed, this reports all the failures of the solve.
+        """
+        doubtful = (self.ragged.padded(self.doubtful) > 0).any(axis=-1)
+        if doubtful.any():
+            contents.arrays[DOUBTFUL] = np.asarray(contents.arrays[DOUBTFUL]) | doubtful
+            if options.on_failure != "ignore":
+                warn("Some subjects' steady states may be wrong; stats['doubtful'] says which.")
+        if self.status.any():
+            status, own = (
+                np.asarray(contents.arrays["status",]),
+                np.nan_to_num(self.ragged.padded(self.status)),
+            )
+            first = np.take_along_axis(own, (own > 0).argmax(axis=-1)[..., None], -1)[..., 0].astype(
+                status.dtype
+            )
+            contents.arrays["status",] = status = np.where(
+                (status == Status.NOT_FINITE) & (first > 0), first, status
+            )
+            counts = np.bincount(status[status > Status.TERMINATED])
+            Failures.tallied(counts, counts[:0], ()).report(status.size, options)
+
+
+class Settling:
+    """Finds the steady states of a study's rows."""
+
+    def __init__(self, model: Model, design: Design, records: Records, accumulators: Sequence[str]) -> None:
+        self.model, self.records, self._design, self._accumulators = model, records, design, accumulators
+        self._doses = records.doses[records.doses.steady > 0]
+        self._counts = np.bincount(records.subject_of(self._doses.rows), minlength=len(records.first))
+
+    def placeholder(self) -> Array:
+        """An array of states that has the right length."""
+        return np.zeros(self._counts.max() * len(self._design.settled) * (1 + len(self._design.directions)))
+
+    def solve(self, inputs: BySubject, subjects: Array, options: Options) -> SteadyStates:
+        """`subjects` are those along the last batch axis of the `inputs`."""
+        ragged = Ragged(self._counts[subjects])
+        owners, numbers = places(ragged.counts)
+        doses = self._doses.taken((np.cumsum(self._counts) - self._counts)[subjects][owners] + numbers)
+        shared = Options(**{name: getattr(options, name) for name in _SHARED_OPTIONS}, on_failure="ignore")
+        # The last axis is that of the rows. Before it lie the layers: state by state, the value and its derivatives.
+        layers = np.empty((len(self.placeholder()) // self._counts.max(), *inputs.leading, len(owners)))
+        status, doubtful = np.zeros(layers.shape[1:], np.int32), np.zeros(layers.shape[1:], bool)
+        for part in (doses.amount > 0, doses.amount == 0):
+            if part.any():
+                sol = self._solve(doses[part], inputs.taken(owners[part]), shared)
+                status[..., part], doubtful[..., part] = (
+                    np.asarray(sol.status),
+                    np.asarray(sol.stats["doubtful"]),
+                )
+                for layer, values in zip(layers, self._layers(sol), strict=True):
+                    layer[..., part] = values
+        padded = np.moveaxis(ragged.padded(np.where(status > 0, np.nan, layers)), 0, -1)
+        states = np.full((*padded.shape[:-2], len(self.placeholder())), np.nan)
+        states[..., : padded.shape[-2] * padded.shape[-1]] = padded.reshape(*padded.shape[:-2], -1)
+        return SteadyStates(states, doses.rows, status, doubtful, ragged)
+
+    def _solve(self, doses: Doses, groups: Mapping[str, dict[str, Any]], options: Options) -> Solution:
+        model, design, records = self.model, self._design, self.records
         columns = doses.compartment, doses.amount, doses.rate, doses.interval, records.time[doses.rows]
-        groups["params"] |= {name: values[doses.rows] for name, values in records.covariates.items()}
-        groups["params"] |= dict(zip(map(name_of, row), columns, strict=True))
-        options = self._options | groups | {"save": list(self._design.settled)}
-        if doses.amount[0] == 0:
-            return steady_state(_infused(model, self._design), **options)
-        return steady_state(_repeated(model, self._design), period=doses.interval, **options)
-
-    def _layers(self, sol: Solution) -> Array:
-        """On a first axis: state by state, the value and then its derivatives."""
-        layers = []
-        for name in map(name_of, self._design.settled):
-            layers.append(np.asarray(sol[name])[None])
-            if self._design.directions:
-                layers.append(np.moveaxis(np.asarray(sol.grad(name)), -1, 0))
-        return np.where(np.asarray(sol.status) == 0, np.concatenate(layers), np.nan)
-
-    def first_failures(self) -> Array:
-        """For each subject: the status of its first row that failed, or 0."""
-        status = np.nan_to_num(self._ragged.padded(self.status))
-        return np.take_along_axis(status, (status > 0).argmax(axis=-1)[..., None], -1)[..., 0].astype(
-            np.int32
+        params = groups["params"] | {name: values[doses.rows] for name, values in records.covariates.items()}
+        options = options._replace(
+            params=params | dict(zip(map(name_of, _row(model)), columns, strict=True)),
+            initial=groups["initial"],
+            save=list(design.settled),
+            sensitivities=list(design.directions) or None,
         )
+        if doses.amount[0] > 0:
+            return solve_steady(_repeated(model, design), doses.interval, self._accumulators, options)
+        # The way to a constant steady state is best found by the steps and the method that are its default.
+        options = options._replace(method=None, dt=None, max_dt=None)
+        return solve_steady(_infused(model, design), None, self._accumulators, options)
 
-    def doubts(self) -> Array:
-        """For each subject: whether any of its rows is doubtful."""
-        return np.asarray((self._ragged.padded(self.doubtful) > 0).any(axis=-1))
+    def _layers(self, sol: Solution) -> Iterator[Array]:
+        for name in map(name_of, self._design.settled):
+            yield np.asarray(sol[name])
+            if self._design.directions:
+                yield from np.moveaxis(np.asarray(sol.grad(name)), -1, 0)

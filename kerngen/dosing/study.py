@@ -1,38 +1,41 @@
 """A model and its dosing records."""
 
-import re
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import sympy as sp
+from numpy.typing import ArrayLike
 
 from kerngen.dosing.design import find_covariates, make_design, read_formulas, state_names
 from kerngen.dosing.events import dosed
+from kerngen.dosing.formulas import data_for, refuse_time
 from kerngen.dosing.ragged import Ragged
 from kerngen.dosing.records import Records
 from kerngen.dosing.routes import Design, prefix_for
 from kerngen.dosing.schedule import Schedule
 from kerngen.dosing.solution import Observations, StudySolution
-from kerngen.dosing.steady import SteadyStates
+from kerngen.dosing.steady import Settling
+from kerngen.dosing.steady_loss import SteadyLoss
 from kerngen.dosing.subjects import BySubject
 from kerngen.dosing.table import Table
-from kerngen.errors import InputError, SolveError, warn
-from kerngen.inputs.arrays import Array, Names
+from kerngen.errors import InputError, warn
+from kerngen.fitting.fit import model_loss
+from kerngen.fitting.minimise import minimise, read_seed
+from kerngen.fitting.model_loss import ModelLoss
+from kerngen.fitting.names import read_estimates
+from kerngen.fitting.result import Fit
+from kerngen.inputs.arrays import Array, DataFrame, Names
 from kerngen.inputs.options import LIMITS, Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import directions_of, require_model
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.model.previous import Text
-from kerngen.model.scope import symbols_by_name
-from kerngen.results.contents import DOUBTFUL, Contents
-from kerngen.results.failures import Failures
+from kerngen.results.contents import Contents
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_ensemble
-from kerngen.status import Status
 
 
 class Study:
@@ -93,70 +96,70 @@ class Study:
         The last batch axis is the subject, and the saved times are its observations. `loss` may name columns
         as data. The Solution's `to_dataframe` has a row for each observation.
         """
-        return self._solve(options)
+        return self._solve(read_options(with_tables(self._model, options)))
 
-    def _solve(self, keywords: Mapping[str, Any]) -> StudySolution:
-        model, records, prefix = self._model, self._records, prefix_for(self._model)
-        keywords = with_tables(model, keywords)
-        options = read_options(keywords)
-        self._check(options)
-        inputs = BySubject(model, {"params": options.params, "initial": options.initial}, self._subjects)
-        design = self._designed(options, inputs)
-        schedule, saveat = self._scheduled(design)
-        arrays, steady = schedule.arrays, None
-        if design.settled:
-            steady = SteadyStates(model, design, records, inputs, self._accumulators, keywords)
-            arrays = arrays | {"steady_states": steady.states}
-            self._report(steady, options)
-        full = dosed(model, design)
-        params = inputs.groups["params"] | {
-            n: values[records.first] for n, values in records.covariates.items()
-        }
-        params |= {prefix + name: array for name, array in arrays.items() if prefix + name in full.symbols}
-        unsettled = steady is not None and steady.status.any()
-        contents = solve_ensemble(
-            full,
-            (schedule.timeline.start, schedule.timeline.end),
-            options._replace(
-                params=params,
-                initial=inputs.groups["initial"],
-                saveat=saveat,
-                data=self._data(options),
-                on_failure="ignore" if unsettled else options.on_failure,
-            ),
-            {self._id: self._subjects},
-        )._contents
-        if steady is not None:
-            _blame(contents, steady, options if unsettled else None)
-        return StudySolution(self._as_recorded(contents, prefix), self._observations)
+    def fit(
+        self,
+        *,
+        loss: Any = None,
+        estimate: Mapping[Any, Any] | None = None,
+        scale: Mapping[Any, Literal["log", "linear"]] | None = None,
+        starts: int | Mapping[Any, ArrayLike] | DataFrame = 100,
+        seed: int | None = None,
+        each: bool = False,
+        **options: Any,
+    ) -> Fit:
+        """As `kg.fit`, with columns as the data. The subjects share the estimates, or with `each` have their own."""
+        read, _ = self._read(read_options(with_tables(self._model, options | {"loss": loss})))
+        names = tuple(read_estimates(self._model, read, estimate, scale).names)
+        for name in sorted(self._records.covariates.keys() & names):
+            raise InputError(f"estimate names {name!r}, which a column of the records gives.")
+        design = self._designed(read, names)
+        settling = self._settling(design)
+        model, span, read = self._problem(design, read, settling.placeholder() if settling else None)
+        kind = ModelLoss if settling is None else functools.partial(SteadyLoss, settling)
+        objective = model_loss(model, span, read, estimate, scale, seed := read_seed(seed), each, kind)
+        return minimise(objective, objective.estimates, starts, seed)
 
-    def _check(self, options: Options) -> None:
+    def _solve(self, options: Options) -> StudySolution:
+        options, inputs = self._read(options)
+        lengths = {name: np.shape(values)[-1] for name, values in options.params.items() if np.ndim(values)}
+        design = self._designed(options, directions_of(self._model, options.sensitivities, lengths))
+        settling = self._settling(design)
+        steady = settling.solve(inputs, np.arange(len(self._subjects)), options) if settling else None
+        model, span, whole = self._problem(design, options, steady.states if steady else None)
+        if steady and steady.status.any():
+            steady.report(self._records, options)
+            whole = whole._replace(on_failure="ignore")
+        contents = solve_ensemble(model, span, whole, {self._id: self._subjects})._contents
+        if steady:
+            steady.blame(contents, options)
+        return StudySolution(self._as_recorded(contents, prefix_for(self._model)), self._observations)
+
+    def _read(self, options: Options) -> tuple[Options, BySubject]:
         if options.saveat is not None:
             raise InputError("A study saves at its observations: add rows with EVID 0, and leave out saveat.")
         for name in sorted(options.params.keys() & self._records.covariates.keys()):
             raise InputError(f"{name!r} is given twice, once by a column of the records. Drop one.")
         if self._design.restarts:
-            summaries = options.summaries.values() if isinstance(options.summaries, Mapping) else ()
-            formulas = [*_listed(options.loss), *(getattr(each, "expression", 0) for each in summaries)]
-            if (time := self._model.time.name) in _names_in(formulas):
-                raise InputError(
-                    f"TIME starts again in these records, so a loss or a summary cannot read {time!r}. Give the "
-                    "model an observable that does."
-                )
+            refuse_time(self._model, options)
+        inputs = BySubject(
+            self._model, {"params": options.params, "initial": options.initial}, self._subjects
+        )
+        return options._replace(params=inputs.groups["params"], initial=inputs.groups["initial"]), inputs
 
-    def _designed(self, options: Options, inputs: BySubject) -> Design:
+    def _designed(self, options: Options, directions: tuple[str, ...]) -> Design:
         """Records of one kind share a kernel, so only what matters to it is noted."""
         design, declared = self._design, inventory(self._model)
-        lengths = {n: np.shape(v)[-1] for n, v in inputs.groups["params"].items() if np.ndim(v)}
-        directions = directions_of(self._model, options.sensitivities, lengths)
         for name in directions:
             if name in map(name_of, design.changing):
-                raise InputError(f"sensitivities names {name!r}, a covariate that changes within a subject.")
-            is_state = name in declared.states or name in declared.aliases
-            if is_state and design.settled:
                 raise InputError(
-                    f"sensitivities names the state {name!r}, which steady-state doses replace. Make its initial "
-                    "value a parameter, and name that."
+                    f"There is no derivative by {name!r}, a covariate that changes within a subject."
+                )
+            if design.settled and (name in declared.states or name in declared.aliases):
+                raise InputError(
+                    f"With steady-state doses there is no derivative by the state {name!r}. Make its initial value "
+                    "a parameter, and name that."
                 )
         given = {*options.initial, *(name for name in directions if name in declared.states)}
         return replace(
@@ -165,6 +168,26 @@ class Study:
             given=frozenset(given if design.resets and design.changing else ()),
             directions=directions,
         )
+
+    def _settling(self, design: Design) -> Settling | None:
+        return Settling(self._model, design, self._records, self._accumulators) if design.settled else None
+
+    def _problem(
+        self, design: Design, options: Options, steady_states: Array | None
+    ) -> tuple[Model, Any, Options]:
+        """The model, span and options of a plain solve."""
+        records, prefix, model = self._records, prefix_for(self._model), dosed(self._model, design)
+        schedule, saveat = self._scheduled(design)
+        names = set(map(name_of, model.params))
+        arrays = schedule.arrays | {"steady_states": steady_states}
+        params = {
+            **options.params,
+            **{name: values[records.first] for name, values in records.covariates.items()},
+        }
+        params |= {prefix + name: array for name, array in arrays.items() if prefix + name in names}
+        data = data_for(self._model, records, self._observations.ragged, options)
+        span = schedule.timeline.start, schedule.timeline.end
+        return model, span, options._replace(params=params, saveat=saveat, data=data)
 
     def _scheduled(self, design: Design) -> tuple[Schedule, Array]:
         """And the times to save at."""
@@ -175,31 +198,6 @@ class Study:
             saveat = self._times if turn is records.time else ragged.compact(turn[records.observed])
             self._schedules[design.epsilon] = schedule, saveat
         return self._schedules[design.epsilon]
-
-    def _data(self, options: Options) -> dict[str, Any]:
-        """Those that are given, and the columns that the loss names. MDV 1 makes these missing."""
-        records, data = self._records, dict(options.data)
-        table, ragged = records.table, self._observations.ragged
-        headers = {header.casefold(): header for header in table.headers} | {h: h for h in table.headers}
-        for name in sorted(_names_in(_listed(options.loss)) - data.keys()):
-            header = headers.get(name, headers.get(name.casefold()))
-            if header is not None and name not in self._model.symbols:
-                values = records.column(header).astype(np.float64)
-                if "MDV" in table.items:
-                    values[records.column(table.items["MDV"]) > 0] = np.nan
-                data[name] = ragged.padded(values[records.observed])
-        return data
-
-    def _report(self, steady: SteadyStates, options: Options) -> None:
-        failed = steady.status.reshape(-1, len(steady.rows)).any(axis=0)
-        if options.on_failure == "ignore" or not failed.any():
-            return
-        more = f", nor for {failed.sum() - 1:,} more" * int(failed.sum() > 1)
-        place = self._records.place(steady.rows[failed.argmax()])
-        message = f"No steady state was found for the dose in {place}{more}."
-        if options.on_failure == "raise":
-            raise SolveError(message)
-        warn(message)
 
     def _as_recorded(self, contents: Contents, prefix: str) -> Contents:
         """With the records' own times, and without the parameters and events that they added."""
@@ -234,28 +232,3 @@ def _observations(records: Records) -> Observations:
     rows, chosen = records.order[records.observed], np.zeros(len(records.table), bool)
     chosen[rows] = True
     return Observations(records.table.shown(), chosen, Ragged(counts), np.argsort(rows))
-
-
-def _blame(contents: Contents, steady: SteadyStates, unreported: Options | None) -> None:
-    """A subject fails at a row whose steady state is NaN. It gets that row's status, and any row's doubt."""
-    status = np.asarray(contents.arrays["status",])
-    contents.arrays[DOUBTFUL] = np.asarray(contents.arrays[DOUBTFUL]) | steady.doubts()
-    if unreported is not None:
-        causes = steady.first_failures()
-        status = np.where((status == Status.NOT_FINITE) & (causes > 0), causes, status)
-        contents.arrays["status",] = status
-        failed = np.bincount(status[status > Status.TERMINATED])
-        Failures.tallied(failed, failed[:0], ()).report(status.size, unreported)
-
-
-def _listed(loss: Any) -> list[Any]:
-    return list(loss) if isinstance(loss, list | tuple) else [loss]
-
-
-def _names_in(formulas: Iterable[Any]) -> set[str]:
-    """Every name that they may read, and some more."""
-    formulas = list(formulas)
-    symbols = symbols_by_name(formula for formula in formulas if isinstance(formula, sp.Basic))
-    texts = [each for each in formulas if isinstance(each, str)]
-    texts += [name for name, symbol in symbols.items() if isinstance(symbol, Text)]
-    return {*symbols, *texts, *re.findall(r"(?<![\w.])[^\W\d]\w*(?![\w(])", " ".join(texts))}

@@ -47,6 +47,16 @@ class BySubject:
         )
         return numbers(value, repr(name), "float64").ndim - 1 - own - (name in declared.matrices)
 
+    @property
+    def leading(self) -> tuple[int, ...]:
+        """The batch axes before the subject's."""
+        shapes = {name: self.groups[what][name].shape[:axis] for (what, name), axis in self._axes.items()}
+        try:
+            return np.broadcast_shapes(*shapes.values())
+        except ValueError:
+            listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
+            raise InputError(f"Before the subject's axis, these shapes do not broadcast: {listed}.") from None
+
     def taken(self, subjects: Array) -> dict[str, dict[str, Any]]:
         """The groups, for a last batch axis of these subjects."""
         groups = {what: dict(given) for what, given in self.groups.items()}
@@ -71,7 +81,7 @@ def _by_id(name: str, value: Any, ids: Array) -> Array:
     else:
         known = known.astype(str)
     order = np.argsort(known, kind="stable")
-    first, beyond = (np.searchsorted(known[order], wanted, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, beyond = (np.searchsorted(known[order], wanted, side) for side in ("left", "right"))
     for subject in np.flatnonzero(beyond - first != 1)[:1]:
         raise InputError(
             f"{name!r} has {beyond[subject] - first[subject]} rows for subject {ids[subject]}, not one."

@@ -1,6 +1,6 @@
 """fit: the public signature."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -61,7 +61,14 @@ def fit(
 
 
 def model_loss(
-    model: Model, t_span: Any, options: Options, estimate: Any, scale: Any, seed: int, each: bool
+    model: Model,
+    t_span: Any,
+    options: Options,
+    estimate: Any,
+    scale: Any,
+    seed: int,
+    each: bool,
+    kind: Callable[..., ModelLoss] = ModelLoss,
 ) -> ModelLoss:
     """With every check of a fit's options."""
     if options.loss is None:
@@ -81,4 +88,4 @@ def model_loss(
     reversible = options.method is None or family_of(method_named(options.method).name).reverse_templates
     if options.differentiation is None and len(estimates.names) > _MOST_FORWARD and reversible:
         options = options._replace(differentiation="reverse")
-    return ModelLoss(model, t_span, options, estimates, each, seed)
+    return kind(model, t_span, options, estimates, each, seed)

@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 
 from kerngen.model.expressions import is_variable, parts_of, walk
+from kerngen.model.lifetime import altered
 from kerngen.model.model import Model
 from kerngen.model.reaction import made
 from kerngen.model.reader import formulas_in
@@ -18,13 +19,6 @@ def reads_time(model: Model) -> bool:
     formulas = formulas_in({**vars(model), "observables": {}, "initial": {}})
     nodes = walk(formulas, {}, lambda node: () if is_variable(node) else parts_of(node))
     return any(node == model.time for node, _ in nodes)
-
-
-def with_fields(model: Model, **fields: Any) -> Model:
-    """They are not checked, so they may use only the model's own names."""
-    other = object.__new__(type(model))
-    other._define(vars(model) | fields)
-    return other
 
 
 def retimed(model: Model, shift: sp.Expr) -> Model:
@@ -46,7 +40,7 @@ def retimed(model: Model, shift: sp.Expr) -> Model:
         )
         for event in model.events
     ]
-    return with_fields(
+    return altered(
         model,
         events=tuple(events),
         reactions=tuple(made(vars(r) | {"k": moved(r.k), "rate": moved(r.rate)}) for r in model.reactions),

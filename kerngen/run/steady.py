@@ -1,10 +1,11 @@
 """steady_state: a solve that ends where its trajectories have settled."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kerngen.errors import InputError
 from kerngen.inputs.accumulators import read_accumulators, without
-from kerngen.inputs.arrays import Names
+from kerngen.inputs.arrays import Array, Names
 from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
@@ -38,16 +39,22 @@ def steady_state(
     require_model(model)
     given = {name: value for name, value in options.items() if value is not None}
     read = read_options(real_keywords(model, with_tables(model, given)))
-    model = real_form(model)
+    return solve_steady(real_form(model), period, accumulators, read)
+
+
+def solve_steady(
+    model: Model, period: Any, accumulators: Any, read: Options, labels: Mapping[str, Array] | None = None
+) -> Solution:
+    """`labels` are those of `Batch`."""
     _require_supported(model, read, period is not None)
     left_out = read_accumulators(model, accumulators)
     if period is not None:
         read = read._replace(params={name: usable(value) for name, value in read.params.items()})
         model, end, read = one_period(model, usable(period), read, left_out)
-        return solve_ensemble(model, (0, end), read)
+        return solve_ensemble(model, (0, end), read, labels)
     model, read = without(model, read, left_out)
     read = read._replace(resting=True, max_steps=read.max_steps or _DEFAULT_MAX_STEPS)
-    return solve_ensemble(model, (0, HORIZON[read.dtype]), read)
+    return solve_ensemble(model, (0, HORIZON[read.dtype]), read, labels)
 
 
 def _require_supported(model: Model, options: Options, periodic: bool) -> None:
