@@ -85,6 +85,11 @@ class Design:
         count = sp.floor(delay / interval + _SNAP * self.epsilon) if delay != 0 else sp.S.Zero
         return count, delay - count * interval
 
+    def within(self, phase: sp.Expr, interval: sp.Expr) -> sp.Expr:
+        """One that rounding has left below 0 is put just after it."""
+        late = phase + 2 * _SNAP * self.epsilon * interval
+        return phase if phase == 0 else sp.Piecewise((phase, phase >= 0), (late, True), evaluate=False)
+
     def not_before(self, earliest: sp.Expr, time: sp.Expr, delay: sp.Expr) -> sp.Expr:
         """`time` plus `delay`. Where that is put off, by rounding alone, it keeps its derivatives."""
         if delay == 0:

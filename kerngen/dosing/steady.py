@@ -60,7 +60,7 @@ def _repeated(model: Model, design: Design) -> Model:
         dose = route.delivery(amount, rate, {})
         lag, size, duration = (sp.Piecewise((x, applies), (0, True), evaluate=x == 0) for x in dose)
         (starts, start), (ends, end) = (design.wrapped(delay, interval) for delay in (lag, lag + duration))
-        start, end = (design.not_before(sp.S.Zero, sp.S.Zero, phase) for phase in (start, end))
+        start, end = (design.within(phase, interval) for phase in (start, end))
         if not route.kinds:
             events.append(Event(at=start, set={route.state: route.state + size}, name=prefix + route.name))
             continue

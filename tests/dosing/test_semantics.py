@@ -89,10 +89,12 @@ def test_a_formula_out_of_range_fails_its_subjects(name):
     with pytest.warns(kg.KerngenWarning):
         sol = study(records).solve(params={name: -1}, **TIGHT)
     reading = {"delay": records.LAG > 0, "share": records.F > 0, "speed": records.RATE < 0}[name]
-    touched = (reading & (records.CMT == 2) & ((records.AMT > 0) | (name == "speed"))).groupby(
-        records.ID, sort=False
-    )
-    np.testing.assert_array_equal(sol.ok, ~touched.any())
+    touched = (reading & (records.CMT == 2) & records.EVID.isin([1, 4])).groupby(records.ID, sort=False).any()
+    assert sol.ok[~touched].all() and not sol.ok.all()
+    # A dose that is dropped, or that comes after the last row, does no harm.
+    frame = sol.to_dataframe()
+    ok = frame.status == "SUCCESS"
+    np.testing.assert_allclose(frame[STATES][ok], expected(records)[ok], rtol=1e-7, atol=1e-7)
 
 
 def test_nonmem():
