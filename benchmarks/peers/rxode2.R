@@ -1,5 +1,6 @@
-# Arguments: a folder with model.txt, records.csv and parameters.csv, and the count of checked subjects.
-# Each line of input names a method, a tolerance and a count of subjects, and gets the processor time of that solve.
+# Arguments: a folder with model.txt, records.csv and parameters.csv, and the count of checked rows.
+# Each line of input names a method, a tolerance, a count of subjects and how many go in one call.
+# It gets the processor time of that solve.
 suppressMessages(library(rxode2))
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[1])
@@ -13,13 +14,16 @@ while (length(line <- readLines(requests, 1))) {
   request <- strsplit(line, " ")[[1]]
   tolerance <- as.numeric(request[2])
   count <- as.integer(request[3])
-  events <- records[records$ID <= count, ]
-  values <- parameters[seq_len(count), ]
-  spent <- system.time(
-    frame <- rxSolve(model, values, events, method = request[1], rtol = tolerance,
-                     atol = tolerance, cores = 1, returnType = "data.frame")
-  )
-  checked <- frame[as.integer(frame$id) <= as.integer(arguments[2]), rxState(model)]
+  piece <- function(ids) (ids - 1L) %/% as.integer(request[4])
+  chosen <- records[records$ID <= count, ]
+  events <- split(chosen, piece(chosen$ID))
+  values <- split(parameters[seq_len(count), ], piece(seq_len(count)))
+  solve <- function(values, events) {
+    rxSolve(model, values, events, method = request[1], rtol = tolerance, atol = tolerance, cores = 1,
+            returnType = "data.frame")
+  }
+  spent <- system.time(frame <- data.table::setDF(data.table::rbindlist(Map(solve, values, events))))
+  checked <- head(frame, as.integer(arguments[2]))[, rxState(model)]
   writeBin(as.vector(t(checked)), "found.bin")
   cat("seconds", spent[["user.self"]] + spent[["sys.self"]], "\n")
   flush(stdout())

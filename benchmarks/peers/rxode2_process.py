@@ -15,6 +15,7 @@ from benchmarks import trial
 from benchmarks.results import Absent
 
 COMMAND_VARIABLE = "KERNGEN_BENCH_RSCRIPT"
+PIECE = 200  # Subjects in one call. With 10,000 each takes twice as long.
 
 
 def entrant(subjects: int):
@@ -37,13 +38,13 @@ def _running(command: list[str], subjects: int):
         (folder / "model.txt").write_text("\n".join([*equations, "effect(0) = 1\n"]))
         trial.records(subjects).to_csv(folder / "records.csv", index=False)
         pd.DataFrame(trial.parameters(subjects)).to_csv(folder / "parameters.csv", index=False)
-        arguments = [Path(__file__).with_name("rxode2.R"), name, str(trial.CHECKED)]
+        arguments = [Path(__file__).with_name("rxode2.R"), name, str(trial.CHECKED * len(trial.TIMES))]
         with subprocess.Popen(
             [*command, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as r:
 
             def solve(method: str, tolerance: float, count: int) -> tuple[float, np.ndarray]:
-                print(method, tolerance, count, file=r.stdin, flush=True)
+                print(method, tolerance, count, PIECE, file=r.stdin, flush=True)
                 answer = next(line for line in r.stdout if line.startswith("seconds"))
                 return float(answer.split()[1]), np.fromfile(folder / "found.bin").reshape(
                     -1, len(trial.STATES)

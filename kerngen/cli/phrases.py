@@ -60,6 +60,17 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     "pass max_dt or rtol": "pass --max-dt or --rtol",
     "With tau_leap, rtol is": "With tau_leap, --rtol is",
     "Use a kg.Table of the time": "Use a table of the time",
+    # Steady states.
+    "need more than max_steps": "need more than --max-steps",
+    "its period=, and list what only adds up in accumulators=": (
+        "its --period, and list what only adds up in --accumulators"
+    ),
+    "dt needs a period": "--dt needs --period",
+    "{option} needs a period": "{option} needs --period",
+    "accumulators names": "--accumulators names",
+    "with period=": "with --period",
+    "Leave out period=": "Leave out --period",
+    "period= as a formula": "--period as a formula",
     # Steps and times.
     "rtol={value} is below": "--rtol {value} is below",
     "atol of {name}": "--atol of {name}",

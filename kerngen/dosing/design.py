@@ -159,7 +159,7 @@ def _check_formulas(records: Records, compartments: Sequence[str], formulas: For
             formula = formulas[what].get(name)
             if formula is None and kind:
                 raise records.table.error(
-                    f"{records.place(rows[0])}: RATE is {kind}, but {what} gives no formula for {name!r}."
+                    f"{records.place(rows[0])}: RATE is {kind}, but no {what} is given for {name!r}."
                 )
             if isinstance(formula, sp.Symbol) and formula.name in records.covariates:
                 values = records.covariates[formula.name][rows]

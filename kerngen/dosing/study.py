@@ -30,6 +30,7 @@ from kerngen.inputs.arrays import Array, DataFrame, Names
 from kerngen.inputs.options import LIMITS, Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import directions_of, require_model
+from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -141,6 +142,10 @@ class Study:
             raise InputError("A study saves at its observations: add rows with EVID 0, and leave out saveat.")
         for name in sorted(options.params.keys() & self._records.covariates.keys()):
             raise InputError(f"{name!r} is given twice, once by a column of the records. Drop one.")
+        if fires_reactions(options.method) and (
+            self._design.settled or any(route.kinds for route in self._design.routes)
+        ):
+            raise InputError(f"{options.method} takes boluses, but no infusions or steady-state doses.")
         if self._design.restarts:
             refuse_time(self._model, options)
         inputs = BySubject(

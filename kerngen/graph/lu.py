@@ -32,7 +32,9 @@ class SparseLU:
 
     panel = 4
 
-    def __init__(self, pattern: Sequence[Iterable[int]], constraints: Sequence[int], late: Iterable[int] = ()) -> None:
+    def __init__(
+        self, pattern: Sequence[Iterable[int]], constraints: Sequence[int], late: Iterable[int] = ()
+    ) -> None:
         """`late` rows come after all other differential ones."""
         rows = [{*columns, index} for index, columns in enumerate(pattern)]
         _require_room(len(constraints) ** 2, len(constraints) ** 3 // 3)

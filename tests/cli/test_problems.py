@@ -58,7 +58,7 @@ def test_records_with_a_table_and_a_sweep():
         ("run body.py:plain --t-span 0 1 --accumulators area", "--accumulators needs"),
         (f"{RECORDS} --lag 3", "expected STATE=FORMULA"),
         (f"{RECORDS} -o doses.csv", "would replace the records"),
-        (RECORDS, "row 4 (subject a): RATE is -2, but --duration gives no formula"),
+        (RECORDS, "row 4 (subject a): RATE is -2, but no duration is given"),
         (f"{RECORDS} --duration A=1 --saveat 5", "leave out --saveat"),
     ],
 )

@@ -121,6 +121,16 @@ def test_an_infusion_adds_to_reactions_and_to_a_state_with_mass():
         np.testing.assert_allclose(sol.y.ravel(), [left, 6 - left], rtol=1e-7)
 
 
+def test_a_jump_process_takes_boluses_alone():
+    model = kg.Model(reactions=[kg.Reaction("A ->", k=0.1)], initial={"A": 0})
+    sol = kg.Study(model, TWO).solve(method="gillespie", samples=4000, seed=1)
+    np.testing.assert_allclose(
+        sol["A"][..., 0].mean(axis=1), [10 * np.exp(-0.1), 20 * np.exp(-0.4)], atol=0.12
+    )
+    with pytest.raises(kg.InputError, match="no infusions"):
+        kg.Study(model, TWO.assign(RATE=TWO.AMT)).solve(method="gillespie")
+
+
 SBML = """<sbml xmlns="http://www.sbml.org/sbml/level2/version4" level="2" version="4"><model>
 <listOfCompartments><compartment id="V" size="4"/></listOfCompartments>
 <listOfSpecies><species id="S" compartment="V" initialConcentration="1"/></listOfSpecies>

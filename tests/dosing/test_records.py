@@ -69,6 +69,11 @@ def test_frames_and_other_files(tmp_path):
         np.testing.assert_allclose(solved(records).blood, AMOUNTS, rtol=1e-7)
 
 
+def test_whole_ids_may_be_written_with_a_point(written):
+    text = CLEAN.replace("007", "7.0").replace("B,0", "8.0,0").replace("B", "8")
+    assert kg.Study(MODEL, written(text)).subjects.tolist() == [7, 8]
+
+
 def test_a_column_with_the_name_of_a_result_gains_an_underscore(written):
     frame = solved(written(CLEAN.replace("DV", "blood")))
     np.testing.assert_allclose(frame[["blood", "blood_"]].T, [AMOUNTS, [3.25, 4.5, 1.75]], rtol=1e-7)
@@ -88,7 +93,7 @@ def test_a_column_with_the_name_of_a_result_gains_an_underscore(written):
         ("B,3,7,5,1,.,.,.,.,.,.", "EVID is 7"),
         ("B,3,0,5,1,.,.,.,.,.,.", "EVID 0 gives no dose"),
         ("B,3,1,5,1,-3,.,.,.,.,.", "RATE is -3"),
-        ("B,3,1,5,1,-2,.,.,.,.,.", "duration gives no formula for 'gut'"),
+        ("B,3,1,5,1,-2,.,.,.,.,.", "no duration is given for 'gut'"),
         ("B,3,1,.,1,4,.,.,.,.,.", "an infusion needs AMT"),
         ("B,3,1,5,1,.,.,2,.,.,.", "ADDL is 2, and needs an interval"),
         ("B,3,1,5,1,.,6,1.5,.,.,.", "ADDL is 1.5"),

@@ -90,6 +90,7 @@ def test_every_public_object_has_a_short_repr(launcher):  # noqa: F811
         kg.elementwise([x, a], x * a),
         solver := kg.Solver(GROWTH, params={a: -np.ones(500)}, saveat=list(np.linspace(0, 1, 999))),
         solver.start(0),
+        kg.Study(GROWTH, {"TIME": range(999), "AMT": np.ones(999)}),
         kg.fit(GROWTH, (0, 1), loss=(x - 2) ** 2, estimate={a: (-1, 1)}, starts=500),
         kg.solve(GROWTH, (0, 1), params={a: Foreign(launcher, -np.ones(500))})["x"],
         DifferentiableSolution(values, sol.t, sol.status, {}, (), None, np.stack),

@@ -73,8 +73,10 @@ def read_records(path: Path, items: Iterable[str], encoding: str | None) -> Shee
         if column.text is not None and known.candidates(name) == [Input("TIME")]:
             for index in np.flatnonzero(mask(pc.equal(column.text, name)))[:1]:
                 raise second_header(sheet.rows[index], [each.cell(index) for each in sheet.columns])
-        if known.candidates(name) == [Input("ID")] and len(sheet.rows):
+        if column.text is not None and known.candidates(name) == [Input("ID")] and len(sheet.rows):
             Footers(sheet, [column]).check_labels()
+            # As a column of floats is written. Three zeros may be thousands.
+            column.text = pc.replace_substring_regex(column.text, r"^(\d+)[.,]00?$", r"\1")
     return replace(sheet, columns=list(columns.values()))
 
 

@@ -38,7 +38,9 @@ class Rest(Part):
 
     def fields(self, has: Features) -> list[Field]:
         return [
-            Field("run", "real", "motion", "the speeds of the states that last moved", (self._equations.width,)),
+            Field(
+                "run", "real", "motion", "the speeds of the states that last moved", (self._equations.width,)
+            ),
             Field("run", "real", "longest", "the step that follows growth too small for the error estimate"),
             Field("run", "integer", "next_look", "the count of steps from which to look for rest again"),
             Field("run", "integer", "idle", "steps that it has waited for its neighbours"),
