@@ -12,7 +12,16 @@ from scipy.integrate import solve_ivp
 import kerngen as kg
 from benchmarks.settings import BUILD
 
-START = {"MKKK": 90, "MKKK_P": 10, "MKK": 280, "MKK_P": 10, "MKK_PP": 10, "MAPK": 280, "MAPK_P": 10, "MAPK_PP": 10}
+START = {
+    "MKKK": 90,
+    "MKKK_P": 10,
+    "MKK": 280,
+    "MKK_P": 10,
+    "MKK_PP": 10,
+    "MAPK": 280,
+    "MAPK_P": 10,
+    "MAPK_PP": 10,
+}
 SPECIES = list(START)
 # Substrate, product, the enzyme if it varies, its rate constant, and the Michaelis constant.
 STEPS = [
@@ -75,7 +84,9 @@ class DoseResponse:
 
     @functools.cache  # noqa: B019
     def _reference(self, dose: float) -> np.ndarray:
-        run = solve_ivp(_slopes, (0, 1e7), list(START.values()), "LSODA", args=(dose,), rtol=1e-12, atol=1e-16)
+        run = solve_ivp(
+            _slopes, (0, 1e7), list(START.values()), "LSODA", args=(dose,), rtol=1e-12, atol=1e-16
+        )
         return run.y[:, -1]
 
     def error(self, states: np.ndarray) -> float:

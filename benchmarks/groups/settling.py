@@ -15,7 +15,8 @@ def steady():
     curve = DoseResponse()
     own = [Entrant(m, functools.partial(curve.solve, method=m, **ours.ONE_CORE)) for m in METHODS]
     afresh, continued = (
-        [peer("roadrunner_steady", curve, solver, each) for solver in ("nleq1", "nleq2")] for each in (True, False)
+        [peer("roadrunner_steady", curve, solver, each) for solver in ("nleq1", "nleq2")]
+        for each in (True, False)
     )
 
     def best(entrants):

@@ -1,6 +1,6 @@
 # Arguments: a folder with model.txt, records.csv and parameters.csv, and the count of checked rows.
-# Each line of input names a method, a tolerance, a count of subjects and how many go in one call.
-# It gets the processor time of that solve.
+# Each line of input names a method, a tolerance, a count of subjects, how many go in one call, and 1 if they
+# share their records. It gets the processor time of that solve.
 suppressMessages(library(rxode2))
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[1])
@@ -16,7 +16,7 @@ while (length(line <- readLines(requests, 1))) {
   count <- as.integer(request[3])
   piece <- function(ids) (ids - 1L) %/% as.integer(request[4])
   chosen <- records[records$ID <= count, ]
-  events <- split(chosen, piece(chosen$ID))
+  events <- if (request[5] == "1") list(records[records$ID == 1, -1]) else split(chosen, piece(chosen$ID))
   values <- split(parameters[seq_len(count), ], piece(seq_len(count)))
   solve <- function(values, events) {
     rxSolve(model, values, events, method = request[1], rtol = tolerance, atol = tolerance, cores = 1,

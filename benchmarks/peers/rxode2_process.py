@@ -19,7 +19,7 @@ PIECE = 200  # Subjects in one call. With 10,000 each takes twice as long.
 
 
 def entrant(subjects: int):
-    """A context with a function from a method, a tolerance and a count to the seconds and the checked rows."""
+    """A context with a function like the group's own, which gives the seconds and the checked rows."""
     command = shlex.split(os.environ.get(COMMAND_VARIABLE, "Rscript"))
     if not shutil.which(command[0]):
         raise Absent(f"Rscript (on PATH, or the command in {COMMAND_VARIABLE})")
@@ -43,8 +43,16 @@ def _running(command: list[str], subjects: int):
             [*command, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as r:
 
-            def solve(method: str, tolerance: float, count: int) -> tuple[float, np.ndarray]:
-                print(method, tolerance, count, PIECE, file=r.stdin, flush=True)
+            def solve(method: str, tolerance: float, count: int, shared: bool) -> tuple[float, np.ndarray]:
+                print(
+                    method,
+                    tolerance,
+                    count,
+                    count if shared else PIECE,
+                    int(shared),
+                    file=r.stdin,
+                    flush=True,
+                )
                 answer = next(line for line in r.stdout if line.startswith("seconds"))
                 return float(answer.split()[1]), np.fromfile(folder / "found.bin").reshape(
                     -1, len(trial.STATES)

@@ -7,7 +7,9 @@ from scipy.integrate import solve_ivp
 
 import kerngen as kg
 
-A, B, x, v, t, k, j, tau, lag, dose, hours, rate, auc, n = sp.symbols("A B x v t k j tau lag dose hours rate auc n")
+A, B, x, v, t, k, j, tau, lag, dose, hours, rate, auc, n = sp.symbols(
+    "A B x v t k j tau lag dose hours rate auc n"
+)
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
 NONE = kg.Status.NO_STEADY_STATE
 
@@ -103,7 +105,9 @@ def test_saturated_elimination_has_a_steady_state_only_below_its_capacity():
     ],
 )
 def test_other_methods_and_precisions(options, error):
-    sol = kg.steady_state(SATURATED, 8, params={dose: [500, 1000, 1040, 2000]}, on_failure="ignore", **options)
+    sol = kg.steady_state(
+        SATURATED, 8, params={dose: [500, 1000, 1040, 2000]}, on_failure="ignore", **options
+    )
     assert sol[A][:2] == pytest.approx([500 / np.expm1(1.35), 9508.33194478], rel=error)
     assert sol.status.tolist() == [0, 0, NONE, NONE]
 
@@ -120,7 +124,9 @@ def test_infusions_that_cross_the_end_of_the_period_or_outlast_it():
         kg.Event(at=lag, set={rate: rate + 100 / hours, n: n + 1}),
         kg.Event(at=lag, delay=hours, set={rate: rate - 100 / hours}),
     ]
-    model = kg.Model({A: rate - 0.1 * A}, initial={A: 0}, params={rate: 0, n: 0, lag: 0, hours: 1}, events=events)
+    model = kg.Model(
+        {A: rate - 0.1 * A}, initial={A: 0}, params={rate: 0, n: 0, lag: 0, hours: 1}, events=events
+    )
     starts, lengths = [0.5, 10, 10, 31, -1, 3], [0.3, 3, 30.7, 7, 2.1, 9.1]
     options = {"params": {lag: starts, hours: lengths}, "sensitivities": [lag, hours], **TIGHT}
     sol = kg.steady_state(model, 12, accumulators=[n], **options)
@@ -169,7 +175,9 @@ def test_it_is_the_cycle_that_the_trajectory_reaches():
 
 
 def test_a_seed_grows_and_an_absent_species_stays_absent():
-    model = kg.Model({x: k * x * (1 - x)}, params={k: 1}, events=[kg.Event(at=0, set={x: x * sp.exp(-k / 2)})])
+    model = kg.Model(
+        {x: k * x * (1 - x)}, params={k: 1}, events=[kg.Event(at=0, set={x: x * sp.exp(-k / 2)})]
+    )
     rates = np.array([1e-3, 1])[:, None]
     sol = kg.steady_state(model, 1, params={k: rates}, initial={x: [0, 1e-40, 1e-6, 5]}, **TIGHT)
     right = np.expm1(rates / 2) / (np.exp(rates / 2) - np.exp(-rates / 2))
@@ -185,7 +193,9 @@ def test_totals_are_kept_in_a_stiff_network():
     )
     sol = kg.steady_state(model, 2 * np.pi, sensitivities=[dose], rtol=1e-8)
     assert sol.stats["stiff"] and sol.y.sum() == pytest.approx(3, rel=1e-9)
-    slow = solve_ivp(lambda t, a: (3 - a) / 2 - (2 + np.cos(t)) * a, (0, 20 * np.pi), [3], rtol=1e-11, atol=1e-12)
+    slow = solve_ivp(
+        lambda t, a: (3 - a) / 2 - (2 + np.cos(t)) * a, (0, 20 * np.pi), [3], rtol=1e-11, atol=1e-12
+    )
     assert [sol[A], 3 * sol.grad(A, dose)] == pytest.approx([slow.y[0, -1]] * 2, rel=1e-6)
 
 
