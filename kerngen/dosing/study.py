@@ -27,7 +27,7 @@ from kerngen.fitting.model_loss import ModelLoss
 from kerngen.fitting.names import read_estimates
 from kerngen.fitting.result import Fit
 from kerngen.inputs.arrays import Array, DataFrame, Names
-from kerngen.inputs.options import LIMITS, Options, read_options
+from kerngen.inputs.options import LIMITS, Options, check_names, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import directions_of, require_model
 from kerngen.kernel.families.catalogue import fires_reactions
@@ -111,6 +111,7 @@ class Study:
         **options: Any,
     ) -> Fit:
         """As `kg.fit`, with columns as the data. The subjects share the estimates, or with `each` have their own."""
+        check_names(options, also=("estimate", "scale", "starts", "each"))
         read, _ = self._read(read_options(with_tables(self._model, options | {"loss": loss})))
         names = tuple(read_estimates(self._model, read, estimate, scale).names)
         for name in sorted(self._records.covariates.keys() & names):
@@ -206,8 +207,9 @@ class Study:
 
     def _as_recorded(self, contents: Contents, prefix: str) -> Contents:
         """With the records' own times, and without the parameters and events that they added."""
-        arrays = {key: array for key, array in contents.arrays.items() if not key[-1].startswith(prefix)}
-        arrays = {key: array for key, array in arrays.items() if not (key[1:] and key[1].startswith(prefix))}
+        arrays = {
+            key: array for key, array in contents.arrays.items() if not "".join(key[1:]).startswith(prefix)
+        }
         times = self._times[:, None] if contents.sampled and self._times.ndim > 1 else self._times
         arrays["t",] = times.reshape((1,) * (len(contents.shape) + 1 - times.ndim) + times.shape)
         params = {
