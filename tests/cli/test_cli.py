@@ -18,7 +18,7 @@ from kerngen.runtime.targets import LAUNCHERS, probe
 from tests.cli.commands import GROWTH, kerngen, printed
 from tests.inputs.test_param_tables import VARIANTS
 
-RUN = importlib.import_module("kerngen.cli.run")  # As an attribute, that name is the command.
+RUN = importlib.import_module("kerngen.cli.problem")
 
 
 def test_doubts_are_shown_and_change_neither_the_table_nor_the_exit_status():
