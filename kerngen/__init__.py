@@ -1,6 +1,9 @@
 """Solve one small differential equation millions of times, in one generated kernel."""
 
+from kerngen.dosing.study import Study
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
+from kerngen.fitting.fit import fit
+from kerngen.fitting.result import Fit
 from kerngen.fused.function import Elementwise, elementwise
 from kerngen.model import loss, summary
 from kerngen.model.c_function import c_function
@@ -34,6 +37,7 @@ __all__ = [
     "Elementwise",
     "Event",
     "EventLog",
+    "Fit",
     "InputError",
     "KerngenError",
     "KerngenWarning",
@@ -45,6 +49,7 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "Study",
     "Summary",
     "Table",
     "TargetError",
@@ -54,6 +59,7 @@ __all__ = [
     "devices",
     "elementwise",
     "exprel",
+    "fit",
     "generate",
     "load",
     "logistic",

@@ -8,6 +8,7 @@ import scipy.sparse
 import sympy as sp
 
 import kerngen as kg
+from kerngen.inputs.losses import Curved
 from kerngen.inputs.options import read_options
 from kerngen.kernel.code import SolverCode
 from kerngen.run.steady import as_solve
@@ -162,6 +163,10 @@ KERNELS = {
         {"method": "gillespie", "seed": 1, "saveat": 3, "summaries": SUMMARIES},
     ),
     "tau-leap": lambda: (_reacting(), {"method": "tau_leap", "seed": 1, "saveat": 3, "rtol": 0.1}),
+    "curvature": lambda: (
+        _oscillator(),
+        {"saveat": 3, "sensitivities": ["a", "b"], "loss": Curved(kg.loss.normal(1, x, b))},
+    ),
 }
 # Those that are also built as a Simulation has them, by the name of that build.
 CARRIED = {
@@ -172,7 +177,7 @@ CARRIED = {
 
 def _settling():
     """With a conservation law, a constraint, a pulse, a switch and an event."""
-    flux = a * x * w - v * (1 + sp.exp(-((t - 1) ** 2))) + sp.Piecewise((x - 2, x > 2), (0, True))
+    flux = a * x * w - v * (1 + sp.exp(-((t - 1) ** 2))) + sp.Max(x - 2, 0)
     arguments = {"initial": {x: 1, v: 0, w: 1}, "params": {a: 9.0}, "algebraic": {w: w**3 + w - 2 * x}}
     return kg.Model({x: -flux, v: flux}, events=[kg.Event(at=0.5, set={x: x + 1})], **arguments)
 
@@ -213,7 +218,7 @@ def _code(name, dtype):
     if name in STEADY:
         model, options = STEADY[name]()
         own = options.pop("period", None), options.pop("accumulators", None)
-        model, _, read = as_solve(model, *own, options | {"dtype": dtype})
+        model, _, read = as_solve(model, *own, read_options(options | {"dtype": dtype}))
         return SolverCode(model, read.spec(model))
     model, options = KERNELS[CARRIED.get(name, name)]()
     return code_of(model, options | {"dtype": dtype}, carried=name in CARRIED)

@@ -53,14 +53,17 @@ def test_bifurcation_map(run):
 
 
 def test_population_pk(run):
-    _, (params, sol) = run("population_pk")
+    _, (records, sol) = run("population_pk")
     for patient in range(4):
-        p = argparse.Namespace(**{name: values[patient] for name, values in params.items()})
-        cuts = np.unique(np.r_[0, 96, p.dose_time, p.drip_start, p.drip_start + p.drip_hours, sol.t[patient]])
-        state, levels, peak = np.zeros(3), {}, 0
-        for start, end in itertools.pairwise(cuts[~np.isnan(cuts)]):
-            state[0] += p.dose[p.dose_time == start].sum()
-            inflow = 50 * np.sum((p.drip_start <= start) & (start < p.drip_start + p.drip_hours))
+        p = argparse.Namespace(**{name: values[patient] for name, values in sol.params.items()})
+        own = records[records["ID"] == patient]
+        tablets, drips = own[own.CMT == 1], own[own.CMT == 2]
+        drip_ends = drips.TIME + drips.AMT / 50
+        cuts = np.unique(np.r_[own.TIME, drip_ends])
+        state, levels, peak = np.zeros(3), {cuts[0]: 0}, 0
+        for start, end in itertools.pairwise(cuts):
+            state[0] += tablets.AMT[tablets["TIME"] == start].sum()
+            inflow = 50 * np.sum((drips["TIME"] <= start) & (start < drip_ends))
 
             def slope(t, s, p=p, inflow=inflow):
                 level = s[1] / p.volume
@@ -144,7 +147,7 @@ def test_option_pricing(run):
 
 
 def test_calibration(run):
-    example, (data, found, misfit) = run("calibration")
+    example, (data, fit) = run("calibration")
 
     def residuals(logs):
         k1, k2, k3, k4, k5, k6 = np.exp(logs)
@@ -160,8 +163,8 @@ def test_calibration(run):
         return (curves.T - data).ravel()
 
     best = least_squares(residuals, np.log(example.TRUE_RATES), diff_step=1e-5).x
-    np.testing.assert_allclose(found[misfit.argmin()], np.exp(best), rtol=2e-3)
-    assert np.mean(misfit < 1.01 * misfit.min()) > 0.3
+    np.testing.assert_allclose(list(fit.best.values()), np.exp(best), rtol=2e-3)
+    assert np.mean(fit.starts.loss < fit.loss + 0.01) > 0.3
 
 
 def test_wind_landing(run):

@@ -1,6 +1,5 @@
 """steady_state: a solve that ends where its trajectories have settled."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from kerngen.errors import InputError
@@ -36,26 +35,28 @@ def steady_state(
         accumulators: States that grow for ever and that no other equation reads, such as an area under a curve.
             With `period` they start each period from their initial values. Without, they are no results.
     """
+    require_model(model)
+    read = read_options(real_keywords(model, with_tables(model, options)))
+    return solve_steady(real_form(model), period, accumulators, read)
+
+
+def solve_steady(model: Model, period: Any, accumulators: Names | None, options: Options) -> Solution:
     return solve_ensemble(*as_solve(model, period, accumulators, options))
 
 
 def as_solve(
-    model: Model, period: Any, accumulators: Names | None, options: Mapping[str, Any]
+    model: Model, period: Any, accumulators: Names | None, options: Options
 ) -> tuple[Model, tuple[Any, Any], Options]:
     """The model, span and options of the solve that finds it."""
-    require_model(model)
-    given = {name: value for name, value in options.items() if value is not None}
-    read = read_options(real_keywords(model, with_tables(model, given)))
-    model = real_form(model)
-    _require_supported(model, read, period is not None)
+    _require_supported(model, options, period is not None)
     left_out = read_accumulators(model, accumulators)
     if period is not None:
-        read = read._replace(params={name: usable(value) for name, value in read.params.items()})
-        model, end, read = one_period(model, usable(period), read, left_out)
-        return model, (0, end), read
-    model, read = without(model, read, left_out)
-    read = read._replace(resting=True, max_steps=read.max_steps or _DEFAULT_MAX_STEPS)
-    return model, (0, HORIZON[read.dtype]), read
+        options = options._replace(params={name: usable(value) for name, value in options.params.items()})
+        model, end, options = one_period(model, usable(period), options, left_out)
+        return model, (0, end), options
+    model, options = without(model, options, left_out)
+    options = options._replace(resting=True, max_steps=options.max_steps or _DEFAULT_MAX_STEPS)
+    return model, (0, HORIZON[options.dtype]), options
 
 
 def _require_supported(model: Model, options: Options, periodic: bool) -> None:
