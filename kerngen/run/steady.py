@@ -1,10 +1,11 @@
 """steady_state: a solve that ends where its trajectories have settled."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kerngen.errors import InputError
 from kerngen.inputs.accumulators import read_accumulators, without
-from kerngen.inputs.arrays import Names
+from kerngen.inputs.arrays import Array, Names
 from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
@@ -40,8 +41,15 @@ def steady_state(
     return solve_steady(real_form(model), period, accumulators, read)
 
 
-def solve_steady(model: Model, period: Any, accumulators: Names | None, options: Options) -> Solution:
-    return solve_ensemble(*as_solve(model, period, accumulators, options))
+def solve_steady(
+    model: Model,
+    period: Any,
+    accumulators: Names | None,
+    options: Options,
+    labels: Mapping[str, Array] | None = None,
+) -> Solution:
+    """`labels` are those of `Batch`."""
+    return solve_ensemble(*as_solve(model, period, accumulators, options), labels)
 
 
 def as_solve(
