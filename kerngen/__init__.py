@@ -1,5 +1,6 @@
 """Solve one small differential equation millions of times, in one generated kernel."""
 
+from kerngen.dosing.study import Study
 from kerngen.errors import InputError, KerngenError, KerngenWarning, ModelError, SolveError, TargetError
 from kerngen.fitting.fit import fit
 from kerngen.fitting.result import Fit
@@ -48,6 +49,7 @@ __all__ = [
     "SolveError",
     "Solver",
     "Status",
+    "Study",
     "Summary",
     "Table",
     "TargetError",

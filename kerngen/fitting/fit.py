@@ -1,6 +1,6 @@
 """fit: the public signature."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -64,7 +64,14 @@ def fit(
 
 
 def model_loss(
-    model: Model, t_span: Any, options: Options, estimate: Any, scale: Any, seed: int, each: bool
+    model: Model,
+    t_span: Any,
+    options: Options,
+    estimate: Any,
+    scale: Any,
+    seed: int,
+    each: bool,
+    kind: Callable[..., ModelLoss] = ModelLoss,
 ) -> ModelLoss:
     """With every check of a fit's options."""
     if options.loss is None:
@@ -86,4 +93,4 @@ def model_loss(
         options = options._replace(differentiation="reverse")
     if options.max_steps is None and options.dt is None and options.max_dt is None:
         options = options._replace(max_steps=_MAX_STEPS)
-    return ModelLoss(model, t_span, options, estimates, bool(each), seed)
+    return kind(model, t_span, options, estimates, bool(each), seed)

@@ -18,7 +18,7 @@ from kerngen.readers.load import faults_of
 from kerngen.results.failures import Failures
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_unreported
-from kerngen.run.steady import until_rest
+from kerngen.run.steady import as_solve
 from kerngen.status import Status
 
 # In units of rounding: beyond the few within which the solver takes two times for one.
@@ -161,7 +161,7 @@ class Stage:
         ends: Any
         if self.kind.is_steady:
             # Fixed steps, if any were asked for, are for the time courses.
-            (starts, ends), options = until_rest(model, options._replace(dt=None))
+            model, (starts, ends), options = as_solve(model, None, None, options._replace(dt=None))
         else:
             starts, ends, options = self._starts, self._ends, options._replace(saveat=self._times[:, None])
         span = np.broadcast_to(starts, (len(self._starts), table.shape[1])), ends
