@@ -1020,6 +1020,7 @@ const char *lorenz_status_name(int status) {
     case LORENZ_STATUS_BAD_DELAY: return "BAD_DELAY";
     case LORENZ_STATUS_QUEUE_FULL: return "QUEUE_FULL";
     case LORENZ_STATUS_HISTORY_FULL: return "HISTORY_FULL";
+    case LORENZ_STATUS_NO_STEADY_STATE: return "NO_STEADY_STATE";
     default: return "UNKNOWN";
     }
 }

@@ -56,7 +56,8 @@ enum {
     LORENZ_STATUS_BAD_COUNT = 10,
     LORENZ_STATUS_BAD_DELAY = 11,
     LORENZ_STATUS_QUEUE_FULL = 12,
-    LORENZ_STATUS_HISTORY_FULL = 13
+    LORENZ_STATUS_HISTORY_FULL = 13,
+    LORENZ_STATUS_NO_STEADY_STATE = 14
 };
 
 /* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */
@@ -1085,6 +1086,7 @@ const char *lorenz_status_name(int status) {
     case LORENZ_STATUS_BAD_DELAY: return "BAD_DELAY";
     case LORENZ_STATUS_QUEUE_FULL: return "QUEUE_FULL";
     case LORENZ_STATUS_HISTORY_FULL: return "HISTORY_FULL";
+    case LORENZ_STATUS_NO_STEADY_STATE: return "NO_STEADY_STATE";
     default: return "UNKNOWN";
     }
 }

@@ -57,7 +57,8 @@ enum {
     LORENZ_STATUS_BAD_COUNT = 10,
     LORENZ_STATUS_BAD_DELAY = 11,
     LORENZ_STATUS_QUEUE_FULL = 12,
-    LORENZ_STATUS_HISTORY_FULL = 13
+    LORENZ_STATUS_HISTORY_FULL = 13,
+    LORENZ_STATUS_NO_STEADY_STATE = 14
 };
 
 /* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */

@@ -102,7 +102,8 @@ static const char *host_source[] = {
     "    LORENZ_STATUS_BAD_COUNT = 10,\n",
     "    LORENZ_STATUS_BAD_DELAY = 11,\n",
     "    LORENZ_STATUS_QUEUE_FULL = 12,\n",
-    "    LORENZ_STATUS_HISTORY_FULL = 13\n",
+    "    LORENZ_STATUS_HISTORY_FULL = 13,\n",
+    "    LORENZ_STATUS_NO_STEADY_STATE = 14\n",
     "};\n",
     "\n",
     "/* Start from LORENZ_DEFAULT_OPTIONS, then set members by name: later versions may add more. */\n",
@@ -1190,6 +1191,7 @@ const char *lorenz_status_name(int status) {
     case LORENZ_STATUS_BAD_DELAY: return "BAD_DELAY";
     case LORENZ_STATUS_QUEUE_FULL: return "QUEUE_FULL";
     case LORENZ_STATUS_HISTORY_FULL: return "HISTORY_FULL";
+    case LORENZ_STATUS_NO_STEADY_STATE: return "NO_STEADY_STATE";
     default: return "UNKNOWN";
     }
 }
