@@ -8,6 +8,7 @@ from kerngen.graph.calls import estimated
 from kerngen.graph.limits import Limits, TangentOf
 from kerngen.graph.nodes import STATE, Node, ordered
 from kerngen.graph.operations import OPERATIONS
+from kerngen.graph.shapes import factors
 from kerngen.graph.ties import NestedKinks, Ties
 
 Direction = TypeVar("Direction", bound=Hashable)
@@ -61,9 +62,23 @@ def tangents(
     return [found[root] for root in roots]
 
 
-def finite_or_zero(slope: Node) -> Node:
+def is_singular(nodes: Sequence[Node], second: bool = False) -> bool:
+    """Whether these derivatives may have no value where the equations have one.
+
+    Those of 1/(1 + (k/y)**2) have their limit at y = 0, unless they are `second` ones.
+    """
+
+    moving = [node for node in ordered(nodes) if node.varies]
+    divisors = [node.args[1] for node in moving if node.op == "div"] if second else []
+    bases = (
+        node.args[0] if node.op == "power" else node for divisor in divisors for node, _ in factors(divisor)
+    )
+    return any(map(is_steep, moving)) or any(base.op == "input" for base in bases)
+
+
+def finite_or_zero(slope: Node, second: bool = False) -> Node:
     """0 where a root or logarithm makes `slope` infinite. An infinite pivot would freeze its state unnoticed."""
-    singular = any(node.varies and is_steep(node) for node in ordered([slope]))
+    singular = is_singular([slope], second)
     return (
         slope.graph.make("lt", abs(slope), math.inf, detail="smooth").select(slope, 0) if singular else slope
     )

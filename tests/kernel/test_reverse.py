@@ -38,6 +38,27 @@ def test_a_bounce(options):
     np.testing.assert_allclose(found, [-0.0787146135354, 0.570117621269, 8.01428207183], rtol=1e-8)
 
 
+@pytest.mark.parametrize("method, dtype", [(None, "float64"), ("vern7", "float64"), ("tsit5", "float32")])
+def test_equal_states_get_steps_that_are_stable_for_their_difference(method, dtype):
+    rhs = {x: -k * x, y: x - a * (y - z), z: x + a * (y - z)}
+    model = kg.Model(rhs, initial={x: 1, y: 0, z: 0}, params={k: 1, a: 1})
+    options = {
+        "params": {a: [1, 10, 40, 1000]},
+        "method": method,
+        "dtype": dtype,
+        "differentiation": "reverse",
+    }
+    found = kg.solve(model, (0, 5), loss=z, sensitivities=[k], **options).grad("loss", k)
+    np.testing.assert_allclose(found, 6 * np.exp(-5) - 1, rtol=1e-6 if dtype == "float64" else 1e-4)
+
+
+def test_stiffness_that_only_tangents_show():
+    model = kg.Model({x: -x / 100, y: 1e4 * (a - y)}, initial={x: 1, y: 2}, params={a: 2})
+    sol = kg.solve(model, (0, 100), sensitivities=[a])
+    assert sol.stats["stiff"] and sol.stats["accepted"] < 500
+    np.testing.assert_allclose(sol.grad(y, a), 1, rtol=1e-6)
+
+
 def test_robertson_proves_stiff_and_is_solved_again():
     rhs = {x: -a * x + b * y * z, y: a * x - b * y * z - c * y**2, z: c * y**2, v: z}
     model = kg.Model(rhs, initial={x: 1, y: 0, z: 0, v: 0}, params={a: 0.04, b: 1e4, c: 3e7})
@@ -133,6 +154,13 @@ def test_branches_that_are_not_taken_and_slopes_that_are_infinite():
     model = kg.Model(rhs, initial={x: 1, y: 0, z: 0, v: 0}, params={a: 1, b: 2, c: np.inf, n: 0.5, k: 1})
     found = gradient(model, 3, x + z + v, [a, b, n, k], saveat=[1, 3], rtol=1e-8)
     np.testing.assert_allclose(found, [-0.5, 4, 0, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("differentiation", ["forward", "reverse"])
+def test_a_stiff_method_starts_where_a_hill_term_divides_by_zero(differentiation):
+    model = kg.Model({y: a, z: 1 / (1 + (k / y) ** 2)}, initial={y: 0, z: 0}, params={a: 1, k: 1})
+    found = gradient(model, 1, z, [a, k], method="rodas5p", differentiation=differentiation)
+    np.testing.assert_allclose(found, [np.pi / 4 - 0.5, 0.5 - np.pi / 4], rtol=1e-8)
 
 
 def test_an_infinite_derivative_is_no_number():

@@ -1,6 +1,7 @@
 """Explicit Runge-Kutta methods."""
 
 import functools
+import itertools
 from typing import Any
 
 from kerngen.kernel.families.family import Family
@@ -22,6 +23,11 @@ class ExplicitTableau(RungeKuttaTableau):
         for i, row in reversed(list(enumerate([*self.A, *self.extra_A]))):
             needed |= {j for j, weight in enumerate(row) if weight and i in needed}
         return needed
+
+    @property
+    def last_gap(self) -> list[Any]:
+        """The weights of the difference between the states at which the last two stages are taken."""
+        return [a - b for a, b in itertools.zip_longest(self.A[-1], self.A[-2], fillvalue=0)]
 
     @functools.cached_property
     def stability_limit(self) -> float:

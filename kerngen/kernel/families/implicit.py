@@ -4,8 +4,7 @@ from typing import Any, ClassVar
 
 from kerngen.emit.nests import nests_of
 from kerngen.emit.routines import Routine
-from kerngen.graph.derive import along, is_steep
-from kerngen.graph.nodes import ordered
+from kerngen.graph.derive import along, is_singular
 from kerngen.kernel.families.family import Family
 from kerngen.kernel.families.tableau import RungeKuttaTableau, Tableau
 from kerngen.kernel.part import Features, Part
@@ -64,7 +63,7 @@ class Rosenbrock(_OneStep):
         )
         moved = along(rhs, {model.graph.time: lead, **dict(zip(model.y, motion, strict=True))}, kinks=False)
         # As in the matrix itself, a slope that is not finite counts as 0.
-        singular = any(node.varies and is_steep(node) for node in ordered(moved))
+        singular = is_singular(moved, second=True)
         outputs = registers.pulled(moved, cotangents, registers.given, kinks=False, finite=singular)
         meaning = "The same for its derivative along a `motion` of the states and a `lead` of the time."
         arguments = {"cotangent": model.size, "motion": model.size, "lead": None}

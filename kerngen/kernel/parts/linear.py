@@ -67,7 +67,9 @@ class Linear(Part):
         moved = along(
             self._equations.rhs[self._size :], dict(zip(self._model.y, motion, strict=True)), kinks=False
         )
-        return [finite_or_zero(node) * self._weight(row, weight) for row, node in enumerate(moved)]
+        return [
+            finite_or_zero(node, second=True) * self._weight(row, weight) for row, node in enumerate(moved)
+        ]
 
     def _mass_product(self) -> list[Node]:
         return [
