@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerngen.dosing.table import ITEMS, Table
+from kerngen.dosing.table import ITEMS, Table, names_subjects, without_unit
 from kerngen.errors import suggest, warn
 from kerngen.inputs.arrays import Array
 
 OBSERVATION, DOSE, OTHER, RESET, RESET_AND_DOSE = range(5)  # EVID
 GIVEN_RATE, MODELLED_RATE, MODELLED_DURATION = 1, -1, -2  # By RATE
-_UNIT = re.compile(r"\s*[(\[].*", re.DOTALL)
 _DURATIONS = ("DUR", "TINF")  # Of other programs' layouts.
+_DATES = ("DATE", "DAT1", "DAT2", "DAT3")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Records:
         acting = np.flatnonzero(~self.observed)
         # A first row has nothing to reset.
         self.resets = acting[(self.evid[acting] >= RESET) & ~self.is_first[acting]]
+        self._doubt_dates()
         self.restarts = self._find_restarts()
         self.doses = self._read_doses(
             acting[np.isin(self.evid[acting], (DOSE, RESET_AND_DOSE))], compartments
@@ -102,8 +103,12 @@ class Records:
     def _check_headers(self) -> None:
         table = self.table
         for header in table.headers:
-            if (bare := _UNIT.sub("", header).strip().upper()) in ITEMS and bare not in table.items:
+            if (bare := without_unit(header).upper()) in ITEMS and bare not in table.items:
                 raise table.error(f"column {header!r} is not read as {bare}. Name it so, without a unit.")
+            if "ID" not in table.items and names_subjects(header) and np.ptp(table.keys(header)):
+                raise table.error(
+                    f"column {header!r} is not read as ID, so all rows would be one subject's. Name it so."
+                )
         for item in ("TIME", "AMT"):
             if item not in table.items:
                 raise table.error(f"there is no column {item}, among {', '.join(table.headers):.200}.")
@@ -197,11 +202,10 @@ class Records:
         if "CMT" not in self.table.items:
             return np.zeros(len(rows), int)
         cells, codes = self.table.coded(self.table.items["CMT"], self.in_table(rows))
-        known = {"": 0, "0": 0} | {str(k + 1): k for k in range(len(names))}
+        known: dict[object, int] = {"": 0, 0: 0} | {k + 1: k for k in range(len(names))}
         known |= {name.casefold(): k for k, name in enumerate(names)}
         places = [
-            names.index(cell) if cell in names else known.get(re.sub(r"[.,]0*$", "", cell).casefold(), -1)
-            for cell in cells
+            names.index(cell) if cell in names else known.get(_number_or_name(cell), -1) for cell in cells
         ]
         found: Array = np.array(places, int)[codes]
         self.refuse(
@@ -227,21 +231,32 @@ class Records:
         """Those that mean something elsewhere, and would be carried along unread."""
         table, doses = self.table, self.doses
         for header in table.headers:
-            if header.upper() in _DURATIONS and header not in covariates.values():
-                self.refuse(
-                    (self.column(header)[doses.rows] > 0) & (doses.rate == 0),
-                    lambda _: f"{header} is not read, so this would be a bolus. Give its RATE.",  # noqa: B023
-                    doses.rows,
-                )
-        if table.headers[0] == "C" and "C" in table.coded("C", self.first)[0]:
-            warn(
-                f"{table.origin}Rows with C in the column 'C' are used like any other. Delete those to ignore."
-            )
+            name = "" if header in covariates.values() else header.upper()
+            if name in _DURATIONS:
+                faulty = (self.column(header)[doses.rows] > 0) & (doses.rate == 0)
+                cause = f"{header} is not read, so this would be a bolus. Give its RATE."
+            elif name == "ADM" and "CMT" not in table.items:
+                faulty = self.column(header)[doses.rows] > 1
+                cause = f"{header} is not read, so this would enter the first compartment. Give its CMT."
+            else:
+                continue
+            self.refuse(faulty, lambda _: cause, doses.rows)  # noqa: B023
+
+    def _doubt_dates(self) -> None:
+        """Beside a date, NONMEM takes TIME for the hour of the day."""
+        table = self.table
+        for header in table.headers:
+            if header.upper() in _DATES and self.time.max() <= 24:
+                days = np.nan_to_num(table.keys(header))[self.in_table(np.arange(len(table)))]
+                if len(self.changes(days)):
+                    warn(f"{table.origin}The column {header!r} is not read, so TIME must run on across days.")
 
     def _read_covariate(self, header: str) -> Array:
         """An empty cell has the value above it, or at a subject's start the first that is given."""
         values = self.column(header).astype(np.float64)
         self.refuse(np.isinf(values), lambda _: f"{header} needs a finite number.")
+        if header in self.table.items.values():
+            return np.nan_to_num(values)
         if (missing := np.isnan(values)).any():
             given = np.append(np.flatnonzero(~missing), len(values))
             earliest = given[np.searchsorted(given, self.first)]
@@ -255,3 +270,12 @@ class Records:
         differs = values[1:] != values[:-1]
         differs[self.last[:-1]] = False
         return np.flatnonzero(differs) + 1
+
+
+def _number_or_name(cell: str) -> float | str:
+    """NONMEM's own tables write 2 as 2.0000E+00."""
+    return (
+        float(cell.replace(",", "."))
+        if re.fullmatch(r"\d+([.,]\d*)?([eE][-+]?\d+)?", cell)
+        else cell.casefold()
+    )

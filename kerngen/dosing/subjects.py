@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kerngen.dosing.table import names_subjects
 from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, numbers
 from kerngen.inputs.labels import labels_of
@@ -70,16 +71,13 @@ def _by_id(name: str, value: Any, ids: Array) -> Array:
     """Rows that are labelled with an ID go to that subject, and others by position."""
     values = np.asarray(numbers(value, repr(name), "float64"))
     labels = {title.strip().upper(): cells for title, cells in labels_of({name: value}, {}).items()}
-    wanted = ids.astype(str)
-    if "ID" not in labels and not np.array_equal(
-        np.sort(labels.get("INDEX", ids[:0]).astype(str)), np.sort(wanted)
-    ):
+    title = "ID" if "ID" in labels else next(filter(names_subjects, labels), "INDEX")
+    known, wanted = labels.get(title, ids[:0]), ids
+    if not (known.dtype.kind in "fiu" and ids.dtype.kind in "fiu"):
+        known, wanted = known.astype(str), ids.astype(str)
+    # Labels of another name are IDs only if they are exactly these.
+    if title != "ID" and not np.array_equal(np.sort(known), np.sort(wanted)):
         return values
-    known = labels["ID" if "ID" in labels else "INDEX"]
-    if known.dtype.kind in "fiu" and ids.dtype.kind in "fiu":
-        wanted = ids
-    else:
-        known = known.astype(str)
     order = np.argsort(known, kind="stable")
     first, beyond = (np.searchsorted(known[order], wanted, side) for side in ("left", "right"))
     for subject in np.flatnonzero(beyond - first != 1)[:1]:

@@ -1,7 +1,9 @@
 """The columns of dosing records, from a data frame or a file."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,18 @@ from kerngen.extras import import_extra
 from kerngen.inputs.arrays import Array, by_name
 
 ITEMS = ("ID", "TIME", "EVID", "AMT", "CMT", "RATE", "II", "ADDL", "SS", "MDV")
+# A spreadsheet's errors, such as #N/A and #REF!, are no marks.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
+_SUBJECT = re.compile(r"(U?SUBJ(ECT)?|PAT(IENT)?)[ _.]?(ID|NO)?|([#@CSP]|PT|NM)?[ _.]?ID", re.IGNORECASE)
+
+
+def names_subjects(header: str) -> bool:
+    """Whether it is ID, or another usual name of that column."""
+    return bool(_SUBJECT.fullmatch(header.strip()))
+
+
+def without_unit(header: str) -> str:
+    return re.split(r"[(\[]", header)[0].strip()
 
 
 def _reader() -> Any:
@@ -33,10 +47,14 @@ class Table:
             self._read_frame(source)
         self.headers, self.items = list(self._cells), dict[str, str]()
         for header in self.headers:
-            if (item := header.strip().upper()) in ITEMS and self.items.setdefault(item, header) != header:
+            # NONMEM skips a header that begins with one of these marks.
+            if (item := header.lstrip("#@").strip().upper()) in ITEMS and self.items.setdefault(
+                item, header
+            ) != header:
                 raise self.error(f"columns {self.items[item]!r} and {header!r} both give {item}. Remove one.")
         if not len(self._rows):
             raise self.error("there are no rows.")
+        self._skip_marked_rows()
 
     def _read_file(self, path: Path, encoding: str | None) -> None:
         self.origin = f"{path}: "
@@ -60,6 +78,30 @@ class Table:
         if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
             raise InputError("records must have columns of one length, with a cell for each row.")
         self._rows = frame.index if hasattr(frame, "iloc") else range(shape[0])
+
+    def _skip_marked_rows(self) -> None:
+        """As NONMEM does with those that begin with #, and by custom with C in a first column of that name."""
+        if self._is_plain(first := self.headers[0]):
+            return
+        cells, codes = _reader().coded(self._column(first))
+        is_custom = first.strip().upper() == "C"
+        marks = [bool(_COMMENT.match(cell)) or (is_custom and cell.startswith(("C", "c"))) for cell in cells]
+        keep = ~np.array(marks)[codes]
+        if keep.all() or not keep.any():
+            return
+        row = int(keep.argmin())
+        notice = (
+            f"{self.origin}Skipped {np.sum(~keep):,} row(s) marked as comments, such as row {self._rows[row]}, which "
+            f"begins with {cells[codes[row]]!r:.40}."
+        )
+        self.notices.append(notice)
+        self.doubts += [] if is_custom else [notice]
+        self._rows = np.asarray(self._rows)[keep]
+        self._cells = {
+            name: own.filter(keep) if self._sheet else own[keep] for name, own in self._cells.items()
+        }
+        if self._sheet:
+            self._sheet = replace(self._sheet, columns=list(self._cells.values()), rows=self._rows)
 
     def __len__(self) -> int:
         return len(self._rows)
