@@ -1,16 +1,16 @@
 """From a model, its compartments and its records to the `Design` of their kernel."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from kerngen.dosing.past import constant_states, earliest_firing, is_passing, without_passing_events
 from kerngen.dosing.records import MODELLED_DURATION, MODELLED_RATE, Records
 from kerngen.dosing.routes import Design, Route
-from kerngen.dosing.table import Table
-from kerngen.errors import InputError, suggest
+from kerngen.dosing.table import Table, without_unit
+from kerngen.errors import InputError, suggest, warn
 from kerngen.inputs.arrays import Array
 from kerngen.model.expressions import as_expression, name_of
 from kerngen.model.inventory import inventory
@@ -20,7 +20,6 @@ from kerngen.model.retiming import reads_time
 from kerngen.model.scope import symbols_by_name
 
 Formulas = Mapping[str, Mapping[str, sp.Expr]]  # By argument, then by compartment.
-_UNIT = re.compile(r"\s*[(\[].*", re.DOTALL)
 
 
 def state_names(model: Model, given: Any, what: str) -> list[str]:
@@ -38,7 +37,7 @@ def state_names(model: Model, given: Any, what: str) -> list[str]:
 def read_formulas(
     model: Model, table: Table, compartments: Sequence[str], given: Mapping[str, Any]
 ) -> tuple[Model, Formulas]:
-    """The model gains a parameter for each column that only these formulas read."""
+    """The model gains a parameter for each column that only these formulas read. That may be AMT or another item."""
     parsed: dict[str, dict[str, Any]] = {}
     for what, formulas in given.items():
         if not isinstance(formulas, Mapping | None):
@@ -50,7 +49,7 @@ def read_formulas(
                     f"{what} names {name!r}, which is no compartment. {suggest(name, compartments)}"
                 )
             parsed[what][name] = as_expression(inventory(model).parsed(formula), f"The {what} of {name!r}")
-    columns = {header.casefold() for header in table.headers if header not in table.items.values()}
+    columns = {header.casefold() for header in table.headers}
     read = symbols_by_name(formula for formulas in parsed.values() for formula in formulas.values())
     if new := [
         symbol for name, symbol in read.items() if name not in model.symbols and name.casefold() in columns
@@ -74,15 +73,20 @@ def _with_params(model: Model, symbols: Sequence[sp.Basic]) -> Model:
     return model.extend(params=dict.fromkeys(symbols))
 
 
-def find_covariates(model: Model, table: Table) -> dict[str, str]:
-    """The header of each parameter that has a column: its own name, or else that in other letters."""
-    declared, found = inventory(model), dict[str, str]()
+def find_covariates(model: Model, table: Table, original: Model) -> dict[str, str]:
+    """The header of each parameter that has a column: its own name, or else that in other letters.
+
+    NONMEM's own columns give only the parameters that formulas have added to the `original` model.
+    """
+    declared, added = inventory(model), model.symbols.keys() - original.symbols.keys()
+    found = {name: table.items[name.upper()] for name in sorted(added) if name.upper() in table.items}
     for header in table.headers:
+        _doubt_namesake(original, table, header)
         if header in table.items.values():
             continue
         if header in declared.arrays:
             raise table.error(f"column {header!r} names an indexed parameter, which cannot be a covariate.")
-        bare = header.strip() if header.strip() in model.symbols else _UNIT.sub("", header).strip()
+        bare = header.strip() if header.strip() in model.symbols else without_unit(header)
         alike = [
             name
             for name in declared.params
@@ -100,6 +104,23 @@ def find_covariates(model: Model, table: Table) -> dict[str, str]:
                 f"columns {found[names[0]]!r} and {header!r} both give {names[0]!r}. Remove one."
             )
     return found
+
+
+def _doubt_namesake(model: Model, table: Table, header: str) -> None:
+    """Warns of a column that looks like a covariate, and is none."""
+    declared, formula = inventory(model), model.observables.get(header)
+    if header in table.items.values():
+        if header in declared.params:
+            warn(
+                f"{table.origin}The column {header!r} is NONMEM's, and does not set the parameter {header!r}."
+            )
+    elif header not in declared.params and (
+        header in declared.edited.intersection(constant_states(model))
+        or (formula is not None and symbols_by_name([formula]).keys() <= declared.params.keys())
+    ):
+        warn(
+            f"{table.origin}The column {header!r} is no covariate, since the model computes {header!r} itself."
+        )
 
 
 def make_design(
@@ -130,6 +151,9 @@ def make_design(
     changes = {name: records.changes(values) for name, values in records.covariates.items()}
     resets, steady = records.resets, doses.rows[doses.steady > 0]
     _check_model(model, records, resets, steady)
+    dosed = {name_of(route.state) for route in routes} | {name_of(state) for _, state, _ in constant}
+    unmoved = constant_states(model) - dosed
+    _check_parameters_hold(model, records, steady, unmoved)
     design = Design(
         tuple(routes),
         tuple(constant),
@@ -138,6 +162,7 @@ def make_design(
         restarts=bool(len(records.restarts)),
         stops=bool(len(resets) or not records.is_first[doses.rows[doses.steady == 1]].all()),
         settled=tuple(state for state in model.states if len(steady) and name_of(state) not in accumulators),
+        unmoved=frozenset(unmoved if len(steady) else ()),
     )
     return design, np.flatnonzero(np.bincount(np.concatenate([resets[:0], *changes.values()])))
 
@@ -178,8 +203,9 @@ def _check_model(model: Model, records: Records, resets: Array, steady: Array) -
     }
     unsettled = remembers | {
         "noise": model.noise,
-        "events at given times": any(event.at is not None for event in model.events),
-        "events that set parameters": declared.edited - declared.states.keys(),
+        "events that repeat without end": any(
+            event.at is not None and not is_passing(model, event) for event in model.events
+        ),
     }
     constant = doses.rows[(doses.steady > 0) & (doses.amount == 0)]
     for rows, what, obstacles in (
@@ -188,7 +214,7 @@ def _check_model(model: Model, records: Records, resets: Array, steady: Array) -
         (
             constant,
             "a constant infusion",
-            {"equations that read the time": len(constant) and reads_time(model)},
+            {"equations that read the time": len(constant) and reads_time(without_passing_events(model))},
         ),
     ):
         for feature, is_there in obstacles.items():
@@ -196,3 +222,18 @@ def _check_model(model: Model, records: Records, resets: Array, steady: Array) -
                 raise records.table.error(
                     f"{records.place(rows[0])}: a model with {feature} cannot take {what}."
                 )
+
+
+def _check_parameters_hold(model: Model, records: Records, steady: Array, unmoved: set[str]) -> None:
+    """Steady states are found beforehand, with the parameters that a subject starts with."""
+    states = inventory(model).states.keys() - unmoved
+    for event in model.events if len(steady) else ():
+        if names := sorted(set(map(name_of, event.set or {})) - states):
+            records.refuse(
+                records.time[steady] >= earliest_firing(model, event),
+                lambda _: (
+                    "a model with events that set parameters cannot take a steady-state dose, unless they wait for "
+                    f"a later time that is a number. {event.name!r} may have set {names[0]!r} by then."  # noqa: B023
+                ),
+                steady,
+            )

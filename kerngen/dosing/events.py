@@ -152,7 +152,10 @@ class _Builder:
         weights = [1, *(variation(symbol_of(self._model, name)) for name in design.directions)]
         adds, width = self._cell("steady", "adds") > 0, len(design.settled) * len(weights)
         new = {
-            symbol: sp.Piecewise((symbol, adds), (0, True)) for symbol in (*design.settled, *self._stopped)
+            symbol: sp.S.Zero
+            if name_of(symbol) in design.unmoved
+            else sp.Piecewise((symbol, adds), (0, True))
+            for symbol in (*design.settled, *self._stopped)
         }
         for n, state in enumerate(design.settled):
             first = self._item * width + n * len(weights)

@@ -76,6 +76,7 @@ class Design:
     restarts: bool
     stops: bool  # Whether anything pending is ever dropped.
     settled: tuple[sp.Basic, ...]  # The states that steady-state doses set, if there are any.
+    unmoved: frozenset[str]  # Those of them that are parameters in all but name, to which SS 2 adds nothing.
     epsilon: float = 0.0
     given: frozenset[str] = frozenset()  # The names in `initial`, where resets need to know them.
     directions: tuple[str, ...] = ()  # The sensitivities, where steady states or lags need to know them.

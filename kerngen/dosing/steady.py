@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from kerngen.dosing.past import without_passing_events
 from kerngen.dosing.ragged import Ragged, places
 from kerngen.dosing.records import Doses, Records
 from kerngen.dosing.routes import Design, prefix_for, with_inflows
@@ -14,6 +15,7 @@ from kerngen.dosing.subjects import BySubject
 from kerngen.errors import SolveError, warn
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.options import Options
+from kerngen.kernel.parts.tolerances import DEFAULT_RTOL
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.lifetime import ModelCache
@@ -26,6 +28,8 @@ from kerngen.run.steady import solve_steady
 from kerngen.status import Status
 
 _COLUMNS = ("compartment", "amount", "rate", "interval", "time")
+_DRIFT = 30  # In tolerances: more than two solves of one problem differ by.
+_LEAST_SHARE = 1e-3
 _SHARED_OPTIONS = (
     *("method", "dt", "rtol", "atol", "max_dt", "first_dt", "max_steps"),
     *("dtype", "target", "device", "threads", "progress", "chunk", "executor"),
@@ -82,6 +86,7 @@ class SteadyStates:
     status: Array
     doubtful: Array
     ragged: Ragged
+    drifting: Array  # Where the steady state depends on which interval it is found over.
 
     def report(self, records: Records, options: Options) -> None:
         failed = self.status.reshape(-1, len(self.rows)).any(axis=0)
@@ -91,6 +96,14 @@ class SteadyStates:
         message = (
             f"No steady state was found for the dose in {records.place(self.rows[failed.argmax()])}{more}."
         )
+        if self.drifting.any():
+            message += (
+                " The equations read the time, and do not repeat every II. Give the earlier doses with ADDL."
+            )
+        elif (self.status == Status.NO_STEADY_STATE).any():
+            message += " A state that only adds up belongs among the accumulators."
+        elif (self.status == Status.NOT_FINITE).any():
+            message += " Its lag, fraction, rate or duration may be out of range."
         if options.on_failure == "raise":
             raise SolveError(message)
         warn(message)
@@ -125,6 +138,8 @@ class Settling:
 
     def __init__(self, model: Model, design: Design, records: Records, accumulators: Sequence[str]) -> None:
         self.model, self.records, self._design, self._accumulators = model, records, design, accumulators
+        self._past = without_passing_events(model)
+        self._reads_time = reads_time(self._past)
         self._doses = records.doses[records.doses.steady > 0]
         self._counts = np.bincount(records.subject_of(self._doses.rows), minlength=len(records.first))
 
@@ -141,23 +156,33 @@ class Settling:
         # The last axis is that of the rows. Before it lie the layers: state by state, the value and its derivatives.
         layers = np.empty((len(self.placeholder()) // self._counts.max(), *inputs.leading, len(owners)))
         status, doubtful = np.zeros(layers.shape[1:], np.int32), np.zeros(layers.shape[1:], bool)
+        drifting = np.zeros_like(doubtful)
         for part in (doses.amount > 0, doses.amount == 0):
             if part.any():
-                sol = self._solve(doses[part], inputs.taken(owners[part]), shared)
+                sol = self._solve(doses[part], groups := inputs.taken(owners[part]), shared)
+                if self._reads_time:
+                    drifting[..., part] = self._differ(
+                        sol, self._solve(doses[part], groups, shared, 2), shared
+                    )
                 status[..., part], doubtful[..., part] = (
                     np.asarray(sol.status),
                     np.asarray(sol.stats["doubtful"]),
                 )
                 for layer, values in zip(layers, self._layers(sol), strict=True):
                     layer[..., part] = values
+        status[drifting] = Status.NO_STEADY_STATE
         padded = np.moveaxis(ragged.padded(np.where(status > 0, np.nan, layers)), 0, -1)
         states = np.full((*padded.shape[:-2], len(self.placeholder())), np.nan)
         states[..., : padded.shape[-2] * padded.shape[-1]] = padded.reshape(*padded.shape[:-2], -1)
-        return SteadyStates(states, doses.rows, status, doubtful, ragged)
+        return SteadyStates(states, doses.rows, status, doubtful, ragged, drifting)
 
-    def _solve(self, doses: Doses, groups: Mapping[str, dict[str, Any]], options: Options) -> Solution:
-        model, design, records = self.model, self._design, self.records
-        columns = doses.compartment, doses.amount, doses.rate, doses.interval, records.time[doses.rows]
+    def _solve(
+        self, doses: Doses, groups: Mapping[str, dict[str, Any]], options: Options, back: int = 1
+    ) -> Solution:
+        """Over the interval that begins so many `back` from each row."""
+        model, design, records = self._past, self._design, self.records
+        start = records.time[doses.rows] - back * doses.interval
+        columns = doses.compartment, doses.amount, doses.rate, doses.interval, start
         params = groups["params"] | {name: values[doses.rows] for name, values in records.covariates.items()}
         options = options._replace(
             params=params | dict(zip(map(name_of, _row(model)), columns, strict=True)),
@@ -170,6 +195,16 @@ class Settling:
         # The way to a constant steady state is best found by the steps and the method that are its default.
         options = options._replace(method=None, dt=None, max_dt=None)
         return solve_steady(_infused(model, design), None, self._accumulators, options)
+
+    def _differ(self, found: Solution, other: Solution, options: Options) -> Array:
+        """Where a steady state was `found`, and the `other` is not the same."""
+        rtol = DEFAULT_RTOL[options.dtype] if options.rtol is None else options.rtol
+        one, two = (
+            np.stack([sol[name_of(state)] for state in self._design.settled]) for sol in (found, other)
+        )
+        # A state that has all but decayed is known only to the scale of the others.
+        allowed = _DRIFT * rtol * (np.abs(one) + _LEAST_SHARE * np.abs(one).max(axis=0))
+        return np.asarray(found.ok & ~(np.abs(one - two) <= allowed).all(axis=0))
 
     def _layers(self, sol: Solution) -> Iterator[Array]:
         for name in map(name_of, self._design.settled):

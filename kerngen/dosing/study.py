@@ -1,7 +1,9 @@
 """A model and its dosing records."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -20,7 +22,7 @@ from kerngen.dosing.steady import Settling
 from kerngen.dosing.steady_loss import SteadyLoss
 from kerngen.dosing.subjects import BySubject
 from kerngen.dosing.table import Table
-from kerngen.errors import InputError, warn
+from kerngen.errors import InputError, KerngenError, warn
 from kerngen.fitting.fit import model_loss
 from kerngen.fitting.minimise import minimise, read_seed
 from kerngen.fitting.model_loss import ModelLoss
@@ -75,7 +77,7 @@ class Study:
             warn(doubt)
         given = {"lag": lag, "fraction": fraction, "rate": rate, "duration": duration}
         self._model, formulas = read_formulas(model, table, names, given)
-        self._records = read = Records(table, names, find_covariates(self._model, table))
+        self._records = read = Records(table, names, find_covariates(self._model, table, model))
         self._design, self._changes = make_design(self._model, read, names, formulas, self._accumulators)
         self._observations = _observations(read)
         self._times = self._observations.ragged.compact(read.time[read.observed])
@@ -120,7 +122,8 @@ class Study:
         settling = self._settling(design)
         model, span, read = self._problem(design, read, settling.placeholder() if settling else None)
         kind = ModelLoss if settling is None else functools.partial(SteadyLoss, settling)
-        objective = model_loss(model, span, read, estimate, scale, seed := read_seed(seed), each, kind)
+        with self._in_own_names():
+            objective = model_loss(model, span, read, estimate, scale, seed := read_seed(seed), each, kind)
         return minimise(objective, objective.estimates, starts, seed)
 
     def _solve(self, options: Options) -> StudySolution:
@@ -128,15 +131,30 @@ class Study:
         lengths = {name: np.shape(values)[-1] for name, values in options.params.items() if np.ndim(values)}
         design = self._designed(options, directions_of(self._model, options.sensitivities, lengths))
         settling = self._settling(design)
-        steady = settling.solve(inputs, np.arange(len(self._subjects)), options) if settling else None
+        with self._in_own_names():
+            steady = settling.solve(inputs, np.arange(len(self._subjects)), options) if settling else None
         model, span, whole = self._problem(design, options, steady.states if steady else None)
         if steady and steady.status.any():
             steady.report(self._records, options)
             whole = whole._replace(on_failure="ignore")
-        contents = solve_ensemble(model, span, whole, {self._id: self._subjects})._contents
+        with self._in_own_names():
+            contents = solve_ensemble(model, span, whole, {self._id: self._subjects})._contents
         if steady:
             steady.blame(contents, options)
         return StudySolution(self._as_recorded(contents, prefix_for(self._model)), self._observations)
+
+    @contextlib.contextmanager
+    def _in_own_names(self) -> Iterator[None]:
+        """An error does not offer the names that the records added to the model."""
+        try:
+            yield
+        except KerngenError as error:
+            added = rf"{prefix_for(self._model)}\w+"
+            offers = (
+                rf", {added}(?=[,.])|(?<=from: ){added}, | Choose from: {added}\.| Did you mean '{added}'\?"
+            )
+            error.args = (re.sub(offers, "", str(error)),)
+            raise
 
     def _read(self, options: Options) -> tuple[Options, BySubject]:
         if options.saveat is not None:

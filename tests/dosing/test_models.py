@@ -47,6 +47,8 @@ def test_parameters_with_an_id_go_to_that_subject(tmp_path):
     for params in (
         {"k": [0.25, 0.5]},
         {"k": rates},
+        {"k": rates.set_axis([3.0, 7.0])},
+        {"k": rates.rename_axis("Subject")},
         rates.rename_axis("ID").to_frame("k"),
         tmp_path / "patients.csv",
     ):
@@ -87,6 +89,46 @@ def test_a_steady_state_keeps_the_phase_of_a_daily_rhythm():
     sol = kg.Study(model, table("TIME AMT II SS", (5, 1, 24, 1), (11, 0, 0, 0))).solve(rtol=1e-9)
     cleared = 0.2 * 6 + 1.2 / np.pi * (np.cos(np.pi * 5 / 12) - np.cos(np.pi * 11 / 12))
     np.testing.assert_allclose(sol["A"], np.exp(-cleared) / (1 - np.exp(-4.8)), rtol=1e-7)
+
+
+def test_a_rhythm_that_does_not_repeat_with_the_doses_has_no_steady_state():
+    model = kg.Model({"A": "-(0.2 + 0.1 * sin(pi * t / 12)) * A"}, initial={"A": 0})
+    rows = [(hours, *row) for hours in (12, 48) for row in ((0, 1, hours, 1), (24, 0, 0, 0))]
+    with pytest.warns(kg.KerngenWarning) as caught:
+        frame = kg.Study(model, table("ID TIME AMT II SS", *rows)).solve(rtol=1e-9).to_dataframe()
+    assert "(subject 12)" in str(caught[0].message) and "do not repeat every II" in str(caught[0].message)
+    assert list(frame.status) == ["NO_STEADY_STATE", "SUCCESS"]
+    np.testing.assert_allclose(frame.A, [np.nan, np.exp(-4.8) / (1 - np.exp(-9.6))], rtol=1e-7)
+
+
+STEADY = table("TIME AMT II SS", (0, 100, 12, 1), (1, 0, 0, 0), (10, 0, 0, 0))
+PEAK = 100 / (1 - np.exp(-1.2))
+
+
+@pytest.mark.parametrize(
+    ("extra", "late"),
+    [
+        ({"events": [kg.Event(when="t > 5", set={"A": 4})]}, 4 * np.exp(-0.5)),
+        ({"events": [kg.Event(at=5, set={"k": 0.2})]}, PEAK * np.exp(-1.5)),
+        ({"rhs": {"A": "-Piecewise((k, t < 5), (2 * k, True)) * A"}}, PEAK * np.exp(-1.5)),
+    ],
+)
+def test_what_happens_after_a_steady_state_dose_is_no_part_of_its_past(extra, late):
+    sol = kg.Study(DECAY.extend(**extra), STEADY).solve(rtol=1e-9)
+    np.testing.assert_allclose(sol["A"], [[PEAK * np.exp(-0.1), late]], rtol=1e-7)
+
+
+def test_formulas_read_the_dose_itself():
+    found = kg.Study(DECAY, TWO.replace({"AMT": {0: np.nan}}), fraction={"A": "10 / (10 + amt)"}).solve()
+    np.testing.assert_allclose(found.to_dataframe().A, [5, 5, 20 / 3] * np.exp([-0.1, -0.2, -0.4]), rtol=1e-5)
+
+
+def test_a_column_that_only_looks_like_a_covariate_is_doubted():
+    model = DECAY.extend(params={"AMT": 1}, observables={"CL": "20 * k", "cp": "A / 20"})
+    with pytest.warns(kg.KerngenWarning) as caught:
+        kg.Study(model, TWO.assign(CL=3, cp=1))
+    first, second = (str(each.message) for each in caught)
+    assert "does not set the parameter 'AMT'" in first and "'CL' is no covariate" in second
 
 
 def test_after_a_reset_the_model_starts_again_with_its_own_time_events_and_baseline():
@@ -149,6 +191,23 @@ def test_sbml(tmp_path):
     np.testing.assert_allclose(4 * sol["[S]"], [amounts], rtol=1e-7)
 
 
+def test_sbml_with_an_event_after_steady_state_doses(tmp_path):
+    math = '<math xmlns="http://www.w3.org/1998/Math/MathML">{}</math>'.format
+    time = '<csymbol definitionURL="http://www.sbml.org/sbml/symbols/time">t</csymbol>'
+    start = f"""<listOfInitialAssignments><initialAssignment symbol="CL">
+    {math("<apply><divide/><ci>V</ci><cn>10</cn></apply>")}</initialAssignment></listOfInitialAssignments>"""
+    event = f"""<listOfEvents><event id="induced"><trigger>{math(f"<apply><geq/>{time}<cn>5</cn></apply>")}</trigger>
+    <listOfEventAssignments><eventAssignment variable="CL">{math("<cn>0.8</cn>")}</eventAssignment>
+    </listOfEventAssignments></event></listOfEvents>"""
+    text = SBML.replace('value="2"', 'constant="false"').replace("</model>", f"{event}</model>")
+    (tmp_path / "model.xml").write_text(text.replace("<listOfReactions>", f"{start}<listOfReactions>"))
+    model, twice = kg.load(tmp_path / "model.xml"), pd.concat([STEADY[:1], STEADY.replace({"SS": {1: 2}})])
+    sol = kg.Study(model, twice).solve(rtol=1e-9)
+    np.testing.assert_allclose(sol["S"], [2 * PEAK * np.exp([-0.1, -1.5])], rtol=1e-7)
+    with pytest.raises(kg.InputError, match="'induced' may have set 'CL'"):
+        kg.Study(model, STEADY.assign(TIME=[6, 7, 8]))
+
+
 def test_noise():
     model = DECAY.extend(noise={"A": 0.5})
     study, options = kg.Study(model, TWO), {"dt": 0.01, "samples": 4000, "seed": 1}
@@ -174,7 +233,14 @@ x, t = sp.symbols("x t")
     ("extra", "row", "message"),
     [
         ({"noise": {"A": 1}}, (1, 1, 5, 0, 12, 1), "noise cannot take a steady-state dose"),
-        ({"events": [kg.Event(at=3, set={"A": 0})]}, (1, 1, 5, 0, 12, 1), "events at given times"),
+        ({"events": [kg.Event(at=3, every=5, set={"A": 0})]}, (1, 1, 5, 0, 12, 1), "repeat without end"),
+        ({"events": [kg.Event(at=1, set={"k": 0})]}, (1, 1, 5, 0, 12, 1), "may have set 'k'"),
+        ({"events": [kg.Event(when="t > k", set={"k": 0})]}, (1, 1, 5, 0, 12, 1), "may have set 'k'"),
+        (
+            {"events": [kg.Event(when="t < 9", initially=True, set={"k": 0})]},
+            (1, 1, 5, 0, 12, 1),
+            "may have set",
+        ),
         (
             {"events": [kg.Event(when="A > 1", set={"k": 0})]},
             (1, 1, 5, 0, 12, 1),

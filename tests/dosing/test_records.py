@@ -42,6 +42,7 @@ def solved(records, **options):
         lambda text: text.replace(",.", ",NA"),
         lambda text: text.replace(",.", ",").replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "  "),
+        lambda text: text.replace(",2,.,", ",2.0000E+00,.,"),
         lambda text: "#" + text.replace(",", "\t"),
         lambda text: "\ufeffStudy 12\n\n" + text.replace("\n", "\r\n") + ",,,,,,,,,,\n",
     ],
@@ -67,6 +68,25 @@ def test_frames_and_other_files(tmp_path):
     ]
     for records in (dotted, frame, mixed, pa.table(frame), *others, *tmp_path.iterdir()):
         np.testing.assert_allclose(solved(records).blood, AMOUNTS, rtol=1e-7)
+
+
+def test_rows_marked_as_comments_are_skipped(written):
+    header, first, *rest = CLEAN.splitlines()
+    wrong = "007,1,1,text,2,.,.,.,.,.,."
+    marked = written("\n".join([f"C,{header}", f".,{first}", f"C,{wrong}", *(f",{row}" for row in rest)]))
+    for records in (marked, pd.read_csv(marked)):
+        np.testing.assert_allclose(solved(records).blood, AMOUNTS, rtol=1e-7)
+    marked = written("\n".join([f"#{header}", first, f"#{wrong}", *rest]))
+    for records in (marked, pd.read_csv(marked)):
+        with pytest.warns(kg.KerngenWarning, match="Skipped 1 row"):
+            np.testing.assert_allclose(solved(records).blood, AMOUNTS, rtol=1e-7)
+    with pytest.warns(kg.KerngenWarning), pytest.raises(kg.InputError, match=r"row 8 .*AMT is negative"):
+        solved(written(marked.read_text() + "\nB,3,1,-5,1,.,.,.,.,.,."))
+
+
+def test_a_date_beside_the_hour_of_the_day_is_doubted():
+    with pytest.warns(kg.KerngenWarning, match="'DATE' is not read"):
+        kg.Study(MODEL, {"DATE": ["1/5", "1/6"], "TIME": [8, 9], "AMT": [1, 0]})
 
 
 def test_whole_ids_may_be_written_with_a_point(written):
@@ -113,6 +133,9 @@ def test_a_bad_row_is_named_with_its_subject(written, row, message):
     ("old", "new", "message"),
     [
         ("RATE", "Rate (mg/h)", "is not read as RATE"),
+        ("ID,T", "USUBJID,T", "'USUBJID' is not read as ID"),
+        ("ID,T", "CID,T", "'CID' is not read as ID"),
+        ("CMT", "ADM", r"row 2 \(subject 007\): ADM is not read"),
         ("AMT", "DOSE", "no column AMT"),
         ("DV", "amt", "both give AMT"),
         (",k,", ",k (1/h),", "could mean 'k'"),
@@ -154,6 +177,12 @@ def test_bad_arguments(written, arguments, message):
 )
 def test_bad_options(written, options, message):
     with pytest.raises(kg.InputError, match=message):
+        kg.Study(MODEL, written(CLEAN)).solve(**options)
+
+
+@pytest.mark.parametrize("options", [{"params": {"weight": 1}}, {"loss": "blood - level"}])
+def test_errors_offer_only_the_models_own_names(written, options):
+    with pytest.raises(kg.KerngenError, match=r"Choose from: (t, gut, blood, )?k\.$"):
         kg.Study(MODEL, written(CLEAN)).solve(**options)
 
 
