@@ -218,6 +218,8 @@ class Study:
         if design.epsilon not in self._schedules:
             records = self._records
             schedule = Schedule(records, design, self._changes)
+            if design.epsilon == LIMITS["float32"][0]:
+                schedule.timeline.doubt_waits()
             turn, ragged = schedule.timeline.turn, self._observations.ragged
             saveat = self._times if turn is records.time else ragged.compact(turn[records.observed])
             self._schedules[design.epsilon] = schedule, saveat

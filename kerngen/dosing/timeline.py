@@ -7,10 +7,12 @@ must wait for another is moved a few roundings later. Where TIME starts again, t
 import numpy as np
 
 from kerngen.dosing.records import DOSE, RESET_AND_DOSE, Records
+from kerngen.errors import warn
 from kerngen.inputs.arrays import Array
 
 _TICK = 16  # In roundings of the time. An instant reaches back 8.
 _LEAST_SCALE = 2**-10  # Of a subject's times, for a tick at 0.
+_MOST_WAIT = 0.01  # Of the time to the next row.
 _RESTART_TICKS = 16  # Room for the rows that end the occasion before.
 
 
@@ -74,6 +76,17 @@ class Timeline:
             turn[rows[late]] = earliest[late]
             rows = rows[late & (rows + 1 < len(turn))] + 1
         return turn
+
+    def doubt_waits(self) -> None:
+        """Warns where ticks are so long that a row acts noticeably late."""
+        records, waits = self._records, self.turn - self.time
+        gaps = np.diff(records.time, append=0)
+        gaps[records.last] = 0
+        for row in np.flatnonzero((gaps > 0) & (waits > _MOST_WAIT * gaps))[:1]:
+            warn(
+                f"In float32, {records.place(row)} acts {waits[row]:.2g} late, to keep its place among the rows at its "
+                f"time, and the next follows after {gaps[row]:.2g}. Use dtype='float64'."
+            )
 
     def opening(self, rows: Array) -> Array:
         """When these rows set covariates and replace states."""

@@ -27,6 +27,13 @@ def test_on_every_target(target):
     np.testing.assert_allclose(sol["A"], [[0, 8 * np.exp(-0.5), late]], rtol=2e-5)
 
 
+def test_a_dose_that_float32_cannot_place_is_doubted():
+    study = kg.Study(DECAY, table("TIME AMT", (0, 0), (8760, 0), (8760, 100), (8760.1, 0)))
+    with pytest.warns(kg.KerngenWarning, match="row 2 acts 0.017 late"):
+        study.solve(dtype="float32")
+    np.testing.assert_allclose(study.solve()["A"][0, -1], 100 * np.exp(-0.01), rtol=1e-6)
+
+
 def test_the_solution_holds_the_records_own_times_and_nothing_that_they_added(tmp_path):
     study = kg.Study(DECAY, TWO)
     sol = pickle.loads(pickle.dumps(study.solve()))
