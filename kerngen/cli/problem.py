@@ -75,7 +75,7 @@ class Problem:
     ) -> Solution:
         accumulators = values.names(self.accumulators)
         if self.steady:
-            return solve_steady(real_form(model), self._period(), accumulators, options, labels)
+            return solve_steady(real_form(model), self._period(), accumulators, options, labels, forced=True)
         if self.records is None:
             return solve_ensemble(real_form(model), self.t_span, options, labels)
         table = Table(self.records, decimal, encoding)

@@ -16,6 +16,7 @@ from kerngen.graph.nodes import DATA, Node, ordered
 from kerngen.graph.operations import OPERATIONS, compute
 from kerngen.inputs.arrays import Array, Input, numbers
 from kerngen.inputs.batch import Batch
+from kerngen.inputs.forcing import check_forcing
 from kerngen.inputs.options import LIMITS, Options
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.spec import Cycle
@@ -40,9 +41,12 @@ class _Names:
 
 
 def one_period(
-    model: Model, period: Any, options: Options, accumulators: tuple[str, ...]
+    model: Model, period: Any, options: Options, accumulators: tuple[str, ...], forced: bool
 ) -> tuple[Model, Array, Options]:
-    """The model and options of a solve from 0 to the period, and that period."""
+    """The model and options of a solve from 0 to the period, and that period.
+
+    If the model is `forced`, what reads the time is meant to repeat too.
+    """
     is_formula = isinstance(period, str) or bool(getattr(period, "free_symbols", None))
     formula = inventory(model).formula(period, "period", True)[0] if is_formula else None
     model, names = _named(model, formula)
@@ -53,6 +57,8 @@ def one_period(
     bare = options._replace(params=params, saveat=None, data={}, loss=None)
     timing = _Timing(model, names, Batch(model, (0, 0), bare).params, options)
     trains = tuple(timing.read(position) for position in range(len(model.events)))
+    if forced:
+        timing.check_forcing(accumulators)
     params |= {names.counter.name: timing.first, names.complete.name: timing.complete}
     cycle = Cycle(names.period, accumulators, names.counter.name, names.complete.name)
     wrapped = _wrapped(model, names, trains, options.dtype)
@@ -121,6 +127,12 @@ class _Timing:
         read = set(ordered([root]))
         return {name for name in self._directions if self._graphs.variables.get(name) in read}
 
+    def _out_of_step(self, root: Node) -> set[str]:
+        return self._differentiated(self._period) ^ self._differentiated(root)
+
+    def check_forcing(self, accumulators: tuple[str, ...]) -> None:
+        check_forcing(self._graphs, self._params, self.period[..., 0], accumulators, self._out_of_step)
+
     def read(self, position: int) -> int:
         """Checks one event. Returns the length of its train of firings, if that is written out, and otherwise 0."""
         event = self._model.events[position]
@@ -168,9 +180,7 @@ class _Timing:
             raise InputError(
                 f"{where} does not repeat with the period, which must be a whole multiple of every=."
             )
-        for name in sorted(
-            self._differentiated(self._period) ^ self._differentiated(convert(event.every, where))
-        ):
+        for name in sorted(self._out_of_step(convert(event.every, where))):
             raise InputError(
                 f"sensitivities names {name!r}, which would move {where.lower()} out of step with the period. Give "
                 "period= as a formula of what every= reads."

@@ -38,7 +38,7 @@ def steady_state(
     """
     require_model(model)
     read = read_options(real_keywords(model, with_tables(model, options)))
-    return solve_steady(real_form(model), period, accumulators, read)
+    return solve_steady(real_form(model), period, accumulators, read, forced=True)
 
 
 def solve_steady(
@@ -47,20 +47,21 @@ def solve_steady(
     accumulators: Names | None,
     options: Options,
     labels: Mapping[str, Array] | None = None,
+    forced: bool = False,
 ) -> Solution:
-    """`labels` are those of `Batch`."""
-    return solve_ensemble(*as_solve(model, period, accumulators, options), labels)
+    """`labels` are those of `Batch`, and `forced` is that of `one_period`."""
+    return solve_ensemble(*as_solve(model, period, accumulators, options, forced), labels)
 
 
 def as_solve(
-    model: Model, period: Any, accumulators: Names | None, options: Options
+    model: Model, period: Any, accumulators: Names | None, options: Options, forced: bool = False
 ) -> tuple[Model, tuple[Any, Any], Options]:
     """The model, span and options of the solve that finds it."""
     _require_supported(model, options, period is not None)
     left_out = read_accumulators(model, accumulators)
     if period is not None:
         options = options._replace(params={name: usable(value) for name, value in options.params.items()})
-        model, end, options = one_period(model, usable(period), options, left_out)
+        model, end, options = one_period(model, usable(period), options, left_out, forced)
         return model, (0, end), options
     model, options = without(model, options, left_out)
     options = options._replace(resting=True, max_steps=options.max_steps or _DEFAULT_MAX_STEPS)
