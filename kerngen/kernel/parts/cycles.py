@@ -98,7 +98,9 @@ class Cycles(Part):
     def fields(self, has: Features) -> list[Field]:
         repeating = ((self._handed - self._unknowns) * self._layers,)
         meaning = "the greatest size in this period of each parameter that simply repeats"
-        return [*self._lasting(), Field("run", "real", "swing", meaning, repeating)]
+        resumed = [Field("run", "integer", "resumed", "1 if this period follows on another")]
+        swing = Field("run", "real", "swing", meaning, repeating)
+        return [*self._lasting(), swing, *resumed * (has.roots or has.conditions)]
 
     def _lasting(self) -> list[Field]:
         """Those that outlast a period."""
