@@ -5,6 +5,7 @@ Only its parse tree is used. Its conversion to SymPy takes a sum for true, and c
 
 import functools
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -77,7 +78,7 @@ def _parsed(text: str) -> Formula:
     if IDENTIFIER.fullmatch(text):
         return _word(text)
     grammar = library("petab.v1.math.sympify")
-    lexer = grammar.PetabMathExprLexer(grammar.InputStream(text))
+    lexer = grammar.PetabMathExprLexer(grammar.InputStream(_respelt(text)))
     parser = grammar.PetabMathExprParser(grammar.CommonTokenStream(lexer))
     for stage in (lexer, parser):
         stage.removeErrorListeners()
@@ -85,9 +86,14 @@ def _parsed(text: str) -> Formula:
     try:
         tree = parser.petabExpression()
     except ValueError as error:
-        hint = " A power is written with ^." * ("**" in text)
-        raise ValueError(f"{str(error).partition(' expecting ')[0]}.{hint}") from None
+        raise ValueError(f"{str(error).partition(' expecting ')[0]}.") from None
     return _converted(tree.getChild(0), 0)
+
+
+def _respelt(text: str) -> str:
+    """The grammar lacks .5, which PEtab 2 allows, and ** and 5., which were usual before there was a grammar."""
+    text = re.sub(r"(?<![\w.])\.(?=\d)", "0.", re.sub(r"\s", " ", text))
+    return re.sub(r"(?<![\w.])(\d+)\.(?![\d.])", r"\1.0", text).replace("**", "^")
 
 
 def _word(text: str) -> Formula:

@@ -35,7 +35,7 @@ IN_USE = {
         ("measurement", "observableId|experimntId|time|measurement", 1, "Did you mean 'experimentId'"),
         ("measurement", "observableId|simulationConditionId|time|measurement\nseen|c|1|1", 2, "PEtab 1"),
         ("observable", f"{OBSERVABLE}seen|B|1", 2, "'B' is neither in the model"),
-        ("observable", f"{OBSERVABLE}seen|A**2|1", 2, "written with \\^"),
+        ("observable", f"{OBSERVABLE}seen|A * 1.2.3|1", 2, "no PEtab formula"),
         ("observable", f"{OBSERVABLE}seen|2 A|1", 2, "no PEtab formula"),
         ("observable", f"{OBSERVABLE}seen|exp(A, 2)|1", 2, "cannot take 2"),
         ("observable", f"{OBSERVABLE}seen|A|", 2, "noiseFormula is empty"),

@@ -42,6 +42,7 @@ FORMULAS = {
     + math.acosh(1 / A),
     "A / (exp(A) - 1) + 1 / (1 + exp(-A))": A / math.expm1(A) + 1 / (1 + math.exp(-A)),
     "time * A + 1.5E-1 + min(A, inf)": 3 * A + 0.15,
+    "-A**2**.5 +\u00a02. * A + 1.e-1 * a0": -(A**2**0.5) + 2 * A + 0.2,
     " + ".join(["A"] * 600): 600 * A,
 }
 
