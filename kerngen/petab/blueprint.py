@@ -7,14 +7,16 @@ from typing import Any
 
 import sympy as sp
 
+from kerngen.errors import ModelError
 from kerngen.model.event import Event
 from kerngen.model.model import Model
 from kerngen.petab.experiments import Experiment
+from kerngen.petab.initial import as_given, lacks_value
 from kerngen.petab.sources import Kind, Sources
 from kerngen.petab.syntax import applied, named, number, rewritten
 from kerngen.readers.sbml.build import build_model
 from kerngen.readers.sbml.meanings import Running
-from kerngen.readers.sbml.network import Compartment, Formula, Network, Quantity, Species
+from kerngen.readers.sbml.network import Formula, Network, Quantity, Species
 from kerngen.readers.sbml.operators import times
 
 # No id of SBML has a dot after "petab", short of a reaction of that name.
@@ -79,13 +81,14 @@ class Blueprint:
                 network.quantities[key] = replace(network.quantities[key], value=value.number)
         for key in sorted(needed & set().union(*starts)):
             network.initial_assignments[key] = self._choice(
-                [start.get(key) for start in starts], self._as_given(key)
+                [start.get(key) for start in starts], as_given(network, key)
             )
         self._changes = {
             key: self._choice([changes.get(key) for changes in later], named(key), is_indexed=True)
             for key in sorted(needed & set().union(*later))
         }
         network.assigned_later = set(self._changes)
+        self._complete_values(needed)
         for position, key in enumerate(saved):
             network.quantities[saved_name(position)] = Quantity(None, constant=False)
             network.assignment_rules[saved_name(position)] = named(key)
@@ -96,7 +99,7 @@ class Blueprint:
             network.rewrite(
                 lambda f: rewritten(f, lambda part: later_time if part.operator == "time" else None)
             )
-        if kind.is_carried and names.version == 2:
+        if kind.is_carried:
             # A trigger that stayed true through the pre-equilibration does not fire again.
             network.events = [replace(event, true_before_start=True) for event in network.events]
 
@@ -107,17 +110,18 @@ class Blueprint:
             return changes | {key: names.table[key] for key in rest if key in names.table}
         return changes | {key: self._sources.reading(names, experiment.before, math.inf, key) for key in rest}
 
-    def _as_given(self, key: str) -> Formula:
-        """The model's own initial value of what `key` means in formulas."""
-        if key in self.network.initial_assignments:
-            return self.network.initial_assignments[key]
-        quantity = self.network.quantities[key]
-        if quantity.value is None:
-            return number(1 if isinstance(quantity, Compartment) else math.nan)
-        if isinstance(quantity, Species) and quantity.value_is_concentration != quantity.means_concentration:
-            operator = "times" if quantity.value_is_concentration else "divide"
-            return applied(operator, number(quantity.value), named(quantity.compartment))
-        return number(quantity.value)
+    def _complete_values(self, needed: set[str]) -> None:
+        network, names = self.network, self._kind.names
+        for key in network.quantities.keys() - names.ruled - self.own.keys():
+            if key not in needed and lacks_value(network, key):
+                # No result depends on it, but a Model wants a value.
+                network.quantities[key] = replace(network.quantities[key], value=1.0)
+        for key in sorted(needed - names.ruled - self.own.keys()):
+            if lacks_value(network, key):
+                raise ModelError(
+                    f"{names.file}: {key!r} has no value at the start. Give it one in the model, in the parameter "
+                    "table, or in each experiment's first condition."
+                )
 
     def _choice(self, values: Sequence[Formula | None], usual: Formula, is_indexed: bool = False) -> Formula:
         """A formula of new inputs that is each of the `values` in its lane, and `usual` for None."""
@@ -125,7 +129,8 @@ class Blueprint:
         parts: list[list[Formula]] = []
 
         def as_input(part: Formula) -> Formula | None:
-            if any(part.names()) or (part.operator == "number" and not math.isfinite(part.number)):
+            is_infinite = part.operator == "number" and not math.isfinite(part.number)
+            if any(part.names()) or part.has("call") or is_infinite:
                 return None
             parts[-1].append(part)
             return named(f"petab.input{first + len(parts[-1]) - 1}")
@@ -206,12 +211,13 @@ class _Changing(Running):
     def event(self, changes: Mapping[str, Formula]) -> Event:
         """Unlike an event of SBML, a new size keeps the concentrations, and a new concentration refers to it."""
         values = {key: self.number(formula) for key, formula in changes.items()}
-        sizes = {self.symbol(key): value for key, value in values.items() if self.scale(key) == 1}
-        assignments: dict[Any, Any] = dict(sizes)
-        for key in (key for key in self.network.quantities if key in self.states and self.scale(key) != 1):
-            if key in values or self.scale(key).has(*sizes):
-                scale = self.scale(key).xreplace(sizes)
-                assignments[self.symbol(key)] = times(values.get(key, self.value(key)), scale)
+        assignments: dict[Any, Any] = {
+            self.symbol(key): times(value, self.scale(key)) for key, value in values.items()
+        }
+        # A size that follows a rule is not set, so its species keep their amounts.
+        for key in (key for key in self.network.quantities if key in self.states):
+            if (home := self._divisor(key)) and home in values:
+                assignments[self.symbol(key)] = times(values.get(key, self.value(key)), values[home])
         return Event(at=self._items[TIMES], set=assignments, name="petab.period")
 
 

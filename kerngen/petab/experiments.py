@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerngen.errors import suggest
+from kerngen.petab.initial import InitialValues, lacks_value
 from kerngen.petab.names import Names
 from kerngen.petab.syntax import formula_in, named, number, rewritten
 from kerngen.petab.tables import Row, by_id, read_rows
@@ -13,6 +14,7 @@ from kerngen.readers.sbml.network import Compartment, Formula
 
 # Pairs of a model's id and its new value, by id.
 Changes = tuple[tuple[str, Formula], ...]
+_Periods = list[tuple[float, dict[str, Formula]]]
 _Condition = list[tuple[Row, str, Formula]]
 
 
@@ -66,7 +68,15 @@ class Experiments:
         sizes = {
             key: first[key] for key in first.keys() - names.states if isinstance(quantities[key], Compartment)
         }
-        return Experiment(initial=_pairs(sizes | changes), before=Experiment(initial=_pairs(first)))
+        second = InitialValues(names, changes := sizes | changes)
+        if not names.network.events:
+            before = Experiment(initial=_pairs(first))
+            return Experiment(initial=_pairs(changes | second.constants()), before=before)
+        # A trigger fires if the second condition makes it true, so that must be a change that the events see.
+        constants = {*first, *names.network.initial_assignments}.difference(names.states)
+        earlier = InitialValues(names, first)
+        keys = changes.keys() | {key for key in constants if second.of(key) != earlier.of(key)}
+        return _carried(names, first, 0, [(0, {key: second.of(key) for key in keys})])
 
     def _of_periods(self, row: Row, names: Names) -> Experiment:
         name = row.text("experimentId")
@@ -79,13 +89,9 @@ class Experiments:
         (start, rows), *rest = sorted(self._periods[name].items())
         first = self._changes(rows, "conditionId", names, start if math.isfinite(start) else 0)
         later = [(time, self._changes(rows, "conditionId", names, time, first=False)) for time, rows in rest]
-        periods = tuple((time, _pairs(changes)) for time, changes in later if changes)
         if math.isfinite(start):
-            return Experiment(start, _pairs(first), periods)
-        constants = {key: value for key, value in first.items() if key not in names.states}
-        return Experiment(
-            rest[0][0] if rest else 0, _pairs(constants), periods, Experiment(initial=_pairs(first))
-        )
+            return Experiment(start, _pairs(first), _periods(later))
+        return _carried(names, first, rest[0][0] if rest else 0, later)
 
     def _changes(
         self, users: Iterable[Row], column: str, names: Names, time: float, first: bool = True
@@ -112,6 +118,23 @@ class Experiments:
                 )
             changes[key] = at_time(value, time)
         return changes
+
+
+def _carried(names: Names, first: dict[str, Formula], start: float, later: _Periods) -> Experiment:
+    """One in which everything carries on from the steady state under the changes `first`."""
+    # What gets its first value from the period at the start has it from the outset.
+    constants = {
+        key: value
+        for key, value in (later[0][1] if later else {}).items()
+        if lacks_value(names.network, key) and not any(value.names())
+    }
+    constants = {key: value for key, value in (constants | first).items() if key not in names.states}
+    constants |= InitialValues(names, first).constants()
+    return Experiment(start, _pairs(constants), _periods(later), Experiment(initial=_pairs(first)))
+
+
+def _periods(later: _Periods) -> tuple[tuple[float, Changes], ...]:
+    return tuple((time, _pairs(changes)) for time, changes in later if changes)
 
 
 def at_time(formula: Formula, time: float) -> Formula:

@@ -31,13 +31,14 @@ class Names:
         self.network = network = load_network(file)
         self.file, self.version, self._mapping = file, version, mapping
         with faults_of(file):
-            self._ruled = {*network.assignment_rules, *network.kinetic_laws, *match_rules(network)}
+            self.algebraic = set(match_rules(network))
+        self.ruled = {*network.assignment_rules, *network.kinetic_laws, *self.algebraic}
         # The ids whose values a simulation hands on to the next.
         moving = {*network.rate_rules, *network.event_targets()}
         self.states = [
             name
             for name, quantity in network.quantities.items()
-            if (isinstance(quantity, Species) or name in moving) and name not in self._ruled
+            if (isinstance(quantity, Species) or name in moving) and name not in self.ruled
         ]
         values = {estimate.name: source(k) for k, estimate in enumerate(parameters.estimates)}
         values |= {name: number(value) for name, value in parameters.fixed.items()}
@@ -96,7 +97,7 @@ class Names:
         return rewritten(formula, meaning)
 
     def _require_free(self, key: str, row: Row) -> None:
-        if key in self._ruled:
+        if key in self.ruled:
             raise row.fault(
                 f"{key!r} cannot be set, because a rule or a kinetic law of the model defines it."
             )

@@ -215,3 +215,75 @@ def test_a_simulation_of_no_length_still_has_its_changes(tmp_path):
         measurement=measured("experimentId", "y0|e|5"),
     )
     check(problem, lambda k: [(2 / k) ** 2])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_constant_that_is_assigned_from_initial_values_ignores_the_steady_state(tmp_path, version):
+    initial = {"A": "3 * s", "first": "flux + B + time"}
+    model = sbml(
+        **TURNOVER,
+        parameters={"s": 2, "k": 1, "first": 0, "flux": 0},
+        initial=initial,
+        rules={"flux": "k * A"},
+    )
+    tables = {
+        1: {
+            "condition": "conditionId|s\npre|s0\non|6",
+            "measurement": measured("preequilibrationConditionId|simulationConditionId", "y0|pre|on|1"),
+        },
+        2: {
+            "condition": "conditionId|targetId|targetValue\npre|s|s0\non|s|6",
+            "experiment": "experimentId|time|conditionId\ne|-inf|pre\ne|4|on",
+            "measurement": measured("experimentId", "y0|e|5"),
+        },
+    }
+    parameter, observable = estimated(version, k=0.5, s0=1), observed("A / first")
+    problem = load(tmp_path, version, model, parameter=parameter, observable=observable, **tables[version])
+    check(problem, lambda k, s0: [relaxed(s0 / k, 6, k, 1) / (k * 3 * (6 if version == 1 else s0) + 3)])
+
+
+def test_triggers_carry_on_in_version_1(tmp_path):
+    """One that stays true does not fire again, and one that the second condition makes true does."""
+    events = [("s > 0", "B", "B + 10"), ("s > 5", "B", "B + 100")]
+    problem = load(
+        tmp_path,
+        1,
+        sbml(**TURNOVER, parameters={"s": 0, "k": 1, "dose": 2}, initial={"s": "2 * dose"}, events=events),
+        parameter=estimated(1, k=0.5, d0=1, d1=3),
+        condition="conditionId|dose|A|gain\npre|d0||\non|d1||2\nreset||7|3",
+        observable=observed("gain * A", "B"),
+        measurement=measured(
+            "preequilibrationConditionId|simulationConditionId",
+            *("y0|pre|on|1", "y1|pre|on|0", "y0|pre|reset|1", "y1|pre|reset|1"),
+        ),
+    )
+    check(
+        problem, lambda k, d0, d1: [2 * relaxed(2 * d0 / k, 2 * d1, k, 1), 113, 3 * relaxed(7, 4, k, 1), 13]
+    )
+
+
+def test_a_size_that_follows_a_rule_keeps_amounts(tmp_path):
+    problem = load(
+        tmp_path,
+        model=sbml({"A": 1, "B": 3}, {"radius": 1}, rules={"cell": "radius^3"}),
+        parameter=estimated(2, r=2),
+        condition="conditionId|targetId|targetValue\ngrow|radius|r\nadd|B|B + r",
+        experiment="experimentId|time|conditionId\ne|0|\ne|1|grow\ne|2|add",
+        observable=observed("A", "B"),
+        measurement=measured("experimentId", "y0|e|1", "y1|e|1", "y1|e|3"),
+    )
+    check(problem, lambda r: [r**-3, 3 * r**-3, 3 * r**-3 + r])
+
+
+def test_parameters_that_have_no_value_in_the_model(tmp_path):
+    model = sbml(**TURNOVER, parameters={"s": 2, "k": 7, "u": 7, "w": 0}, rules={"w": "u"})
+    tables = {
+        "model": model.replace('value="7"', ""),
+        "condition": "conditionId|targetId|targetValue\nc|gain|2 * k",
+        "experiment": "experimentId|time|conditionId\ne|-inf|\ne|0|c",
+        "measurement": measured("experimentId", "y0|e|1"),
+    }
+    problem = load(tmp_path, parameter=estimated(2, k=0.5, u=1), observable=observed("gain * A"), **tables)
+    check(problem, lambda k, u: [4])
+    with pytest.raises(kg.ModelError, match=r"model\.xml: 'u' has no value at the start"):
+        load(tmp_path, parameter=estimated(2, k=0.5), observable=observed("gain * w"), **tables)
