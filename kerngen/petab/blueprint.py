@@ -10,7 +10,7 @@ import sympy as sp
 from kerngen.errors import ModelError
 from kerngen.model.event import Event
 from kerngen.model.model import Model
-from kerngen.petab.experiments import Experiment
+from kerngen.petab.experiments import BEGUN, Experiment, expires
 from kerngen.petab.initial import as_given, lacks_value
 from kerngen.petab.sources import Kind, Sources
 from kerngen.petab.syntax import applied, named, number, rewritten
@@ -70,6 +70,8 @@ class Blueprint:
             },
             assignment_rules=dict(names.network.assignment_rules),
         )
+        if kind.is_carried:
+            self._carry_triggers()
         read = (name for changes in (*starts, *later) for value in changes.values() for name in value.names())
         needed = _needed(network, [*saved, *read])
         # The estimates that are parameters of the model as they stand.
@@ -99,9 +101,17 @@ class Blueprint:
             network.rewrite(
                 lambda f: rewritten(f, lambda part: later_time if part.operator == "time" else None)
             )
-        if kind.is_carried:
-            # A trigger that stayed true through the pre-equilibration does not fire again.
-            network.events = [replace(event, true_before_start=True) for event in network.events]
+
+    def _carry_triggers(self) -> None:
+        """One that stayed true through the pre-equilibration does not fire again. One that expired in it may."""
+        events = []
+        for event in self.network.events:
+            trigger = event.trigger
+            if expires(trigger):
+                self.network.quantities[BEGUN] = Quantity(0.0, constant=False)
+                trigger = applied("and", trigger, applied("gt", named(BEGUN), number(0.5)))
+            events.append(replace(event, trigger=trigger, true_before_start=True))
+        self.network.events = events
 
     def _start_of(self, experiment: Experiment) -> dict[str, Formula]:
         names, changes = self._kind.names, dict(experiment.initial)

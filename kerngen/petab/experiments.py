@@ -1,5 +1,6 @@
 """The condition and experiment tables of both versions, as what is to be simulated."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from kerngen.petab.syntax import formula_in, named, number, rewritten
 from kerngen.petab.tables import Row, by_id, read_rows
 from kerngen.readers.sbml.network import Compartment, Formula
 
+# A parameter that turns from 0 to 1 with the changes of the period after a pre-equilibration.
+BEGUN = "petab.begun"
 # Pairs of a model's id and its new value, by id.
 Changes = tuple[tuple[str, Formula], ...]
 _Periods = list[tuple[float, dict[str, Formula]]]
@@ -38,7 +41,8 @@ class Experiments:
         self._version = version
         self._conditions = (_wide if version == 1 else _long)(tables["condition"])
         values = (value for changes in self._conditions.values() for _, _, value in changes)
-        self._outputs = outputs.union(*(value.names() for value in values))
+        # The names that the problem's formulas read.
+        self.read = outputs.union(*(value.names() for value in values))
         self._periods: dict[str, dict[float, list[Row]]] = {}
         for row in read_rows(tables["experiment"], ["experimentId", "time", "conditionId"]):
             if (time := row.number("time")) == math.inf:
@@ -104,7 +108,7 @@ class Experiments:
                     f"there is no condition {condition!r:.60}. {suggest(condition, self._conditions)}"
                 )
             for row, name, value in self._conditions[condition]:
-                if (key := names.target(name, row, self._outputs)) in entries:
+                if (key := names.target(name, row, self.read)) in entries:
                     raise row.fault(f"{name!r} is set twice at once: see row {entries[key][0].line} too.")
                 entries[key] = row, value
         changes = {}
@@ -122,15 +126,28 @@ class Experiments:
 
 def _carried(names: Names, first: dict[str, Formula], start: float, later: _Periods) -> Experiment:
     """One in which everything carries on from the steady state under the changes `first`."""
+    opening = later[0][1] if later else {}
     # What gets its first value from the period at the start has it from the outset.
     constants = {
         key: value
-        for key, value in (later[0][1] if later else {}).items()
+        for key, value in opening.items()
         if lacks_value(names.network, key) and not any(value.names())
     }
     constants = {key: value for key, value in (constants | first).items() if key not in names.states}
     constants |= InitialValues(names, first).constants()
+    if any(expires(event.trigger) for event in names.network.events):
+        later = [(start, opening | {BEGUN: number(1)}), *later[1:]]
     return Experiment(start, _pairs(constants), _periods(later), Experiment(initial=_pairs(first)))
+
+
+def expires(trigger: Formula) -> bool:
+    """Whether it is false at every late time, and so at the end of a pre-equilibration."""
+    if trigger.operator in ("and", "or"):
+        return (any if trigger.operator == "and" else all)(map(expires, trigger.operands))
+    pairs = list(itertools.pairwise(trigger.operands))
+    rising = pairs * (trigger.operator in ("lt", "leq", "eq"))
+    rising += [pair[::-1] for pair in pairs] * (trigger.operator in ("gt", "geq", "eq"))
+    return any(lower.operator == "time" and not upper.has("time") for lower, upper in rising)
 
 
 def _periods(later: _Periods) -> tuple[tuple[float, Changes], ...]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from kerngen.errors import InputError, suggest
+from kerngen.errors import InputError, suggest, warn
 from kerngen.petab.experiments import Experiment, Experiments
 from kerngen.petab.listing import Group, Listing
 from kerngen.petab.names import Names, read_mapping
@@ -81,14 +81,27 @@ class _Observable:
 
 
 def read_measurements(listing: Listing, parameters: Parameters) -> list[Measurement]:
-    found = [each for group in listing.groups for each in _read(group, listing.version, parameters)]
+    read: set[str] = set()
+    found = [each for group in listing.groups for each in _read(group, listing.version, parameters, read)]
     if not found:
         files = [str(file) for group in listing.groups for file in group.tables["measurement"]]
         raise InputError(f"There is no measurement in {', '.join(files) or 'the problem'}.")
+    _warn_of_strays(parameters, {each.names for each in found}, read)
     return found
 
 
-def _read(group: Group, version: int, parameters: Parameters) -> Iterator[Measurement]:
+def _warn_of_strays(parameters: Parameters, models: set[Names], read: set[str]) -> None:
+    """If its id is misspelt, a parameter keeps the model's value."""
+    strays = [n for n in parameters.rows if n not in read and not any(m.has(m.model_id(n)) for m in models)]
+    for name in strays[:1]:
+        known = suggest(name, sorted({key for names in models for key in names.network.quantities}))
+        others = f" The same holds for {len(strays) - 1} more." * (len(strays) > 1)
+        message = f"{name!r} has no effect: no simulated model has it, and no table reads it.{others} {known}"
+        warn(str(parameters.rows[name].fault(message)))
+
+
+def _read(group: Group, version: int, parameters: Parameters, read: set[str]) -> Iterator[Measurement]:
+    """Adds to `read` the names that its tables read."""
     optional = ["observableTransformation", "noiseDistribution", *(f"{kind}Placeholders" for kind in _KINDS)]
     listed = read_rows(
         group.tables["observable"], ["observableId", *(f"{k}Formula" for k in _KINDS)], optional
@@ -100,8 +113,15 @@ def _read(group: Group, version: int, parameters: Parameters) -> Iterator[Measur
     optional = [f"{kind}Parameters" for kind in _KINDS]
     optional += _CONDITIONS if version == 1 else ("experimentId", "modelId")
     rows = read_rows(group.tables["measurement"], required, optional)
-    outputs = {item for row in rows for kind in _KINDS for item in row.items(f"{kind}Parameters")}
+    outputs = {
+        name
+        for row in rows
+        for column in (f"{kind}Parameters" for kind in _KINDS)
+        for item in row.items(column)
+        for name in formula_in(row, column, item).names()
+    }
     experiments = Experiments(group.tables, version, outputs.union(*(o.reads for o in observables.values())))
+    read |= experiments.read
     mapping = read_mapping(group.tables["mapping"])
 
     @functools.cache

@@ -38,22 +38,23 @@ class Simulator:
         # Those that start from a steady state ask for its readings, and so are made first, and solved last.
         carried = [Stage(kind, sources) for kind in list(sources.readings) if kind.is_carried]
         self.stages = [Stage(kind, sources) for kind in sources.readings if not kind.is_carried] + carried
-        behind, lanes = {index: {index} for index in range(count)}, []
+        behind, lanes = {index: frozenset([index]) for index in range(count)}, []
         for stage in self.stages:
             lanes.append(stage.estimates(behind))
             behind |= {index: lanes[-1][lane] for index, lane in stage.lanes.items()}
         self._directions = _shared_directions(list(itertools.chain(*lanes)), count)
         self.width = int(self._directions.max(initial=-1)) + 1
-        # For each source and direction, the estimate that it stands for there, or -1.
-        owners = np.full((sources.count, self.width), -1)
+        # For each lane and direction, the estimate that it stands for there, or -1. Lane 0 is for no reading.
+        owners, lane_of = [np.full((1, self.width), -1)], np.zeros(sources.count, int)
         for stage, own in zip(self.stages, lanes, strict=True):
             by_lane = np.full((len(own), self.width), -1)
             for lane, estimates in enumerate(map(list, own)):
                 by_lane[lane, self._directions[estimates]] = estimates
-            owners[list(stage.lanes)] = by_lane[list(stage.lanes.values())]
+            lane_of[list(stage.lanes)] = sum(map(len, owners)) + np.array(list(stage.lanes.values()))
+            owners.append(by_lane)
             stage.connect(self._directions, by_lane, behind, sources.table(nominal[None]))
             _ = stage.model  # Its faults show as the problem is loaded.
-        self._index(owners)
+        self._index(np.vstack(owners), lane_of)
 
     def _of_sources(self, formula: Formula, measurement: Measurement) -> Formula:
         def reading(part: Formula) -> Formula | None:
@@ -62,14 +63,14 @@ class Simulator:
 
         return self._sources.with_constants(rewritten(at_time(formula, measurement.time), reading))
 
-    def _index(self, owners: Array) -> None:
+    def _index(self, owners: Array, lane_of: Array) -> None:
         rows, columns = self._formulas.rows, self._formulas.columns
         # The partial derivatives by estimates, and by readings that depend on some.
         self._direct = np.flatnonzero(columns < self._count)
-        self._indirect = np.flatnonzero((owners[columns] >= 0).any(axis=1))
+        self._indirect = np.flatnonzero(owners.max(axis=1, initial=-1)[lane_of[columns]] >= 0)
         self._moved, first, places = np.unique(rows[self._indirect], return_index=True, return_inverse=True)
         self._by_output = Sums(places, len(self._moved))
-        self._owners = owners[columns[self._indirect[first]]]
+        self._owners = owners[lane_of[columns[self._indirect[first]]]]
         self._by_source = Sums(columns, self._sources.count)
         self._read = np.flatnonzero(self._directions >= 0)
 
@@ -124,9 +125,9 @@ class Simulator:
         return gradient[:-1].T
 
 
-def _shared_directions(lanes: Sequence[set[int]], count: int) -> Array:
+def _shared_directions(lanes: Sequence[frozenset[int]], count: int) -> Array:
     """For each estimate, the first direction that no other has in any of its lanes; -1 if it is in none."""
-    distinct = set(map(frozenset, lanes))
+    distinct = set(lanes)
     directions = np.full(count, -1)
     for index in sorted(set[int]().union(*distinct), key=lambda k: (-sum(k in lane for lane in distinct), k)):
         taken = set(

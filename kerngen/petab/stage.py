@@ -73,17 +73,19 @@ class Stage:
         ends = np.cumsum([0, *(len(given.formulas) for given in plan.inputs)]).tolist()
         self._rows = list(map(slice, ends, ends[1:]))
 
-    def estimates(self, behind: Mapping[int, set[int]]) -> list[set[int]]:
+    def estimates(self, behind: Mapping[int, frozenset[int]]) -> list[frozenset[int]]:
         """Those that each lane depends on, given those that are `behind` each source."""
-        found = [set(self._blueprint.own.values()) for _ in self.experiments]
+        found = [set[int]() for _ in self.experiments]
         for given in self._blueprint.inputs:
             for row, formula in enumerate(given.formulas):
                 lane = row * len(found) // len(given.formulas)
                 found[lane].update(*(behind.get(index, ()) for index in sources_in(formula)))
-        return found
+        # Thousands of lanes may share thousands of estimates.
+        with_own = functools.cache(frozenset(self._blueprint.own.values()).union)
+        return [with_own(frozenset(lane)) for lane in found]
 
     def connect(
-        self, directions: Array, owners: Array, behind: Mapping[int, set[int]], nominal: Array
+        self, directions: Array, owners: Array, behind: Mapping[int, frozenset[int]], nominal: Array
     ) -> None:
         """Gives each direction a parameter of the kernel as its handle.
 

@@ -287,3 +287,17 @@ def test_parameters_that_have_no_value_in_the_model(tmp_path):
     check(problem, lambda k, u: [4])
     with pytest.raises(kg.ModelError, match=r"model\.xml: 'u' has no value at the start"):
         load(tmp_path, parameter=estimated(2, k=0.5), observable=observed("gain * w"), **tables)
+
+
+def test_a_trigger_that_expired_in_the_preequilibration_fires_again(tmp_path):
+    events = [("time >= 0 && 3 > time", "B", "2 * B")]
+    problem = load(
+        tmp_path,
+        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1}, events=events),
+        parameter=estimated(2, b=5),
+        condition="conditionId|targetId|targetValue\nadd|B|B + b",
+        experiment="experimentId|time|conditionId\ne|-inf|\ne|0|add\nlate|-inf|\nlate|4|add\nplain|-inf|",
+        observable=observed("B"),
+        measurement=measured("experimentId", "y0|e|0", "y0|late|5", "y0|plain|4"),
+    )
+    check(problem, lambda b: [2 * (6 + b), 6 + b, 12])

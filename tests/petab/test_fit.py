@@ -129,10 +129,10 @@ def test_equal_bounds_stop_only_a_fit(tmp_path):
 
 def test_an_estimate_that_nothing_reads_is_named(tmp_path):
     table = "parameterId|lowerBound|upperBound|estimate\np|0|9|true\nidle|0|1|true"
+    with pytest.warns(kg.KerngenWarning, match=r"parameter\.tsv, row 3: 'idle' has no effect"):
+        problem = load(tmp_path, parameter=table, observable=CONSTANT)
     with pytest.warns(kg.KerngenWarning, match="No term of the loss depends on 'idle'"):
-        assert load(tmp_path, parameter=table, observable=CONSTANT).fit(starts=2).best["p"] == pytest.approx(
-            1.4
-        )
+        assert problem.fit(starts=2, seed=0).best["p"] == pytest.approx(1.4)
 
 
 def test_the_plot_has_the_curve_over_the_data(tmp_path):

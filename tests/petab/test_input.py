@@ -125,3 +125,10 @@ def test_tables_as_people_save_them(tmp_path, saved):
     for table in tmp_path.glob("*.tsv"):
         table.write_bytes(saved(table.read_text()))
     assert kerngen.petab.load(tmp_path / "problem.yaml").negative_log_likelihood() == expected
+
+
+def test_a_misspelt_parameter_is_named(tmp_path):
+    with pytest.warns(
+        kg.KerngenWarning, match=r"parameter\.tsv, row 2: 'a00' has no effect.*Did you mean 'a0'"
+    ):
+        load(tmp_path, parameter=f"{PARAMETER}a00|||3|false")
