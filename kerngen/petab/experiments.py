@@ -1,18 +1,23 @@
 """The condition and experiment tables of both versions, as what is to be simulated."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kerngen.errors import suggest
+from kerngen.petab.initial import InitialValues, lacks_value
 from kerngen.petab.names import Names
 from kerngen.petab.syntax import formula_in, named, number, rewritten
 from kerngen.petab.tables import Row, by_id, read_rows
 from kerngen.readers.sbml.network import Compartment, Formula
 
+# A parameter that turns from 0 to 1 with the changes of the period after a pre-equilibration.
+BEGUN = "petab.begun"
 # Pairs of a model's id and its new value, by id.
 Changes = tuple[tuple[str, Formula], ...]
+_Periods = list[tuple[float, dict[str, Formula]]]
 _Condition = list[tuple[Row, str, Formula]]
 
 
@@ -36,7 +41,8 @@ class Experiments:
         self._version = version
         self._conditions = (_wide if version == 1 else _long)(tables["condition"])
         values = (value for changes in self._conditions.values() for _, _, value in changes)
-        self._outputs = outputs.union(*(value.names() for value in values))
+        # The names that the problem's formulas read.
+        self.read = outputs.union(*(value.names() for value in values))
         self._periods: dict[str, dict[float, list[Row]]] = {}
         for row in read_rows(tables["experiment"], ["experimentId", "time", "conditionId"]):
             if (time := row.number("time")) == math.inf:
@@ -66,7 +72,15 @@ class Experiments:
         sizes = {
             key: first[key] for key in first.keys() - names.states if isinstance(quantities[key], Compartment)
         }
-        return Experiment(initial=_pairs(sizes | changes), before=Experiment(initial=_pairs(first)))
+        second = InitialValues(names, changes := sizes | changes)
+        if not names.network.events:
+            before = Experiment(initial=_pairs(first))
+            return Experiment(initial=_pairs(changes | second.constants()), before=before)
+        # A trigger fires if the second condition makes it true, so that must be a change that the events see.
+        constants = {*first, *names.network.initial_assignments}.difference(names.states)
+        earlier = InitialValues(names, first)
+        keys = changes.keys() | {key for key in constants if second.of(key) != earlier.of(key)}
+        return _carried(names, first, 0, [(0, {key: second.of(key) for key in keys})])
 
     def _of_periods(self, row: Row, names: Names) -> Experiment:
         name = row.text("experimentId")
@@ -79,13 +93,9 @@ class Experiments:
         (start, rows), *rest = sorted(self._periods[name].items())
         first = self._changes(rows, "conditionId", names, start if math.isfinite(start) else 0)
         later = [(time, self._changes(rows, "conditionId", names, time, first=False)) for time, rows in rest]
-        periods = tuple((time, _pairs(changes)) for time, changes in later if changes)
         if math.isfinite(start):
-            return Experiment(start, _pairs(first), periods)
-        constants = {key: value for key, value in first.items() if key not in names.states}
-        return Experiment(
-            rest[0][0] if rest else 0, _pairs(constants), periods, Experiment(initial=_pairs(first))
-        )
+            return Experiment(start, _pairs(first), _periods(later))
+        return _carried(names, first, rest[0][0] if rest else 0, later)
 
     def _changes(
         self, users: Iterable[Row], column: str, names: Names, time: float, first: bool = True
@@ -98,7 +108,7 @@ class Experiments:
                     f"there is no condition {condition!r:.60}. {suggest(condition, self._conditions)}"
                 )
             for row, name, value in self._conditions[condition]:
-                if (key := names.target(name, row, self._outputs)) in entries:
+                if (key := names.target(name, row, self.read)) in entries:
                     raise row.fault(f"{name!r} is set twice at once: see row {entries[key][0].line} too.")
                 entries[key] = row, value
         changes = {}
@@ -112,6 +122,36 @@ class Experiments:
                 )
             changes[key] = at_time(value, time)
         return changes
+
+
+def _carried(names: Names, first: dict[str, Formula], start: float, later: _Periods) -> Experiment:
+    """One in which everything carries on from the steady state under the changes `first`."""
+    opening = later[0][1] if later else {}
+    # What gets its first value from the period at the start has it from the outset.
+    constants = {
+        key: value
+        for key, value in opening.items()
+        if lacks_value(names.network, key) and not any(value.names())
+    }
+    constants = {key: value for key, value in (constants | first).items() if key not in names.states}
+    constants |= InitialValues(names, first).constants()
+    if any(expires(event.trigger) for event in names.network.events):
+        later = [(start, opening | {BEGUN: number(1)}), *later[1:]]
+    return Experiment(start, _pairs(constants), _periods(later), Experiment(initial=_pairs(first)))
+
+
+def expires(trigger: Formula) -> bool:
+    """Whether it is false at every late time, and so at the end of a pre-equilibration."""
+    if trigger.operator in ("and", "or"):
+        return (any if trigger.operator == "and" else all)(map(expires, trigger.operands))
+    pairs = list(itertools.pairwise(trigger.operands))
+    rising = pairs * (trigger.operator in ("lt", "leq", "eq"))
+    rising += [pair[::-1] for pair in pairs] * (trigger.operator in ("gt", "geq", "eq"))
+    return any(lower.operator == "time" and not upper.has("time") for lower, upper in rising)
+
+
+def _periods(later: _Periods) -> tuple[tuple[float, Changes], ...]:
+    return tuple((time, _pairs(changes)) for time, changes in later if changes)
 
 
 def at_time(formula: Formula, time: float) -> Formula:

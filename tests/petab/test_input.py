@@ -35,7 +35,7 @@ IN_USE = {
         ("measurement", "observableId|experimntId|time|measurement", 1, "Did you mean 'experimentId'"),
         ("measurement", "observableId|simulationConditionId|time|measurement\nseen|c|1|1", 2, "PEtab 1"),
         ("observable", f"{OBSERVABLE}seen|B|1", 2, "'B' is neither in the model"),
-        ("observable", f"{OBSERVABLE}seen|A**2|1", 2, "written with \\^"),
+        ("observable", f"{OBSERVABLE}seen|A * 1.2.3|1", 2, "no PEtab formula"),
         ("observable", f"{OBSERVABLE}seen|2 A|1", 2, "no PEtab formula"),
         ("observable", f"{OBSERVABLE}seen|exp(A, 2)|1", 2, "cannot take 2"),
         ("observable", f"{OBSERVABLE}seen|A|", 2, "noiseFormula is empty"),
@@ -125,3 +125,10 @@ def test_tables_as_people_save_them(tmp_path, saved):
     for table in tmp_path.glob("*.tsv"):
         table.write_bytes(saved(table.read_text()))
     assert kerngen.petab.load(tmp_path / "problem.yaml").negative_log_likelihood() == expected
+
+
+def test_a_misspelt_parameter_is_named(tmp_path):
+    with pytest.warns(
+        kg.KerngenWarning, match=r"parameter\.tsv, row 2: 'a00' has no effect.*Did you mean 'a0'"
+    ):
+        load(tmp_path, parameter=f"{PARAMETER}a00|||3|false")
