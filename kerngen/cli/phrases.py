@@ -62,9 +62,7 @@ PHRASES: dict[str, str | tuple[str, ...]] = {
     "Use a kg.Table of the time": "Use a table of the time",
     # Steady states.
     "need more than max_steps": "need more than --max-steps",
-    "its period=, and list what only adds up in accumulators=": (
-        "its --period, and list what only adds up in --accumulators"
-    ),
+    "among the accumulators, and forcing needs a period": "among the --accumulators, and forcing needs --period",
     "dt needs a period": "--dt needs --period",
     "{option} needs a period": "{option} needs --period",
     "accumulators names": "--accumulators names",

@@ -10,7 +10,7 @@ import sympy as sp
 from kerngen.errors import ModelError
 from kerngen.model.event import Event
 from kerngen.model.model import Model
-from kerngen.petab.experiments import BEGUN, Experiment, expires
+from kerngen.petab.experiments import BEGUN, Experiment, at_the_end
 from kerngen.petab.initial import as_given, lacks_value
 from kerngen.petab.sources import Kind, Sources
 from kerngen.petab.syntax import applied, named, number, rewritten
@@ -107,9 +107,12 @@ class Blueprint:
         events = []
         for event in self.network.events:
             trigger = event.trigger
-            if expires(trigger):
+            if (before := at_the_end(trigger, self.network)) != trigger:
                 self.network.quantities[BEGUN] = Quantity(0.0, constant=False)
-                trigger = applied("and", trigger, applied("gt", named(BEGUN), number(0.5)))
+                begun = applied("gt", named(BEGUN), number(0.5))
+                trigger = applied(
+                    "or", applied("and", begun, trigger), applied("and", applied("not", begun), before)
+                )
             events.append(replace(event, trigger=trigger, true_before_start=True))
         self.network.events = events
 

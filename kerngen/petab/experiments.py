@@ -1,17 +1,18 @@
 """The condition and experiment tables of both versions, as what is to be simulated."""
 
-import itertools
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kerngen.errors import suggest
+from kerngen.kernel.parts.rest import HORIZON
 from kerngen.petab.initial import InitialValues, lacks_value
 from kerngen.petab.names import Names
 from kerngen.petab.syntax import formula_in, named, number, rewritten
 from kerngen.petab.tables import Row, by_id, read_rows
-from kerngen.readers.sbml.network import Compartment, Formula
+from kerngen.readers.sbml.network import Compartment, Formula, Network
 
 # A parameter that turns from 0 to 1 with the changes of the period after a pre-equilibration.
 BEGUN = "petab.begun"
@@ -135,19 +136,25 @@ def _carried(names: Names, first: dict[str, Formula], start: float, later: _Peri
     }
     constants = {key: value for key, value in (constants | first).items() if key not in names.states}
     constants |= InitialValues(names, first).constants()
-    if any(expires(event.trigger) for event in names.network.events):
+    if any(at_the_end(event.trigger, names.network) != event.trigger for event in names.network.events):
         later = [(start, opening | {BEGUN: number(1)}), *later[1:]]
     return Experiment(start, _pairs(constants), _periods(later), Experiment(initial=_pairs(first)))
 
 
-def expires(trigger: Formula) -> bool:
-    """Whether it is false at every late time, and so at the end of a pre-equilibration."""
-    if trigger.operator in ("and", "or"):
-        return (any if trigger.operator == "and" else all)(map(expires, trigger.operands))
-    pairs = list(itertools.pairwise(trigger.operands))
-    rising = pairs * (trigger.operator in ("lt", "leq", "eq"))
-    rising += [pair[::-1] for pair in pairs] * (trigger.operator in ("gt", "geq", "eq"))
-    return any(lower.operator == "time" and not upper.has("time") for lower, upper in rising)
+def at_the_end(formula: Formula, network: Network) -> Formula:
+    """As it is at the end of a pre-equilibration, with the rules written out through which it reads the time."""
+    definitions = {**network.assignment_rules, **network.kinetic_laws}
+
+    @functools.cache
+    def late(part: Formula) -> Formula | None:
+        if part.operator == "time":
+            return number(HORIZON["float32"])
+        if part.operator != "name" or part.name not in definitions:
+            return None
+        written = rewritten(definitions[part.name], late)
+        return part if written == definitions[part.name] else written
+
+    return rewritten(formula, late)
 
 
 def _periods(later: _Periods) -> tuple[tuple[float, Changes], ...]:

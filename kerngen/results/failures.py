@@ -42,8 +42,8 @@ _ADVICE = {
     Status.QUEUE_FULL: "had too many delayed events waiting at t_end; make room with an Event's queue=",
     Status.HISTORY_FULL: "took more steps within a delay than its history holds; loosen the tolerances",
     Status.NO_STEADY_STATE: (
-        "did not settle; they or their sensitivities oscillate or drift, or need more than max_steps. Give forcing "
-        "its period=, and list what only adds up in accumulators="
+        "did not settle; they or their sensitivities oscillate or drift, or need more than max_steps; a state that "
+        "only adds up must be among the accumulators, and forcing needs a period"
     ),
 }
 _CAUSES = {

@@ -289,11 +289,12 @@ def test_parameters_that_have_no_value_in_the_model(tmp_path):
         load(tmp_path, parameter=estimated(2, k=0.5), observable=observed("gain * w"), **tables)
 
 
-def test_a_trigger_that_expired_in_the_preequilibration_fires_again(tmp_path):
-    events = [("time >= 0 && 3 > time", "B", "2 * B")]
+@pytest.mark.parametrize("trigger", ["time >= 0 && 3 > time", "left > 0"])
+def test_a_trigger_that_expired_in_the_preequilibration_fires_again(tmp_path, trigger):
+    events, rules = [(trigger, "B", "2 * B")], {"left": "6 - 2 * time"}
     problem = load(
         tmp_path,
-        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1}, events=events),
+        model=sbml(**TURNOVER, parameters={"s": 2, "k": 1, "left": 0}, events=events, rules=rules),
         parameter=estimated(2, b=5),
         condition="conditionId|targetId|targetValue\nadd|B|B + b",
         experiment="experimentId|time|conditionId\ne|-inf|\ne|0|add\nlate|-inf|\nlate|4|add\nplain|-inf|",
