@@ -87,10 +87,21 @@ class Method(ABC, Generic[W]):
         fall = np.where((trial.promise < noise) & (abs(fall) < noise), by_slopes, fall)
         return np.where(np.isnan(fall), -np.inf, fall)
 
+    def has_fallen(self, walk: Walk, earlier: Array) -> Array:
+        """Whether the loss is below an earlier one by enough to matter."""
+        found: Array = earlier - walk.loss > 100 * self._negligible * abs(walk.loss)
+        return found
+
     def moved(self, walk: W, trial: Trial, found: Evaluation, accepted: Array) -> dict[str, Array]:
         """The fields of `Walk` after the trial."""
         least = self._negligible * abs(walk.loss)
         is_idle = (trial.promise <= least) & ~(walk.loss - found.loss > 100 * least)
+        # A long step that leaves the slope as steep may be the first of many, however little it gains itself.
+        move = trial.u - walk.u
+        sets_out = is_idle & accepted
+        if sets_out.any():
+            sets_out &= (abs(move) > self.sizes(walk) / 10).any(axis=1)
+            sets_out &= dot(found.gradient, move) < 0.9 * dot(walk.gradient, move)
         return {
             "index": walk.index,
             "u": np.where(accepted[:, None], trial.u, walk.u),
@@ -98,7 +109,7 @@ class Method(ABC, Generic[W]):
             "gradient": np.where(accepted[:, None], found.gradient, walk.gradient),
             "typical": walk.typical,
             "evaluations": walk.evaluations + 1,
-            "idle": (walk.idle + 1) * is_idle,
+            "idle": (walk.idle + ~sets_out) * is_idle,
             "blocked": np.isnan(found.loss) | (walk.blocked & accepted & self.is_held(walk, trial)),
         }
 

@@ -27,6 +27,7 @@ class Region(Walk):
     rival: Array  # The other of the Gauss-Newton matrix and the secant one.
     secant: Array  # Whether `matrix` is the secant one.
     radius: Array
+    reopened: Array  # The loss when the radius was last set back, or inf.
 
 
 class TrustRegion(Method[Region]):
@@ -40,7 +41,8 @@ class TrustRegion(Method[Region]):
     def open(self, walk: Walk, first: Evaluation) -> Region:
         assert first.matrix is not None
         radius = np.full(len(walk.u), _FIRST_RADIUS)
-        return Region(**vars(walk), matrix=first.matrix, rival=first.matrix, secant=radius < 0, radius=radius)
+        matrices = {"matrix": first.matrix, "rival": first.matrix}
+        return Region(**vars(walk), **matrices, secant=radius < 0, radius=radius, reopened=np.inf * radius)
 
     def is_held(self, walk: Region, trial: Trial) -> Array:
         return trial.length * _SLACK**2 > walk.radius
@@ -82,7 +84,12 @@ class TrustRegion(Method[Region]):
         # foretold this step better takes the next.
         rival_promise = -dot(walk.gradient + times(walk.rival, move) / 2, move)
         switch = abs(fall - rival_promise) < abs(fall - trial.promise) / 2
-        secant = walk.secant ^ switch
+        # Only the Gauss-Newton matrix sees the kinks of absolute values, so a step that one spoils goes back to it.
+        switch = np.where(accepted, switch, walk.secant & (switch | (rival_promise <= 0)))
+        # Kinks shrink the region for all estimates, though some may still have far to go.
+        reopens = (radius < 100 * self._shortest) & self.has_fallen(walk, walk.reopened)
+        radius = np.where(reopens, _FIRST_RADIUS, radius)
+        secant = (walk.secant ^ switch) & ~reopens
         old_secant, old_newton = (
             pick(walk.secant, walk.matrix, walk.rival),
             pick(walk.secant, walk.rival, walk.matrix),
@@ -95,6 +102,7 @@ class TrustRegion(Method[Region]):
             rival=pick(secant, newton, learnt),
             secant=secant,
             radius=np.minimum(radius, _LARGEST_RADIUS),
+            reopened=np.where(reopens, walk.loss, walk.reopened),
         )
 
 

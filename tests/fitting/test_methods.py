@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, linprog
 
 import kerngen as kg
 from kerngen.fitting.estimates import Estimates
@@ -85,12 +85,46 @@ def test_the_unit_of_the_loss_does_not_matter(curved, factor):
     np.testing.assert_allclose(list(fit.best.values()), 1, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("start", "optimum"), [(1, 1e-17), (2e-17, 1e-17), (1e-6, 1e6), (0, -1e9), (1, 0)])
-def test_the_unit_of_an_estimate_does_not_matter_to_the_trust_region(start, optimum):
-    objective = Residuals(lambda x: joined(x[0] / (optimum or 1) - bool(optimum), x[1] ** 2 - 4))
+@METHODS
+@pytest.mark.parametrize(
+    ("start", "optimum"), [(1, 1e-17), (2e-17, 1e-17), (1e-6, 1e6), (0, -1e9), (1, 0), (1, 1e20)]
+)
+def test_the_unit_of_an_estimate_does_not_matter(curved, start, optimum):
+    objective = Residuals(lambda x: joined(x[0] / (optimum or 1) - bool(optimum), x[1] ** 2 - 4), curved)
     fit = minimise(objective, estimates([start, 1]), 1)
     assert fit.best["x0"] == pytest.approx(optimum, rel=1e-6, abs=1e-12 * (not optimum))
     assert fit.best["x1"] == pytest.approx(2, rel=1e-6)
+
+
+@METHODS
+@pytest.mark.parametrize("decades", [2, 6])
+def test_many_estimates_of_unlike_sizes(curved, decades):
+    chance = np.random.default_rng(decades)
+    matrix, wanted = chance.normal(size=(40, 20)), chance.normal(size=40)
+    units = 10 ** chance.uniform(-decades, decades, 20)
+    objective = Residuals(lambda x: (x[..., 0].T / units) @ matrix.T - wanted, curved)
+    fit = minimise(objective, estimates(np.ones(20)), 1)
+    np.testing.assert_allclose(list(fit.best.values()) / units, np.linalg.lstsq(matrix, wanted)[0], atol=1e-4)
+
+
+@METHODS
+@pytest.mark.parametrize("seed", range(4))
+def test_kinks_do_not_pass_for_the_optimum(curved, seed):
+    """Least absolute deviations, against the linear programme."""
+    chance = np.random.default_rng(seed)
+    matrix = np.vander(np.linspace(0, 1, 25), 4)
+    wanted = matrix.sum(axis=1) + chance.laplace(0, 0.1, 25)
+
+    class Deviations(Objective):
+        def __call__(self, x, members):
+            r = x @ matrix.T - wanted
+            weights = np.divide(1, abs(r), out=np.zeros_like(r), where=r != 0)
+            curvature = np.einsum("sn,ni,nj->sij", weights, matrix, matrix) if curved else None
+            return Evaluation(abs(r).sum(axis=1), np.sign(r) @ matrix, curvature)
+
+    least = -linprog(-wanted, A_eq=matrix.T, b_eq=np.zeros(4), bounds=(-1, 1)).fun
+    fit = minimise(Deviations(), estimates(np.ones(4), -9, 9), 8, seed=0)
+    np.testing.assert_allclose(fit.starts.loss, least, rtol=1e-5)
 
 
 @METHODS
