@@ -1,6 +1,7 @@
 """The loss of a model as an objective: a trajectory for each start and condition."""
 
 import math
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from kerngen.inputs.arrays import Array, Input
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import Options
 from kerngen.model.model import Model
+from kerngen.model.squares import Squares
 from kerngen.run.ensemble import make_task
 from kerngen.run.kernels import code_for
 from kerngen.run.workers import FULL_GPU
@@ -24,6 +26,11 @@ from kerngen.runtime.targets import choose
 
 _CPU_WIDTH = 2**14  # Starts whose optimiser stays in the cache.
 _CALL_BYTES = 2**28
+
+
+def _has_squares(terms: Iterable[Squares], data: Collection[str]) -> bool:
+    """Those of the data, if there are any."""
+    return any(term.squares_data if data else term.found for term in terms)
 
 
 class ModelLoss(Objective):
@@ -54,6 +61,8 @@ class ModelLoss(Objective):
         # Along given noise paths, the curvature says nothing of what other paths would have given.
         self.likelihood = batch.seed is None and all(squares.likelihood for squares in self.squares)
         self.complete = all(squares.complete for squares in self.squares)
+        # Secant updates mend a matrix, but cannot stand in for one that misses the misfits.
+        self._has_matrix = self.likelihood or self.complete or _has_squares(self.squares, batch.data)
         self._places = self._find_places()
         self.estimates = replace(estimates, default=self._defaults(estimates))
         # Every start meets the same noise. A member's own seed keeps its streams apart from its place in the batch.
@@ -134,7 +143,8 @@ class ModelLoss(Objective):
 
     def __call__(self, x: Array, members: Array) -> Evaluation:
         with np.errstate(over="ignore"):
-            return evaluate_batch(self._task, self.batch_at(x, members), self.options, len(x))
+            found = evaluate_batch(self._task, self.batch_at(x, members), self.options, len(x))
+        return found if self._has_matrix else replace(found, matrix=None)
 
     def matrix(self, x: Array, members: Array) -> Array:
         """By forward mode, and in this process: the fit's executor may have closed since."""

@@ -45,6 +45,13 @@ class Squares:
         self.likelihood = self.complete = True
         self._add_sum(formula, sp.S.One)
 
+    @property
+    def squares_data(self) -> bool:
+        """Whether any square reads a datum."""
+        return any(
+            self._reads_data(part) for each in self.found for part in vars(each).values() if part is not None
+        )
+
     def _moves(self, formula: sp.Basic) -> bool:
         return not self._fixed.issuperset(symbols_by_name([formula]))
 
