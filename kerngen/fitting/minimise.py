@@ -8,7 +8,7 @@ from kerngen.errors import InputError, SolveError, warn
 from kerngen.fitting.estimates import Estimates
 from kerngen.fitting.method import Outcome
 from kerngen.fitting.objective import Objective
-from kerngen.fitting.result import Fit
+from kerngen.fitting.result import Fit, as_starts
 from kerngen.fitting.rows import diagonal
 from kerngen.fitting.search import Search
 from kerngen.fitting.uncertainty import name_flat, name_unread, share_of, standard_errors
@@ -25,7 +25,8 @@ def read_seed(seed: Any) -> int:
 def minimise(objective: Objective, estimates: Estimates, starts: Any = 100, seed: Any = None) -> Fit:
     """`starts` is a count or {name: array}, and `seed` decides the random ones."""
     seed = read_seed(seed)
-    search = Search(objective, estimates, estimates.starts(starts, seed, objective.shape))
+    starts = estimates.starts(as_starts(starts, estimates, objective.shape), seed, objective.shape)
+    search = Search(objective, estimates, starts)
     try:
         search.run()
         fit = Fit(objective, estimates, search, seed)
@@ -48,7 +49,7 @@ def _report_failures(objective: Objective, search: Search, fit: Fit) -> None:
     if (failed & (search.status <= 1)).any():
         causes.append(
             "The loss or its gradient was not finite where the solve succeeded: check the domains of its logarithms "
-            "and quotients, and that no datum lies beyond a terminal event."
+            "and quotients, and that no datum is infinite or lies beyond a terminal event."
         )
     why, lost = " ".join(causes), np.count_nonzero(np.isnan(fit.loss))
     if failed.all() or (failed.any() and options.on_failure == "raise"):

@@ -20,6 +20,8 @@ from kerngen.results.named import NamedArrays
 from kerngen.status import Status
 from kerngen.wording import listing
 
+_BESIDE_ESTIMATES = ("loss", "status", "cause", "evaluations", "start")  # In the table of starts.
+
 
 class Fit:
     """What `fit` found. With ``each=True`` its numbers have the batch shape, and else none.
@@ -118,12 +120,26 @@ class Fit:
         return f"<Fit: {found}; starts: {ends}>"
 
 
+def as_starts(given: Any, estimates: Estimates, shape: tuple[int, ...]) -> Any:
+    """An earlier fit's `best`, or rows of its `starts`, as starts by name. Anything else stays as it is."""
+    if isinstance(given, _ByEstimate):
+        return given.one_each(shape)
+    if hasattr(given, "columns"):
+        beside = {f"{name}_" if name in estimates.names else name for name in _BESIDE_ESTIMATES}
+        return {name: given[name] for name in given.columns if name not in beside}
+    return given
+
+
 class _ByEstimate(NamedArrays):
     """Lists whole arrays, so that it can be passed as `params` or `starts`, but knows their elements too."""
 
     def __init__(self, estimates: Estimates, values: Array, absent: float) -> None:
         super().__init__(estimates.named(values, absent), "estimate")
-        self._names, self._values = estimates.names, values
+        self._estimates, self._names, self._values = estimates, estimates.names, values
+
+    def one_each(self, shape: tuple[int, ...]) -> Mapping[Any, Array]:
+        """With an axis of one start, if these are the members of that shape."""
+        return self._estimates.named(self._values[..., None, :]) if self._values.shape[:-1] == shape else self
 
     def __getitem__(self, key: Any) -> Array:
         name = name_of(key)
