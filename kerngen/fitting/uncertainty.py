@@ -36,8 +36,8 @@ def standard_errors(matrix: Array, options: Options) -> Array:
 
 
 def name_unread(where: Array, estimates: Estimates) -> None:
-    """`where` has shape (members, P)."""
-    _name(where, estimates, "No term of the loss depends on {}")
+    """`where` has shape (members, P). A threshold on which the loss only jumps has no slope either."""
+    _name(where, estimates, "No term of the loss depends on {} (unless by jumps alone)")
 
 
 def name_flat(where: Array, estimates: Estimates) -> None:

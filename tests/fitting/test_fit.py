@@ -85,8 +85,7 @@ def test_each_member_is_a_fit_of_its_own():
     )
     with pytest.raises(kg.InputError, match="index of one fit"):
         found.plot(member=0)
-    starts = {name: best[..., None] for name, best in found.best.items()}
-    again = fit(seen, t_span=(0, ends), saveat=21, each=True, starts=starts)
+    again = fit(seen, t_span=(0, ends), saveat=21, each=True, starts=found.best)
     assert len(again.starts) == 6 and again.starts.evaluations.max() <= 3
 
 
@@ -154,6 +153,37 @@ def test_a_robust_loss():
     assert found.loss == pytest.approx(polished.fun, rel=1e-5)
     with pytest.raises(kg.InputError, match=r"every term is a kg\.loss"):
         _ = found.stderr
+
+
+def test_a_loss_whose_misfits_are_no_squares():
+    """A quantile's, from every start."""
+    misfit, start = sp.Symbol("seen") - y, [0.5, 0.4, 2]
+
+    def loss(x):
+        misfit = measured() - curve(*x)
+        return np.maximum(0.8 * misfit, -0.2 * misfit).sum()
+
+    found = fit(loss=sp.Max(0.8 * misfit, -0.2 * misfit), estimate=BOUNDS | {"k": (0.05, 2)})
+    best = minimize(loss, start, method="Nelder-Mead", options={"xatol": 1e-10, "fatol": 1e-12})
+    np.testing.assert_allclose(found.starts.loss, best.fun, rtol=1e-5)
+
+
+def test_the_spread_of_absolute_misfits():
+    """Laplace's likelihood is largest at their mean. Every start gets there, though kinks hold the other estimates."""
+    estimate = BOUNDS | {"k": (0.05, 2), "sd": (1e-3, 1)}
+    found = fit(loss=abs(y - sp.Symbol("seen")) / sd + sp.log(2 * sd), estimate=estimate)
+    spread = np.abs(curve(*values(found.best)[:3]) - measured()).mean()
+    assert found.best[sd] == pytest.approx(spread, rel=1e-3)
+    np.testing.assert_allclose(found.starts.loss, len(TIMES) * (1 + np.log(2 * spread)), atol=0.01)
+
+
+def test_rows_of_the_table_of_starts_are_starts():
+    first = fit(rtol=1e-3)
+    again = fit(starts=first.starts.head(3))
+    np.testing.assert_allclose(
+        again.starts[["k", "c", "y"]] / optimum(measured()), np.ones((3, 3)), rtol=1e-5
+    )
+    assert again.starts.evaluations.max() <= 5
 
 
 def test_a_loss_of_the_end_that_has_no_squares():
