@@ -78,8 +78,11 @@ class Search:
         self.x[index] = x = arranged(self._starts[members % len(self._starts), index % self.each])
         first = self._evaluate(x, index)
         if self._method is None:
-            kind = QuasiNewton if first.matrix is None else TrustRegion
-            self._method = kind(estimates, self._objective.options)
+            options, smooth = self._objective.options, self._objective.complete or self._objective.likelihood
+            if first.matrix is None:
+                self._method = QuasiNewton(estimates, options)
+            else:
+                self._method = TrustRegion(estimates, options, smooth)
         typical = arranged(estimates.typical(x, members))
         ones, failed = np.ones(len(x), np.int32), np.isnan(first.loss)
         walk = Walk(index, estimates.scaled(x), first.loss, first.gradient, typical, ones, 0 * ones, ones < 0)

@@ -14,7 +14,7 @@ from kerngen.fitting.rows import arranged, diagonal, dot, outer, pick, solver, t
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.options import LIMITS, Options
 
-_FIRST_RADIUS, _LARGEST_RADIUS, _KINK_RADIUS = 1.0, 1e3, 1e-2
+_FIRST_RADIUS, _LARGEST_RADIUS, _KINK_RADIUS = 1.0, 1e3, 1e-3
 _SLACK = 1.25  # How much longer than the radius a step may be.
 _MOST_SHIFTS, _MOST_CLAMPS = 8, 3
 _TOWARDS_BOUND = 0.95  # How far an estimate goes that would cross one.
@@ -33,8 +33,9 @@ class Region(Walk):
 class TrustRegion(Method[Region]):
     most_evaluations, patience = 1000, 4
 
-    def __init__(self, estimates: Estimates, options: Options) -> None:
+    def __init__(self, estimates: Estimates, options: Options, smooth: bool = True) -> None:
         super().__init__(estimates, options)
+        self._kink_radius = _KINK_RADIUS if smooth else np.inf
         # Rounding leaves a singular matrix slightly indefinite.
         self._jitter = 1 + 8 * len(self.low) * LIMITS[options.dtype][0]
 
@@ -85,8 +86,8 @@ class TrustRegion(Method[Region]):
         rival_promise = -dot(walk.gradient + times(walk.rival, move) / 2, move)
         switch = abs(fall - rival_promise) < abs(fall - trial.promise) / 2
         # Only the Gauss-Newton matrix sees the kinks of absolute values, so a step that one spoils goes back to it.
-        # A small region tells a kink from a smooth valley, where that would only slow the start down.
-        kinked = ~accepted & ((radius < _KINK_RADIUS) | np.isfinite(walk.reopened))
+        # In a loss of squares, a small region tells a kink from a valley, where that would only slow the start down.
+        kinked = ~accepted & ((radius < self._kink_radius) | np.isfinite(walk.reopened))
         switch = np.where(kinked, walk.secant & (switch | (rival_promise <= 0)), switch)
         # Kinks shrink the region for all estimates, though some may still have far to go.
         reopens = (radius < 100 * self._shortest) & self.has_fallen(walk, walk.reopened)
