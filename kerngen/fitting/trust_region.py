@@ -14,7 +14,7 @@ from kerngen.fitting.rows import arranged, diagonal, dot, outer, pick, solver, t
 from kerngen.inputs.arrays import Array
 from kerngen.inputs.options import LIMITS, Options
 
-_FIRST_RADIUS, _LARGEST_RADIUS = 1.0, 1e3
+_FIRST_RADIUS, _LARGEST_RADIUS, _KINK_RADIUS = 1.0, 1e3, 1e-3
 _SLACK = 1.25  # How much longer than the radius a step may be.
 _MOST_SHIFTS, _MOST_CLAMPS = 8, 3
 _TOWARDS_BOUND = 0.95  # How far an estimate goes that would cross one.
@@ -27,20 +27,23 @@ class Region(Walk):
     rival: Array  # The other of the Gauss-Newton matrix and the secant one.
     secant: Array  # Whether `matrix` is the secant one.
     radius: Array
+    reopened: Array  # The loss when the radius was last set back, or inf.
 
 
 class TrustRegion(Method[Region]):
     most_evaluations, patience = 1000, 4
 
-    def __init__(self, estimates: Estimates, options: Options) -> None:
+    def __init__(self, estimates: Estimates, options: Options, smooth: bool = True) -> None:
         super().__init__(estimates, options)
+        self._kink_radius = _KINK_RADIUS if smooth else np.inf
         # Rounding leaves a singular matrix slightly indefinite.
         self._jitter = 1 + 8 * len(self.low) * LIMITS[options.dtype][0]
 
     def open(self, walk: Walk, first: Evaluation) -> Region:
         assert first.matrix is not None
         radius = np.full(len(walk.u), _FIRST_RADIUS)
-        return Region(**vars(walk), matrix=first.matrix, rival=first.matrix, secant=radius < 0, radius=radius)
+        matrices = {"matrix": first.matrix, "rival": first.matrix}
+        return Region(**vars(walk), **matrices, secant=radius < 0, radius=radius, reopened=np.inf * radius)
 
     def is_held(self, walk: Region, trial: Trial) -> Array:
         return trial.length * _SLACK**2 > walk.radius
@@ -82,7 +85,14 @@ class TrustRegion(Method[Region]):
         # foretold this step better takes the next.
         rival_promise = -dot(walk.gradient + times(walk.rival, move) / 2, move)
         switch = abs(fall - rival_promise) < abs(fall - trial.promise) / 2
-        secant = walk.secant ^ switch
+        # Only the Gauss-Newton matrix sees the kinks of absolute values, so a step that one spoils goes back to it.
+        # In a loss of squares, a small region tells a kink from a valley, where that would only slow the start down.
+        kinked = ~accepted & ((radius < self._kink_radius) | np.isfinite(walk.reopened))
+        switch = np.where(kinked, walk.secant & (switch | (rival_promise <= 0)), switch)
+        # Kinks shrink the region for all estimates, though some may still have far to go.
+        reopens = (radius < 100 * self._shortest) & self.has_fallen(walk, walk.reopened)
+        radius = np.where(reopens, _FIRST_RADIUS, radius)
+        secant = (walk.secant ^ switch) & ~reopens
         old_secant, old_newton = (
             pick(walk.secant, walk.matrix, walk.rival),
             pick(walk.secant, walk.rival, walk.matrix),
@@ -95,6 +105,7 @@ class TrustRegion(Method[Region]):
             rival=pick(secant, newton, learnt),
             secant=secant,
             radius=np.minimum(radius, _LARGEST_RADIUS),
+            reopened=np.where(reopens, walk.loss, walk.reopened),
         )
 
 
