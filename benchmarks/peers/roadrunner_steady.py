@@ -35,4 +35,4 @@ def entrant(curve, solver: str, afresh: bool) -> Entrant:
             found[k] = runner.model.getFloatingSpeciesAmounts()
         return found[:, order]
 
-    return Entrant(f"libroadrunner, {solver}", solve)
+    return Entrant(f"libroadrunner, {solver}", solve, (1024,))
