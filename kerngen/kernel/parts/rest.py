@@ -25,7 +25,7 @@ class Rest(Part):
         return rounding_scale(self._equations.rhs, sizes)
 
     def templates(self, has: Features) -> list[str]:
-        return ["parts/rest", "parts/attraction"]
+        return ["parts/rest", "parts/polishing", "parts/attraction"]
 
     def variables(self, has: Features) -> dict[str, Any]:
         equations = self._equations
