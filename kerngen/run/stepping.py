@@ -12,7 +12,7 @@ from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, flat_range
 from kerngen.inputs.batch import Chunk
 from kerngen.inputs.controls import make_controls
-from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.options import OPTIONS, Options, read_options
 from kerngen.kernel.parts.carrying import Stage
 from kerngen.model.model import Model
 from kerngen.run.ensemble import require_memory
@@ -61,7 +61,7 @@ class Stepping:
     def described(self) -> dict[str, Any]:
         """Without the classes of kerngen's insides, which a later release may change."""
         task, spec = self.task, self.task.spec
-        keywords = {name: value for name, value in self.options._asdict().items() if name not in _INPUTS}
+        keywords = {name: getattr(self.options, name) for name in sorted(OPTIONS) if name not in _INPUTS}
         keywords |= {
             "save": spec.save,
             "summaries": dict(spec.summaries),
