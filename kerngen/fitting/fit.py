@@ -20,7 +20,7 @@ from kerngen.kernel.families.catalogue import family_of, fires_reactions, method
 from kerngen.model.model import Model
 
 # Beyond this, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
-_MOST_FORWARD = 64
+MOST_FORWARD = 64
 # A tenth of a solve's. Each round waits for its slowest start, and a wild one may never end.
 _MAX_STEPS = 100_000
 _OF_RESULTS = ("summaries", "sensitivities", "out", "reduce")
@@ -89,8 +89,12 @@ def model_loss(
     t_span, options, _ = adopt(model, t_span, options)
     estimates = read_estimates(model, options, estimate, scale)
     reversible = options.method is None or family_of(method_named(options.method).name).reverse_templates
-    if options.differentiation is None and len(estimates.names) > _MOST_FORWARD and reversible:
+    if options.differentiation is None and len(estimates.names) > MOST_FORWARD and reversible:
         options = options._replace(differentiation="reverse")
-    if options.max_steps is None and options.dt is None and options.max_dt is None:
-        options = options._replace(max_steps=_MAX_STEPS)
-    return kind(model, t_span, options, estimates, bool(each), seed)
+    return kind(model, t_span, with_step_limit(options, _MAX_STEPS), estimates, bool(each), seed)
+
+
+def with_step_limit(options: Options, max_steps: int) -> Options:
+    """Unless the caller has limited the steps' number, or their length."""
+    is_free = options.max_steps is None and options.dt is None and options.max_dt is None
+    return options._replace(max_steps=max_steps) if is_free else options

@@ -1,9 +1,6 @@
 """A loss, its gradient and its Gauss-Newton matrix, from the kernel."""
 
 import functools
-import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +10,8 @@ from kerngen.inputs.batch import Batch
 from kerngen.inputs.losses import Curved
 from kerngen.inputs.options import Options
 from kerngen.kernel.spec import CURVATURE, LOSS
-from kerngen.model.model import Model
 from kerngen.results.outputs import Outputs
-from kerngen.run.ensemble import make_task, require_memory, workers_for
+from kerngen.run.ensemble import require_memory, workers_for
 from kerngen.run.progress import progress_bar
 from kerngen.run.task import Task
 
@@ -24,19 +20,6 @@ def curved(options: Options) -> Options:
     """Those of a solve that saves nothing, and that sums the matrix unless it is in reverse mode."""
     loss = options.loss if options.differentiation == "reverse" else Curved(options.loss)
     return options._replace(loss=loss, save=[])
-
-
-def evaluate(
-    model: Model, t_span: Any, options: Options, summed: int = 0, labels: Mapping[str, Array] | None = None
-) -> Evaluation:
-    """As `solve_ensemble`, by `options.sensitivities`. Failures are left to the caller.
-
-    The last `summed` axes of the batch are added up, and the others are flattened into S.
-    """
-    options = curved(options)
-    batch = Batch(model, t_span, options, labels)
-    points = math.prod(batch.shape[: len(batch.shape) - summed])
-    return evaluate_batch(make_task(model, batch, options), batch, options, points)
 
 
 def evaluate_batch(task: Task, batch: Batch, options: Options, points: int) -> Evaluation:

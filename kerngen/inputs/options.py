@@ -80,7 +80,7 @@ class Options(NamedTuple):
         """`lengths` are those of the indexed parameters, where they differ from the defaults'."""
         spec = make_spec(
             model,
-            method="rodas5p" if self.resting and self.method is None else self.method,
+            method=self.method,
             dtype=self.dtype,
             fixed=self.dt is not None,
             saveat=self.saveat is not None,

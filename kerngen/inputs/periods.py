@@ -158,7 +158,8 @@ class _Timing:
         if event.every is None:
             if all(time.is_number or is_variable(time) or time.is_Indexed for time in event.at):
                 self._require_one_period(times, where)
-            return self._join(times, self.period, where)
+            self._join(times, self.period, where)
+            return 0
         every, count = value(event.every), np.inf if event.times is None else value(event.times)
         is_train = count * every < self.period * (1 - self._slack)
         repeats = (
@@ -185,9 +186,10 @@ class _Timing:
                 f"sensitivities names {name!r}, which would move {where.lower()} out of step with the period. Give "
                 "period= as a formula of what every= reads."
             )
-        return self._join(times, every, where)
+        self._join(times, every, where)
+        return 0
 
-    def _join(self, times: Array, every: Array, where: str) -> int:
+    def _join(self, times: Array, every: Array, where: str) -> None:
         with np.errstate(all="ignore"):
             turns = np.floor(times / every * (1 + self._slack)) / np.rint(self.period / every)
         turns = np.where(np.isfinite(turns), turns, 0)
@@ -195,7 +197,6 @@ class _Timing:
             raise InputError(f"{where} has a time more than {_MOST_RUN_IN:,} periods from 0.")
         self.first = _shared(np.minimum(self.first, np.floor(turns.min(axis=-1, initial=0))))
         self.complete = _shared(np.maximum(self.complete, np.ceil(turns.max(axis=-1, initial=0))))
-        return 0
 
     def _require_one_period(self, times: Array, where: str) -> None:
         """Else a regimen that lists all its doses would give each several times over."""

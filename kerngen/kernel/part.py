@@ -73,11 +73,6 @@ class Features:
         return self.adjoint or self.delays
 
     @property
-    def gradients(self) -> bool:
-        """Whether every result comes with its tangents."""
-        return self.sensitivities and not self.adjoint
-
-    @property
     def restarts(self) -> bool:
         """Whether the method carries anything between steps that a jump spoils."""
         return self.fsal or self.multistep

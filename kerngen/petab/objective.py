@@ -7,6 +7,7 @@ import numpy as np
 
 from kerngen.errors import InputError
 from kerngen.fitting.estimates import Estimates
+from kerngen.fitting.fit import MOST_FORWARD, with_step_limit
 from kerngen.fitting.minimise import minimise, read_seed
 from kerngen.fitting.objective import Evaluation, Objective
 from kerngen.fitting.plots import Panel
@@ -17,8 +18,6 @@ from kerngen.petab.likelihood import Likelihood
 from kerngen.petab.panels import panels
 from kerngen.petab.parameters import Estimate
 
-# Beyond so many directions, forward mode's longer compile and steps outweigh the fewer iterations of its matrix.
-_MOST_FORWARD = 64
 # Every start waits for the slowest trajectory of each round.
 _MAX_STEPS = 20_000
 
@@ -27,9 +26,8 @@ class Posterior(Objective):
     likelihood = True
 
     def __init__(self, likelihood: Likelihood, estimates: Sequence[Estimate], options: Options) -> None:
-        if options.max_steps is None and options.dt is None and options.max_dt is None:
-            options = options._replace(max_steps=_MAX_STEPS)
-        self._likelihood, self._mode = likelihood, likelihood.mode(options, _MOST_FORWARD)
+        options = with_step_limit(options, _MAX_STEPS)
+        self._likelihood, self._mode = likelihood, likelihood.mode(options, MOST_FORWARD)
         self._priors = {k: estimate.prior for k, estimate in enumerate(estimates) if estimate.prior}
         self.options = options
         self.reweighted = any(each.is_laplace for each in likelihood.measurements) or any(

@@ -99,7 +99,7 @@ def make_task(
         raise InputError(
             "reduce='moments' does not keep sensitivities. Leave it out, and average sol.grad yourself."
         )
-    if options.method is None and (stiff or spec.method == ROSENBROCK):
+    if options.method is None and (stiff or spec.resting or spec.method == ROSENBROCK):
         spec = stiff_spec(model, spec)
     controls, code = make_controls(model, spec, options), code_for(model, spec)
     batch.check(code.plan, options.dt)

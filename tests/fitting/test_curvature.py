@@ -5,14 +5,24 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
-from kerngen.fitting.solving import evaluate
+from kerngen.fitting.solving import curved, evaluate_batch
+from kerngen.inputs.batch import Batch
 from kerngen.inputs.losses import read_loss
 from kerngen.inputs.options import read_options
+from kerngen.run.ensemble import make_task
 from tests.fitting.decay import MODEL, SPAN, TIMES, c, curve, jacobian, k, measured, sd, y
 
 d, w = sp.symbols("d w")
 normal, lognormal, poisson = kg.loss.normal, kg.loss.lognormal, kg.loss.poisson
 POINT = {y: 1.5, k: 0.7, c: 0.4, sd: 0.3, d: 2.0, w: 3.0}
+
+
+def evaluate(model, t_span, options, summed=0):
+    """The last `summed` axes of the batch are added up, and the others are flattened."""
+    options = curved(options)
+    batch = Batch(model, t_span, options)
+    points = int(np.prod(batch.shape[: len(batch.shape) - summed]))
+    return evaluate_batch(make_task(model, batch, options), batch, options, points)
 
 
 def squares(formula):

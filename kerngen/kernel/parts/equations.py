@@ -60,9 +60,8 @@ class Dynamics:
             moved = {*model.declared.edited, *spec.cycle.accumulators} if spec.cycle else set()
             rows = (i for i, name in enumerate(model.states[: len(given.rhs)]) if name not in moved)
             self.laws = conservation_laws({i: self.as_written[i] for i in rows})
-        self.replacing = (
-            self.laws if spec.resting else {}
-        )  # Those that take the place of equations, in Newton's method.
+        # Those that take the place of equations, in Newton's method.
+        self.replacing = self.laws if spec.resting else {}
 
 
 class Equations(Part):
