@@ -25,6 +25,8 @@ _STALE = 1
 @click.option(
     "-o", "--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: generated/<target>."
 )
+@click.option("--simd", is_flag=True, help="For cpu: the vector kernel, as C++ behind the same C header.")
+@click.option("--fortran", is_flag=True, help="Add a Fortran module over the C interface.")
 @click.option("--example", is_flag=True, help="Add a C main and a Makefile.")
 @click.option(
     "--check", is_flag=True, help="Compile with the vendor's compiler; report registers and spills."
@@ -48,7 +50,15 @@ _STALE = 1
 @click.option("--max-steps", type=int, help="The default limit on attempts at a step.")
 @click.option("--seed", type=int, help="The default seed of the noise.")
 def build(
-    model: str, target: str, out: Path | None, example: bool, check: bool, verify: bool, **flags: Any
+    model: str,
+    target: str,
+    out: Path | None,
+    simd: bool,
+    fortran: bool,
+    example: bool,
+    check: bool,
+    verify: bool,
+    **flags: Any,
 ) -> None:
     """Write sources and a C header for the MODEL, or elementwise function, in a .py, SBML or CellML file.
 
@@ -65,7 +75,7 @@ def build(
     keywords = values.keywords(flags)
     subject = load_subject(model, Model, Formulas)
     # All are made before any is written, so that a refusal leaves nothing half done.
-    bundles = _bundles(subject, target, keywords, example)
+    bundles = _bundles(subject, target, keywords, example, simd, fortran)
     stale = []
     for name, bundle in bundles.items():
         folder = (
@@ -87,7 +97,9 @@ def build(
         click.get_current_context().exit(_STALE)
 
 
-def _bundles(subject: Any, target: str, keywords: dict[str, Any], example: bool) -> dict[str, Bundle]:
+def _bundles(
+    subject: Any, target: str, keywords: dict[str, Any], example: bool, simd: bool, fortran: bool
+) -> dict[str, Bundle]:
     bundles, every = {}, target == "all"
     for name in TARGETS if every else [target]:
         record = TARGETS[name]
@@ -101,7 +113,11 @@ def _bundles(subject: Any, target: str, keywords: dict[str, Any], example: bool)
         elif every and codelet and keywords.keys() & RESULT_OPTIONS:
             report("Note", f"{name} is left out, since a codelet saves nothing along the way.")
         else:
-            bundles[name] = make_bundle(subject, name, keywords, example and not (every and codelet))
+            # Among all the targets, each takes only the flags that mean something to it.
+            hosted, has_lanes = not (every and codelet), not every or name == "cpu"
+            bundles[name] = make_bundle(
+                subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
+            )
             if single and "dtype" not in keywords:
                 report("Note", f"{name} has no float64, so its sources are float32.")
     return bundles

@@ -88,6 +88,8 @@ def generate(
     loss: Any = None,
     data: Mapping[Any, ArrayLike | None] | DataFrame | Sequence[Any] | None = None,
     differentiation: Literal["forward", "reverse"] | None = None,
+    simd: bool = False,
+    fortran: bool = False,
     **unknown: Never,
 ) -> Bundle:
     """The sources of a solver for `model`, or of a function from `elementwise`, with a C header.
@@ -102,13 +104,25 @@ def generate(
             trajectory; they become the defaults of the C interface.
         data: ``{name: default values}`` for one trajectory, where None leaves them to the C caller; or a list
             of names, all without defaults.
+        simd: For "cpu", write the vector kernel that Python runs, as C++ behind the same C header.
+        fortran: Add a Fortran module over the C interface.
         unknown: Any other keyword is an `InputError`.
     """
     keywords = keywords_of(locals() | {"target": None})
-    return make_bundle(model, target, keywords)
+    return make_bundle(model, target, keywords, simd=simd, fortran=fortran)
 
 
-def make_bundle(model: Any, target: str, keywords: Mapping[str, Any], example: bool = False) -> Bundle:
+def make_bundle(
+    model: Any,
+    target: str,
+    keywords: Mapping[str, Any],
+    example: bool = False,
+    simd: bool = False,
+    fortran: bool = False,
+) -> Bundle:
+    for name, flag in {"simd": simd, "fortran": fortran}.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {flag!r:.60}.")
     given = {name: value for name, value in keywords.items() if value is not None}
     if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
