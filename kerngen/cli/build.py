@@ -114,7 +114,7 @@ def _bundles(
             report("Note", f"{name} is left out, since a codelet saves nothing along the way.")
         else:
             # Among all the targets, each takes only the flags that mean something to it.
-            hosted, has_lanes = not (every and codelet), not every or name == "cpu"
+            hosted, has_lanes = not (every and codelet), not every or bool(record.simd_toolchain)
             bundles[name] = make_bundle(
                 subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
             )

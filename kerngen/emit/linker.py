@@ -62,7 +62,9 @@ class Linker:
         self._shared = shared
         self._called: Mapping[str, Body] = {}
         self._definitions: dict[str, _Definition] = {}
-        self._modules = {name: _exports(name, {**shared, **own}) for name, own in templates.items()}
+        self._origins: dict[str, str] = {}
+        self._variables = {name: {**shared, **own} for name, own in templates.items()}
+        self._modules = {name: _exports(name, variables) for name, variables in self._variables.items()}
         offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
         for template, module in self._modules.items():
             usual = module.get("section", HELPERS)
@@ -77,7 +79,7 @@ class Linker:
                 raise LinkError(
                     f"{' and '.join(offered)} each define {name}: one must say what it `replaces`."
                 )
-            self._definitions[name] = offered[standing[0]]
+            self._definitions[name], self._origins[name] = offered[standing[0]], standing[0]
 
     def _replaced(self, offers: Mapping[str, Mapping[str, Any]]) -> Iterable[tuple[str, str]]:
         for template, module in self._modules.items():
@@ -95,6 +97,22 @@ class Linker:
         if name in self._definitions:
             raise LinkError(f"{name} is defined twice.")
         self._definitions[name] = _Definition(write, TYPES if name.endswith("_t") else section)
+
+    def vary(self, template: str, names: Iterable[str], cases: Mapping[str, Mapping[str, Any]]) -> None:
+        """Leave the text of `names` to the preprocessor. Each case is a condition, and the variables that differ.
+
+        No two conditions may hold together. The last is "", for all that is left.
+        """
+        modules = {when: _exports(template, {**self._variables[template], **own}) for when, own in cases.items()}
+        found = {when: _definitions_in(module, self._shared["r"]) for when, module in modules.items()}
+        for name in names:
+            writers = {when: definitions[name] for when, definitions in found.items()}
+            self._definitions[name] = _Definition(
+                functools.partial(_conditional, writers), self._definitions[name].section
+            )
+
+    def defined_by(self, template: str) -> list[str]:
+        return [name for name, origin in self._origins.items() if origin == template]
 
     def include(self, called: Mapping[str, Body], lanes: str = "ALL_LANES") -> None:
         """Add users' C functions, which a printer notes in `called` as it goes. They run for these `lanes`."""
@@ -201,6 +219,15 @@ class Linker:
 def define_constant(name: str, value: Any, meaning: str = "") -> str:
     text = str(value) if re.fullmatch(r"[\w.]+", str(value)) else f"({value})"
     return f"#define {name} {text}" + f" /* {meaning} */" * bool(meaning)
+
+
+def _conditional(writers: Mapping[str, Callable[[], Any]]) -> str:
+    conditions = defaultdict(list)
+    for when, write in writers.items():
+        conditions[str(write()).strip()].append(when)
+    otherwise = next(text for text, whens in conditions.items() if "" in whens)
+    blocks = [f"if {' || '.join(whens)}\n{text}\n" for text, whens in conditions.items() if text != otherwise]
+    return f"#{'#el'.join(blocks)}#else\n{otherwise}\n#endif" if blocks else otherwise
 
 
 def _exports(name: str, variables: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from kerngen.emit.workspace import Workspace
 from kerngen.graph.nodes import Node
 from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.layout import PACKING, PROGRESS, SLOT_FIELDS
+from kerngen.kernel.part import Field
 from kerngen.kernel.plan import Plan
 from kerngen.kernel.spec import Spec
 from kerngen.model.model import Model
@@ -43,6 +44,8 @@ SECTIONS = (
     "Trajectories and their buffers",
 )
 _STACK_BESIDE_WORKSPACE = 2**13  # For spills, and for the small arrays that stay.
+# A lane that has ended is stepped while it waits for its neighbours, which changes its own h.
+_NEXT_STEP = Field("run", "real", "next_h", "the step for a caller's next call to try")
 _MOST_SHOWN = 6  # Of a model of ranges, the equations in a file's heading.
 
 
@@ -69,11 +72,16 @@ class SolverCode:
         """A linker with all of the solver's definitions. `templates` add to them, and see `more`."""
         plan, has, layout = self.plan, self.has, self.layout
         inline = plan.tuning.inlines(self._records["run"], dialect.gpu) and not lanes.neighbours
+        splits = "host/vector_cells" in templates
+        keeps_step = splits and not (has.fixed or has.seated)
+        records = self._records | {"run": [*self._records["run"], *[_NEXT_STEP] * keeps_step]}
         shared = base_context(dialect, layout.dtype, lanes)
         shared |= {
             "has": has,
             "SHIFTS": "DIRECTIONS + 1" if has.adjoint else "DIRECTIONS",
             "tallies": "lanes/warps" in templates,
+            "splits": splits,
+            "keeps_step": keeps_step,
             "unrolled": plan.tuning.unrolls(self._records["run"]),
             # Whether a step's root functions are bounded before its dense output is kept, or more is evaluated.
             "screens": has.roots
@@ -91,7 +99,7 @@ class SolverCode:
         loaded: dict[str, Mapping[str, Any]] = {"math/basics": {}, "math/logarithm": {}}
         loaded |= {"lanes/workspace": {}} if lanes.neighbours else {}
         loaded |= {"lanes/seats": {}} if has.seated else {}
-        loaded["kernel/records"] = outer | {"records": self._records}
+        loaded["kernel/records"] = outer | {"records": records}
         for part in plan.parts:
             loaded |= dict.fromkeys((f"kernel/{name}" for name in part.templates(has)), part.variables(has))
         linker = Linker(dialect, loaded | dict.fromkeys([*dialect.templates, *templates], outer), shared)

@@ -80,6 +80,13 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     return memory[-memory.ctypes.data % _ALIGNMENT :]
 
 
+def lanes_for(isa: str, dtype: str, live_values: int, tight: bool) -> Lanes:
+    size, registers, _ = INSTRUCTION_SETS[isa]
+    # A small model has too little independent work to hide latency; a large one would only spill more.
+    vectors = 3 if tight and isa == "avx2" else 2 if live_values <= 4 * registers else 1
+    return Lanes(size // np.dtype(dtype).itemsize, vectors, isa)
+
+
 def too_many_threads(count: int, error: RuntimeError) -> TargetError:
     return TargetError(
         f"Cannot start {count} threads ({error}). Pass fewer threads, or raise the process's limits on threads "
@@ -142,17 +149,14 @@ class CpuLauncher(Launcher):
 
     def lanes(self, dtype: str, live_values: int, private_values: int, tight: bool = False) -> Lanes:
         isa = instruction_set()
-        size, registers, _ = INSTRUCTION_SETS[isa]
-        width, suffix = size // np.dtype(dtype).itemsize, "f" if dtype == "float32" else ""
+        lanes, suffix = lanes_for(isa, dtype, live_values, tight), "f" if dtype == "float32" else ""
         letter = {"avx512": "e", "avx2": "d"}.get(isa)
         library = frozenset(
             name + suffix
             for name, arity in LIBRARY_FUNCTIONS.items()
-            if letter and has_vector_function(f"_ZGV{letter}N{width}{'v' * arity}_{name}{suffix}")
+            if letter and has_vector_function(f"_ZGV{letter}N{lanes.width}{'v' * arity}_{name}{suffix}")
         )
-        # A small model has too little independent work to hide latency; a large one would only spill more.
-        vectors = 3 if tight and isa == "avx2" else 2 if live_values <= 4 * registers else 1
-        return Lanes(width, int(os.environ.get("KERNGEN_VECTORS", 0)) or vectors, isa, library)
+        return Lanes(lanes.width, int(os.environ.get("KERNGEN_VECTORS", 0)) or lanes.vectors, isa, library)
 
     def workers(self) -> int:
         return usable_cores()

@@ -15,6 +15,9 @@ TARGET = Target(
         outline=GNU_OUTLINE,
     ),
     toolchain=Toolchain("cc -std=c99 -O2 -ffp-contract=off -Wall -Wextra -fstack-usage -c", "GCC or clang"),
+    simd_toolchain=Toolchain(
+        "c++ -std=c++17 -O2 -march=native -ffp-contract=off -Wall -Wextra -fstack-usage -c", "GCC or clang"
+    ),
     offloads=False,
     host=Host(),
     runtime=Runtime("kerngen.runtime.cpu:CpuLauncher", packages=("ziglang",)),

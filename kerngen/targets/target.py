@@ -67,6 +67,7 @@ class Target:
     dialect: Dialect
     simd_dialect: Dialect | None = None  # For launchers whose work-items each step many trajectories.
     toolchain: Toolchain
+    simd_toolchain: Toolchain | None = None  # For `--simd`, which only a target with one takes.
     # Whether a driver runs the kernels on a device. Otherwise they are C functions that the header declares.
     offloads: bool
     host: Host | None  # Without one, the source is a codelet that only advances states.

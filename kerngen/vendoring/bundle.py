@@ -126,8 +126,10 @@ def make_bundle(
     given = {name: value for name, value in keywords.items() if value is not None}
     if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
+    if simd and not target_named(target).simd_toolchain:
+        raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(files_for(model, target, example=example, **given))
+        return Bundle(files_for(model, target, example=example, simd=simd, **given))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -136,8 +138,8 @@ def make_bundle(
     options = read_options(real_keywords(model, with_tables(model, given, lone=True)))
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
-    sources = Sources(defaults, target)
-    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize
+    sources = Sources(defaults, target, simd)
+    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize * sources.lanes.count
     if stack > _USUAL_STACK_BYTES:
         warn(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "

@@ -19,6 +19,8 @@ def is_checkable(target: str) -> bool:
 def check(bundle: Bundle, target: str) -> list[str]:
     """A line for each kernel."""
     toolchain, extension = TARGETS[target].toolchain, TARGETS[target].dialect.extension
+    if (vectors := TARGETS[target].simd_toolchain) and not any(n.endswith(f".{extension}") for n in bundle.files):
+        toolchain, extension = vectors, "cpp"
     compiler, *flags = toolchain.command.split()
     # By its full name, since on Windows it may be a batch file.
     if not (program := shutil.which(compiler)):

@@ -21,6 +21,7 @@ from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.vectors import Vectors
 from kerngen.version import __version__
 
 # What the C functions return. The numbers are fixed.
@@ -70,10 +71,12 @@ class CellBuffer:
 class Sources:
     """The files of a solver, by name."""
 
-    def __init__(self, defaults: Defaults, target: str) -> None:
+    def __init__(self, defaults: Defaults, target: str, simd: bool = False) -> None:
         self._defaults, self._code = defaults, defaults.code
         code, plan = self._code, self._code.plan
-        self._dialect = dialect = dialect_for(target, code.layout.dtype)
+        self._vectors = vectors = Vectors(code) if simd else None
+        self._dialect = dialect = vectors.dialect if vectors else dialect_for(target, code.layout.dtype)
+        self.lanes = vectors.widest if vectors else Lanes()
         self._name = name = code.stem
         self._target = target_named(target)
         host = self._target.host
@@ -132,6 +135,7 @@ class Sources:
             "statuses": list(Status),
             "returns": [(n, k, _WITH_DATA.get(n, text) if code.has.data else text) for n, k, text in RETURNS],
             "most_steps": MOST_STEPS,
+            "progress_items": len(PROGRESS),
         }
         environment().filters.update(
             identifiers=lambda names: identifiers(names, ""),
@@ -181,15 +185,19 @@ class Sources:
         layout = self._code.layout
         needed = {
             "cells": True,
-            "job": layout.arrays or layout.data or self._own_constant_space,
+            "seating": True,
+            "job": layout.arrays or layout.data or self._own_constant_space or self._vectors,
             "lists": layout.arrays or layout.data,
-            "logs": any(log.length for log in layout.logs),
+            "logs": any(log.length for log in layout.logs) and not self._vectors,
             "seams": True,
+            "vector_cells": self._vectors,
         }
         templates = [f"host/{name}" for name, wanted in needed.items() if wanted]
         templates += [self._target.template("cells")] if self._target.host else []
         templates = templates if self._advances else ["host/cells"]
-        linker = self._code.linker(self._dialect, Lanes(), templates, **self._context)
+        linker = self._code.linker(self._dialect, self.lanes, templates, **self._context)
+        if self._vectors:
+            self._vectors.vary(linker)
         for symbol in (f"{self._name}_{suffix}" for suffix in _SUFFIXES):
             if symbol in linker or self._name == "host":
                 raise ModelError(
@@ -213,14 +221,13 @@ class Sources:
 
     def _render(self, template: str, **more: Any) -> str:
         code = self._code
-        context = base_context(self._dialect, code.layout.dtype, Lanes()) | self._context
+        context = base_context(self._dialect, code.layout.dtype, self.lanes) | self._context
         context |= {
             "layout": code.layout,
             "scope": f"{self._name}_detail",
             "cost": code.cost,
             "paused_bytes": code.paused_bytes(Lanes()),
             "has": code.has,
-            "progress_items": len(PROGRESS),
             "version": __version__,
             "whole_number": str,
             "exact": lambda value: repr(float(value)),
@@ -231,6 +238,8 @@ class Sources:
         linker, heading, hosted = self._linker(), self._code.heading(), self._context["hosted"]
         kernels = ["advance_item", "entry", *["advance_entry"] * hosted]
         entries = ["init_cell", "advance_cell", "open_kernels", *kernels, "close_kernels"]
+        if self._vectors:
+            entries = ["init_cell", "advance_cell", "entry", "advance_entry"]
         entries = entries if self._advances else ["entry"]
         public = [f"{self._name.upper()}_{name}" for name in ("DECLARATIONS", "DEFAULT_OPTIONS")]
         source = linker.link(
