@@ -22,6 +22,7 @@ from typing import Any
 import jinja2
 
 from kerngen.emit.bodies import Bodies, body_name
+from kerngen.emit.conditionals import conditional
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
 from kerngen.emit.dialect import Dialect
 from kerngen.emit.formatting import COMMENT, banner, tidy
@@ -99,10 +100,7 @@ class Linker:
         self._definitions[name] = _Definition(write, TYPES if name.endswith("_t") else section)
 
     def vary(self, template: str, names: Iterable[str], cases: Mapping[str, Mapping[str, Any]]) -> None:
-        """Leave the text of `names` to the preprocessor. Each case is a condition, and the variables that differ.
-
-        No two conditions may hold together. The last is "", for all that is left.
-        """
+        """Leave the text of `names` to the preprocessor. Each case is a condition, and the variables that differ."""
         modules = {when: _exports(template, {**self._variables[template], **own}) for when, own in cases.items()}
         found = {when: _definitions_in(module, self._shared["r"]) for when, module in modules.items()}
         for name in names:
@@ -222,12 +220,7 @@ def define_constant(name: str, value: Any, meaning: str = "") -> str:
 
 
 def _conditional(writers: Mapping[str, Callable[[], Any]]) -> str:
-    conditions = defaultdict(list)
-    for when, write in writers.items():
-        conditions[str(write()).strip()].append(when)
-    otherwise = next(text for text, whens in conditions.items() if "" in whens)
-    blocks = [f"if {' || '.join(whens)}\n{text}\n" for text, whens in conditions.items() if text != otherwise]
-    return f"#{'#el'.join(blocks)}#else\n{otherwise}\n#endif" if blocks else otherwise
+    return conditional({condition: str(write()).strip() for condition, write in writers.items()})
 
 
 def _exports(name: str, variables: dict[str, Any]) -> dict[str, Any]:

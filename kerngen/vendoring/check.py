@@ -18,16 +18,16 @@ def is_checkable(target: str) -> bool:
 
 def check(bundle: Bundle, target: str) -> list[str]:
     """A line for each kernel."""
-    toolchain, extension = TARGETS[target].toolchain, TARGETS[target].dialect.extension
-    if (vectors := TARGETS[target].simd_toolchain) and not any(n.endswith(f".{extension}") for n in bundle.files):
-        toolchain, extension = vectors, "cpp"
+    record, stem = TARGETS[target], next(name[:-2] for name in bundle.files if name.endswith(".h"))
+    toolchain, source = record.toolchain, f"{stem}.{record.dialect.extension}"
+    if record.simd_toolchain and source not in bundle.files:
+        toolchain, source = record.simd_toolchain, f"{stem}.cpp"
     compiler, *flags = toolchain.command.split()
     # By its full name, since on Windows it may be a batch file.
     if not (program := shutil.which(compiler)):
         raise TargetError(
             f"Checking {target} sources needs {compiler} on the PATH. It comes with {toolchain.origin}."
         )
-    source = next(name for name in bundle.files if name.endswith(f".{extension}"))
     with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
         bundle.write(folder)
         done = subprocess.run(

@@ -26,7 +26,7 @@ OPTIONS = {"sensitivities": [tau], "rtol": 1e-9, "atol": 1e-11}
 PHASES = 30 * (10 - np.arange(69) / 8)
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "simd", "opencl", "cuda"])
 def test_the_rings_grow_as_the_delays_need(target, tmp_path):
     c = run_main(tmp_path, ECHO, target, BODY, ["-DM_WORKERS=3", "-DWITHOUT_ADVANCE"], **OPTIONS)
     assert c["statuses"].tolist() == [kg.Status.BAD_DELAY] + [kg.Status.SUCCESS] * 69

@@ -10,7 +10,7 @@ from tests.vendored import run_main
 BIRTHS = kg.Model(reactions=[kg.Reaction("-> X", k=3)], initial={"X": 0}, name="m")
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "simd", "cuda"])
 def test_solve_gives_pythons_paths_and_each_advance_its_own_draws(target, tmp_path):
     options = {"method": "gillespie", "seed": 2**40 + 5, "samples": 1000}
     body = """
