@@ -9,6 +9,8 @@ from typing import Any, Literal, Never
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kerngen.emit.names import stem
+from kerngen.emit.prefixes import prefixed
 from kerngen.errors import InputError, suggest, warn
 from kerngen.fused.code import files_for
 from kerngen.fused.function import Elementwise
@@ -127,7 +129,7 @@ def make_bundle(
     if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
     if isinstance(model, Formulas):
-        return Bundle(files_for(model, target, example=example, **given))
+        return Bundle(_with_prefixes(files_for(model, target, example=example, **given), model.name))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -143,7 +145,15 @@ def make_bundle(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
             "threads that much; a GPU's have less, so use kerngen's own launcher there."
         )
-    return Bundle(sources.solver() | (sources.example() if example else {}))
+    return Bundle(_with_prefixes(sources.solver(), model.name) | (sources.example() if example else {}))
+
+
+def _with_prefixes(files: Mapping[str, str], name: str) -> dict[str, str]:
+    """Headers and Fortran modules hold only public names, which have theirs."""
+    return {
+        file: text if file.endswith((".h", ".f90")) else prefixed(text, stem(name))
+        for file, text in files.items()
+    }
 
 
 def _without_defaults(data: Sequence[Any]) -> dict[str, None]:

@@ -8,6 +8,7 @@ import numpy as np
 from kerngen.emit.context import base_context
 from kerngen.emit.linker import Linker
 from kerngen.emit.names import identifiers
+from kerngen.emit.prefixes import prefixed
 from kerngen.emit.source import Lanes
 from kerngen.emit.templates import environment
 from kerngen.errors import InputError, ModelError
@@ -138,6 +139,7 @@ class Sources:
             number=literals.number,
             array=literals.array,
             string_literal=literals.string_literal,
+            prefixed=prefixed,
         )
 
     def _cell_buffers(self) -> list[CellBuffer]:
