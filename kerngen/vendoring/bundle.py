@@ -9,6 +9,9 @@ from typing import Any, Literal, Never
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kerngen.emit.dispatch import dispatched
+from kerngen.emit.names import stem
+from kerngen.emit.prefixes import prefixed
 from kerngen.errors import InputError, suggest, warn
 from kerngen.fused.code import files_for
 from kerngen.fused.function import Elementwise
@@ -129,7 +132,7 @@ def make_bundle(
     if simd and not target_named(target).simd_toolchain:
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(files_for(model, target, example=example, simd=simd, **given))
+        return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -145,7 +148,16 @@ def make_bundle(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
             "threads that much; a GPU's have less, so use kerngen's own launcher there."
         )
-    return Bundle(sources.solver() | (sources.example() if example else {}))
+    return Bundle(_finished(sources.solver(), model.name, target) | (sources.example() if example else {}))
+
+
+def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:
+    """After the passes over their text. Headers and Fortran modules hold only public names, and no code."""
+    dispatch = str if target_named(target).offloads or not target_named(target).host else dispatched
+    return {
+        file: text if file.endswith((".h", ".f90")) else prefixed(dispatch(text), stem(name))
+        for file, text in files.items()
+    }
 
 
 def _without_defaults(data: Sequence[Any]) -> dict[str, None]:
