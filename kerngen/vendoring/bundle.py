@@ -31,6 +31,7 @@ from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
+_NARROW_LANES = 4
 
 # These shape the results of `_solve`, which a codelet does not have.
 RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
@@ -132,7 +133,9 @@ def make_bundle(
     if simd and not target_named(target).simd_toolchain:
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
+        return Bundle(
+            _finished(files_for(model, target, example=example, simd=simd, **given), model.name, target)
+        )
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -142,13 +145,18 @@ def make_bundle(
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
     sources = Sources(defaults, target, simd)
-    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize * sources.lanes.count
-    if stack > _USUAL_STACK_BYTES:
-        warn(
-            f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
-            "threads that much; a GPU's have less, so use kerngen's own launcher there."
-        )
+    _warn_of_stack(defaults.code.private_values * np.dtype(options.dtype).itemsize, sources.lanes.count)
     return Bundle(_finished(sources.solver(), model.name, target) | (sources.example() if example else {}))
+
+
+def _warn_of_stack(each: int, lanes: int) -> None:
+    # The systems with the smallest stacks also have the narrowest vectors.
+    if each * min(lanes, _NARROW_LANES) > _USUAL_STACK_BYTES:
+        elsewhere = "; a GPU's have less, so use kerngen's own launcher there" * (lanes == 1)
+        warn(
+            f"Each thread that runs this solver needs up to {each * lanes / 2**20:.1f} MiB of stack. Give a CPU's "
+            f"threads that much{elsewhere}."
+        )
 
 
 def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:
