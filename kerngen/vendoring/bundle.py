@@ -25,6 +25,7 @@ from kerngen.results.formats.atomic import replacing
 from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.fortran.module import module_for
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
@@ -127,7 +128,8 @@ def make_bundle(
     if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
     if isinstance(model, Formulas):
-        return Bundle(files_for(model, target, example=example, **given))
+        files = files_for(model, target, example=example, **given)
+        return Bundle(files | (module_for(files, target, elementwise=True) if fortran else {}))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -143,7 +145,9 @@ def make_bundle(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
             "threads that much; a GPU's have less, so use kerngen's own launcher there."
         )
-    return Bundle(sources.solver() | (sources.example() if example else {}))
+    files = sources.solver()
+    files |= module_for(files, target) if fortran else {}
+    return Bundle(files | (sources.example(fortran) if example else {}))
 
 
 def _without_defaults(data: Sequence[Any]) -> dict[str, None]:

@@ -21,6 +21,7 @@ from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.fortran import text as fortran_text
 from kerngen.version import __version__
 
 # What the C functions return. The numbers are fixed.
@@ -243,7 +244,7 @@ class Sources:
             )
         return files
 
-    def example(self) -> dict[str, str]:
+    def example(self, fortran: bool = False) -> dict[str, str]:
         if not self._context["hosted"]:
             raise InputError(
                 f"The {self._target.name} target is a codelet with no host code, so it has no example."
@@ -255,7 +256,8 @@ class Sources:
                     f"The example solves the default trajectory, and there is no default for "
                     f"{', '.join(names)}. Give one with {flags}."
                 )
-        return {
-            f"{self._name}_example.c": self._render("host/example"),
-            "Makefile": self._render(self._target.template("makefile")),
-        }
+        files = {f"{self._name}_example.c": self._render("host/example")}
+        if fortran:
+            program = self._render("fortran/example", fortran_string=fortran_text.string_literal)
+            files[f"{self._name}_example.f90"] = fortran_text.fitted(program)
+        return files | {"Makefile": self._render(self._target.template("makefile"), fortran=fortran)}
