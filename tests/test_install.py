@@ -44,6 +44,18 @@ def test_an_installed_copy_runs(source, tmp_path):
     header, row = (line.split(",") for line in subprocess.check_output(command, **options).splitlines())
     assert float(row[header.index("x")]) == pytest.approx(-6.450579147318907, rel=1e-5)
     if source == "wheel":
+        # CMake finds the package by the PATH alone.
+        lines = (
+            "project(p C)",
+            "find_package(kerngen REQUIRED)",
+            "add_library(l)",
+            "kerngen_add_model(l lorenz.py)",
+        )
+        (tmp_path / "CMakeLists.txt").write_text("\n".join(["cmake_minimum_required(VERSION 3.19)", *lines]))
+        options["env"]["PATH"] = f"{tmp_path / 'site/bin'}{os.pathsep}{os.environ['PATH']}"
+        subprocess.run([require("cmake"), "-B", "build"], check=True, **options)
+        assert f"{tmp_path.resolve()}/site/kerngen/cmake" in (tmp_path / "build/CMakeCache.txt").read_text()
+        assert list(tmp_path.glob("build/**/lorenz.h"))
         # These shadow the real ones, in the processes that the check starts too.
         for name in ("pytest", "scipy", "hypothesis", "pandas", "tests", "benchmarks"):
             (tmp_path / "site" / f"{name}.py").write_text("raise ImportError('not a core dependency')")

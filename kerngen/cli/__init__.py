@@ -1,5 +1,7 @@
 """The ``kerngen`` command."""
 
+from pathlib import Path
+
 import click
 
 from kerngen.cli.build import build
@@ -11,9 +13,25 @@ from kerngen.cli.run import run
 from kerngen.cli.signals import tidy_termination
 from kerngen.version import __version__
 
+_CMAKE_DIR = Path(__file__).resolve().parent.parent / "cmake"
+
+
+def _print_cmake_dir(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        click.echo(_CMAKE_DIR.as_posix())
+        context.exit()
+
 
 @click.group(cls=ReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kerngen", message="%(prog)s %(version)s")
+@click.option(
+    "--cmake-dir",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_cmake_dir,
+    help="Show the folder of the CMake package and exit.",
+)
 def main() -> None:
     """Solve one small differential equation millions of times, in one generated kernel.
 

@@ -15,6 +15,7 @@ from kerngen.model.model import Model
 from kerngen.targets.catalogue import TARGETS
 from kerngen.vendoring import check as compilers
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
+from kerngen.vendoring.fortran.module import has_module
 
 _STALE = 1
 
@@ -27,7 +28,7 @@ _STALE = 1
 )
 @click.option("--simd", is_flag=True, help="For cpu: the vector kernel, as C++ behind the same C header.")
 @click.option("--fortran", is_flag=True, help="Add a Fortran module over the C interface.")
-@click.option("--example", is_flag=True, help="Add a C main and a Makefile.")
+@click.option("--example", is_flag=True, help="Add a C main, with --fortran a Fortran one, and a Makefile.")
 @click.option(
     "--check", is_flag=True, help="Compile with the vendor's compiler; report registers and spills."
 )
@@ -115,8 +116,9 @@ def _bundles(
         else:
             # Among all the targets, each takes only the flags that mean something to it.
             hosted, has_lanes = not (every and codelet), not every or name == "cpu"
+            has_calls = not every or has_module(record, isinstance(subject, Formulas))
             bundles[name] = make_bundle(
-                subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
+                subject, name, keywords, example and hosted, simd and has_lanes, fortran and has_calls
             )
             if single and "dtype" not in keywords:
                 report("Note", f"{name} has no float64, so its sources are float32.")

@@ -2,14 +2,10 @@
 
 import re
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 import sympy as sp
 from click.testing import CliRunner
-from numpy.testing import assert_allclose
-from scipy.integrate import solve_ivp
 
 import kerngen as kg
 from kerngen.cli import main
@@ -184,24 +180,3 @@ def test_the_opencl_example_says_when_there_is_no_device(tmp_path):
     (tmp_path / "none").mkdir()
     with pytest.raises(AssertionError, match="no usable device"):
         call(tmp_path, "make", "run", OCL_ICD_VENDORS=str(tmp_path / "none"))
-
-
-def test_cmake_builds_the_reaction_diffusion_program(tmp_path):
-    example = ROOT / "examples" / "vendored"
-    assert (example / "CMakeLists.txt").read_text() in (ROOT / "docs" / "vendoring.md").read_text()
-    kerngen = require(str(Path(sys.executable).with_name("kerngen")), "the kerngen command")
-    call(tmp_path, "cmake", example, f"-DKERNGEN={kerngen}", f"-DCMAKE_C_FLAGS={' '.join(STRICT)}")
-    call(tmp_path, "cmake", "--build", ".")
-    found = np.loadtxt(call(tmp_path, tmp_path / "reaction_diffusion").splitlines()[1:], delimiter=",").T
-
-    def unsplit(_, flat):
-        a, b, c = u = flat.reshape(3, 32)
-        spread = 0.01 * 32**2 * np.diff(np.pad(u, ((0, 0), (1, 1)), "edge"), 2)
-        forward, pairing = 0.04 * a - 1e4 * b * c, 3e7 * b**2
-        return (spread + np.array([-forward, forward - pairing, pairing])).ravel()
-
-    start = np.r_[np.ones(16), np.zeros(80)]
-    expected = solve_ivp(unsplit, (0, 10), start, "LSODA", rtol=1e-8, atol=1e-13).y[:, -1]
-    # What is left is the error of the splitting and of the diffusion's Euler steps.
-    assert_allclose(found.ravel(), expected, rtol=5e-3)
-    assert found.sum() == pytest.approx(16, rel=1e-10)

@@ -19,7 +19,9 @@ _STATEMENT = re.compile(
     rf"\s*(?P<above>(?:{_REMARK}\n? *)*)(?:(?P<code>{_CODE}) *(?P<after>{_REMARK})?|(?<=\*/\n)$)",
     re.DOTALL | re.MULTILINE,
 )
-_VARIABLE = re.compile(r"(?P<const>const )?(?P<type>[\w ]*?) ?(?P<stars>\**)\b(?P<name>\w+)(?P<shape>(?:\[\w+\])*)")
+_VARIABLE = re.compile(
+    r"(?P<const>const )?(?P<type>[\w ]*?) ?(?P<stars>\**)\b(?P<name>\w+)(?P<shape>(?:\[\w+\])*)"
+)
 
 
 class UnknownDeclaration(NotImplementedError):

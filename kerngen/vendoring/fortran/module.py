@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kerngen.emit.templates import environment
 from kerngen.errors import InputError, ModelError
 from kerngen.targets.catalogue import target_named
+from kerngen.targets.target import Target
 from kerngen.vendoring.fortran import text
 from kerngen.vendoring.fortran.header import (
     Alias,
@@ -25,14 +26,15 @@ _INTEGERS = {"int": "c_int", "unsigned": "c_int", "unsigned long long": "c_long_
 _REALS = {"double": "float64", "float": "float32"}
 _HANDLES = ("cl_mem", "cl_command_queue")
 # An integer parameter may be an index, so each must be known. Fortran's indices count from 1.
-_INTEGER_PARAMETERS = {"code": "", "status": "", "columns": "", "count": "", "table": " - 1"}
+_INTEGER_PARAMETERS = {"code": "", "status": "", "columns": "", "count": "", "table": " - 1_c_int"}
 _RESERVED = """
-    iso_c_binding c_char c_double c_float c_int c_long_long c_ptr c_size_t c_f_pointer c_loc c_null_char c_null_ptr
-    ieee_exceptions copy_string real ibset
+    iso_c_binding c_char c_double c_float c_int c_long_long c_ptr c_size_t c_f_pointer c_null_char c_null_ptr
+    ieee_exceptions ieee_all ieee_get_halting_mode ieee_set_halting_mode ieee_status_type ieee_get_status
+    ieee_set_status copy_string traps_are_on flag_kind selected_int_kind real ibset
     """.split()
 # C takes NULL for these.
-_OPTIONAL = ("options", "queue", "stream")
-_CLERICAL = ("message", "status_name", "close", "default_params", "pack_tables")
+_OPTIONAL = ("queue", "stream")
+_CLERICAL = ("message", "status_name", "close", "default_params", "pack_tables", "init_cell")
 # The items of a DATA statement. A constant array could not hold a large pattern: a statement has 256 lines at most.
 _DATA_ITEMS = 1000
 # What the header's comments say of C alone.
@@ -60,7 +62,8 @@ class Argument:
     ours: str
     theirs: str
     passed: str
-    optional: bool = False
+    # If it is optional: the type of the local that is passed, and what that holds without it.
+    fallback: tuple[str, str] | None = None
 
 
 class Module:
@@ -77,7 +80,9 @@ class Module:
         self.names = [item.name for item in rest if item.name]
         self.names += [c[0] for item in rest if isinstance(item, Enum) for c in item.constants]
         self.blocks = [
-            [*self.comment(item.comment), *self._declared(item)] for item in rest if item not in self.functions
+            [*self.comment(item.comment), *self._declared(item)]
+            for item in rest
+            if item not in self.functions
         ]
 
     def source(self) -> str:
@@ -139,7 +144,9 @@ class Module:
         lines = []
         for member, start in zip(members, starts, strict=True):
             shape = f"({', '.join(reversed(member.shape))})" if member.shape else ""
-            line = f"    {self.type_of(member)} :: {member.name}{shape}{self._initialiser(member, start, blank)}"
+            line = (
+                f"    {self.type_of(member)} :: {member.name}{shape}{self._initialiser(member, start, blank)}"
+            )
             lines.append(line + _after(member.comment))
         return [f"type, bind(c), public :: {struct.name}", *lines, "end type"]
 
@@ -193,7 +200,8 @@ class Module:
         if parameter.type in _HANDLES or (parameter.type, pointers) == ("void", 1):
             if name not in _OPTIONAL:
                 raise UnknownDeclaration(parameter)
-            return Argument(name, f"type(c_ptr), intent(in), optional :: {name}", address, name, True)
+            ours = f"type(c_ptr), intent(in), optional :: {name}"
+            return Argument(name, ours, address, f"given_{name}", ("type(c_ptr)", "c_null_ptr"))
         kind = self._plain_type(parameter)
         if not pointers and (is_number or name in _INTEGER_PARAMETERS):
             passed = name + _INTEGER_PARAMETERS.get(name, "")
@@ -201,7 +209,8 @@ class Module:
         if pointers == 1 and is_number and self._on_device:
             return Argument(name, f"type(c_ptr), intent(in) :: {name}", address, name)
         if pointers == 1 and is_number:
-            return Argument(name, *[f"{kind}, intent({intent}) :: {name}(*)"] * 2, name)
+            array = f"{kind}, intent({intent}) :: {name}(*)"
+            return Argument(name, array, array, name)
         if parameter.type not in self._structs:
             raise UnknownDeclaration(parameter)
         if not self._structs[parameter.type].members:
@@ -210,20 +219,31 @@ class Module:
             return Argument(name, ours, theirs, f"{name}%handle")
         if pointers != 1:
             raise UnknownDeclaration(parameter)
-        if name in _OPTIONAL:
-            ours = f"{kind}, intent(in), optional, target :: {name}"
-            return Argument(name, ours, address, f"c_loc({name})", True)
-        return Argument(name, *[f"{kind}, intent({intent}) :: {name}"] * 2, name)
+        # Without `target`, a compiler may take it that what the struct points to is left alone too.
+        theirs = f"{kind}, intent({intent}), target :: {name}"
+        if parameter.type == f"{self.name}_options":
+            ours = f"{kind}, intent(in), optional :: {name}"
+            return Argument(name, ours, theirs, f"given_{name}", (kind, f"{parameter.type}()"))
+        return Argument(name, theirs, theirs, name)
+
+
+def has_module(target: Target, elementwise: bool) -> bool:
+    """Whether its header declares C functions."""
+    return target.host is not None and not (elementwise and target.host.extension)
 
 
 def module_for(files: Mapping[str, str], target: str, elementwise: bool = False) -> dict[str, str]:
     """The module over the header among `files`, by its file's name."""
     (name,) = (name.removesuffix(".h") for name in files if name.endswith(".h"))
     record = target_named(target)
-    if not record.host or (elementwise and record.host.extension):
+    if not has_module(record, elementwise):
         what = "a kernel for your own host code" if record.host else "a codelet with no host code"
-        raise InputError(f"For {target} this is {what}, so it has no C functions for a Fortran module to call.")
-    return {f"{name}.f90": Module(name, files[f"{name}.h"], on_device=elementwise and record.offloads).source()}
+        raise InputError(
+            f"For {target} this is {what}, so it has no C functions for a Fortran module to call."
+        )
+    return {
+        f"{name}.f90": Module(name, files[f"{name}.h"], on_device=elementwise and record.offloads).source()
+    }
 
 
 def _items(initialiser: str) -> list[str]:

@@ -15,8 +15,8 @@ _STRING = r'"[^"]*"'
 
 
 def real_literal(value: float, dtype: str, kind: str) -> str:
-    """As its bits where Fortran has no literal, or compilers warn of one."""
-    if math.isfinite(value) and not 0 < abs(value) < np.finfo(dtype).tiny:
+    """As its bits where Fortran has no literal."""
+    if math.isfinite(value):
         return f"{value!r}_{kind}"
     return f"real(z'{np.array(value, np.dtype(dtype).newbyteorder('>')).tobytes().hex().upper()}', {kind})"
 
@@ -48,8 +48,12 @@ def fitted(text: str) -> str:
 
 def _fitted_line(line: str) -> Iterator[str]:
     indent, code, comment = re.findall(rf'^( *)((?:{_STRING}|[^"!])*)(?:! ?(.*))?$', line)[0]
-    code = re.sub(rf"{_STRING}|(\w+)", lambda found: short_name(found[1]) if found[1] else found[0], code).strip()
-    whole = f"{indent}{code}{' ' if code else ''}! {comment}" if comment or line.strip() == "!" else indent + code
+    code = re.sub(
+        rf"{_STRING}|\b([A-Za-z]\w*)", lambda found: short_name(found[1]) if found[1] else found[0], code
+    ).strip()
+    whole = (
+        f"{indent}{code}{' ' if code else ''}! {comment}" if comment or line.strip() == "!" else indent + code
+    )
     if len(whole) <= _LONGEST_LINE:
         yield whole.rstrip()
         return
