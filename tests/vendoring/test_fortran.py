@@ -230,6 +230,18 @@ def test_saved_values_gradients_and_data_have_fortrans_shapes(tmp_path):
     assert_allclose(found["cell"], [0, chain(1, 2 + 1e-20j)[1].imag / 1e-20], rtol=1e-6)
 
 
+def test_the_jacobian_is_by_row_and_column(tmp_path):
+    declarations = "real(m_real) :: y(M_STATES) = [3, 5], slope(M_STATES), matrix(M_STATES, M_STATES), t = 0"
+    statements = """
+        if (m_rhs(t, y, slope=slope) /= M_OK) stop 1
+        if (m_jacobian(t, y, [7.0_m_real, 11.0_m_real], matrix) /= M_OK) stop 2
+        print show, "slope", slope
+        print show, "rows", matrix(M_STATE_X, :), matrix(M_STATE_V, :)
+        if (M_KERNGEN_VERSION /= "VERSION") stop 3""".replace('"VERSION"', repr(kg.__version__))
+    found = run(tmp_path, kg.generate(CHAIN, method="rodas4", fortran=True), declarations, statements)
+    assert (found["slope"].tolist(), found["rows"].tolist()) == ([-6, 3.5], [-7, 0, 7, -11])
+
+
 def test_a_tables_constant_picks_that_table(tmp_path):
     declarations = "real(m_real), target :: packed(M_PACKED_SIZE), y(M_STATES)"
     statements = """
@@ -301,7 +313,9 @@ def test_odd_names_compile_and_stay_text(tmp_path):
         encoding="utf-8",
     )
     require("gfortran")
-    build(tmp_path / "odd.py", "--target", "cpu", "--example", "--fortran", "--rtol", 1e-6 / 7, "-o", tmp_path)
+    build(
+        tmp_path / "odd.py", "--target", "cpu", "--example", "--fortran", "--rtol", 1e-6 / 7, "-o", tmp_path
+    )
     assert max(len(line) for path in tmp_path.glob("*.f90") for line in path.read_text().splitlines()) <= 132
     output = call(tmp_path, "make", "run", "CFLAGS=-O0", f"FFLAGS=-cpp {' '.join(FORTRAN)}")
     found = printed(output.partition("From Fortran:")[2])

@@ -28,9 +28,9 @@ _HANDLES = ("cl_mem", "cl_command_queue")
 # An integer parameter may be an index, so each must be known. Fortran's indices count from 1.
 _INTEGER_PARAMETERS = {"code": "", "status": "", "columns": "", "count": "", "table": " - 1_c_int"}
 _RESERVED = """
-    iso_c_binding c_char c_double c_float c_int c_long_long c_ptr c_size_t c_f_pointer c_null_char c_null_ptr
+    iso_c_binding c_char c_double c_float c_int c_long_long c_ptr c_size_t c_f_pointer c_loc c_null_char c_null_ptr
     ieee_exceptions ieee_all ieee_get_halting_mode ieee_set_halting_mode ieee_status_type ieee_get_status
-    ieee_set_status copy_string traps_are_on flag_kind selected_int_kind real ibset
+    ieee_set_status copy_string transpose_in_place traps_are_on flag_kind selected_int_kind real ibset
     """.split()
 # C takes NULL for these.
 _OPTIONAL = ("queue", "stream")
@@ -43,6 +43,9 @@ _REWORDED = {
     r"Start from all zeros, then set members by name": "Set members by name, and arrays with c_loc",
     r"Start from \w+_DEFAULT_OPTIONS, then set members by name": "They start at the defaults",
     r"`(\w+)` may be NULL": r"`\1` may be left out",
+    r"or NULL for the defaults": "or left out for the defaults",
+    r"where NULL is": "where leaving it out means",
+    r"matrix\[i \* \w+ \+ j\]": "matrix(i, j)",
     r"if that is NULL": "if that is left out",
     r"row \* COLUMNS \+ column": "(row - 1) * COLUMNS + column, where both count from 1",
     r"item k of list a is .*": "item k of list a is number 1 + (k - 1) * strides(a) at lists(a)",
@@ -62,8 +65,8 @@ class Argument:
     ours: str
     theirs: str
     passed: str
-    # If it is optional: the type of the local that is passed, and what that holds without it.
-    fallback: tuple[str, str] | None = None
+    # If it is optional: the type of the local that is passed, and what that holds without it and with it.
+    fallback: tuple[str, str, str] | None = None
 
 
 class Module:
@@ -201,16 +204,22 @@ class Module:
             if name not in _OPTIONAL:
                 raise UnknownDeclaration(parameter)
             ours = f"type(c_ptr), intent(in), optional :: {name}"
-            return Argument(name, ours, address, f"given_{name}", ("type(c_ptr)", "c_null_ptr"))
+            return Argument(name, ours, address, f"given_{name}", ("type(c_ptr)", "c_null_ptr", name))
         kind = self._plain_type(parameter)
         if not pointers and (is_number or name in _INTEGER_PARAMETERS):
             passed = name + _INTEGER_PARAMETERS.get(name, "")
             return Argument(name, f"{kind}, intent(in) :: {name}", f"{kind}, value :: {name}", passed)
         if pointers == 1 and is_number and self._on_device:
             return Argument(name, f"type(c_ptr), intent(in) :: {name}", address, name)
+        if pointers == 1 and is_number and parameter.const and name == "params":
+            ours = f"{kind}, intent(in), optional, target :: {name}(*)"
+            return Argument(
+                name, ours, address, f"given_{name}", ("type(c_ptr)", "c_null_ptr", f"c_loc({name})")
+            )
         if pointers == 1 and is_number:
             array = f"{kind}, intent({intent}) :: {name}(*)"
-            return Argument(name, array, array, name)
+            square = array.replace("*", "{0}_STATES, {0}_STATES".format(self.name.upper()))
+            return Argument(name, square if name == "matrix" else array, array, name)
         if parameter.type not in self._structs:
             raise UnknownDeclaration(parameter)
         if not self._structs[parameter.type].members:
@@ -223,7 +232,7 @@ class Module:
         theirs = f"{kind}, intent({intent}), target :: {name}"
         if parameter.type == f"{self.name}_options":
             ours = f"{kind}, intent(in), optional :: {name}"
-            return Argument(name, ours, theirs, f"given_{name}", (kind, f"{parameter.type}()"))
+            return Argument(name, ours, theirs, f"given_{name}", (kind, f"{parameter.type}()", name))
         return Argument(name, theirs, theirs, name)
 
 
