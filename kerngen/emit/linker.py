@@ -22,6 +22,7 @@ from typing import Any
 import jinja2
 
 from kerngen.emit.bodies import Bodies, body_name
+from kerngen.emit.conditionals import conditional
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
 from kerngen.emit.dialect import Dialect
 from kerngen.emit.formatting import COMMENT, banner, tidy
@@ -62,7 +63,9 @@ class Linker:
         self._shared = shared
         self._called: Mapping[str, Body] = {}
         self._definitions: dict[str, _Definition] = {}
-        self._modules = {name: _exports(name, {**shared, **own}) for name, own in templates.items()}
+        self._origins: dict[str, str] = {}
+        self._variables = {name: {**shared, **own} for name, own in templates.items()}
+        self._modules = {name: _exports(name, variables) for name, variables in self._variables.items()}
         offers: dict[str, dict[str, _Definition]] = defaultdict(dict)
         for template, module in self._modules.items():
             usual = module.get("section", HELPERS)
@@ -77,7 +80,7 @@ class Linker:
                 raise LinkError(
                     f"{' and '.join(offered)} each define {name}: one must say what it `replaces`."
                 )
-            self._definitions[name] = offered[standing[0]]
+            self._definitions[name], self._origins[name] = offered[standing[0]], standing[0]
 
     def _replaced(self, offers: Mapping[str, Mapping[str, Any]]) -> Iterable[tuple[str, str]]:
         for template, module in self._modules.items():
@@ -95,6 +98,19 @@ class Linker:
         if name in self._definitions:
             raise LinkError(f"{name} is defined twice.")
         self._definitions[name] = _Definition(write, TYPES if name.endswith("_t") else section)
+
+    def vary(self, template: str, names: Iterable[str], cases: Mapping[str, Mapping[str, Any]]) -> None:
+        """Leave the text of `names` to the preprocessor. Each case is a condition, and the variables that differ."""
+        modules = {when: _exports(template, {**self._variables[template], **own}) for when, own in cases.items()}
+        found = {when: _definitions_in(module, self._shared["r"]) for when, module in modules.items()}
+        for name in names:
+            writers = {when: definitions[name] for when, definitions in found.items()}
+            self._definitions[name] = _Definition(
+                functools.partial(_conditional, writers), self._definitions[name].section
+            )
+
+    def defined_by(self, template: str) -> list[str]:
+        return [name for name, origin in self._origins.items() if origin == template]
 
     def include(self, called: Mapping[str, Body], lanes: str = "ALL_LANES") -> None:
         """Add users' C functions, which a printer notes in `called` as it goes. They run for these `lanes`."""
@@ -201,6 +217,10 @@ class Linker:
 def define_constant(name: str, value: Any, meaning: str = "") -> str:
     text = str(value) if re.fullmatch(r"[\w.]+", str(value)) else f"({value})"
     return f"#define {name} {text}" + f" /* {meaning} */" * bool(meaning)
+
+
+def _conditional(writers: Mapping[str, Callable[[], Any]]) -> str:
+    return conditional({condition: str(write()).strip() for condition, write in writers.items()})
 
 
 def _exports(name: str, variables: dict[str, Any]) -> dict[str, Any]:

@@ -327,7 +327,7 @@ def test_the_example_prints_what_the_c_example_does(target, tmp_path):
     require("gfortran")
     if target == "opencl":
         require_opencl()
-    loss = ["--loss", "x**2", "--sensitivities", "rho"] * (target == "cpu")
+    loss = ["--loss", "x**2", "--sensitivities", "rho", "--simd"] * (target == "cpu")
     build(LORENZ, "--target", target, "--example", "--fortran", *loss, "-o", tmp_path)
     output = call(tmp_path, "make", "run", f"FFLAGS={' '.join(FORTRAN)}", OCL_ICD_VENDORS=str(POCL))
     from_c, from_fortran = map(printed, output.split("From Fortran:"))
