@@ -51,12 +51,13 @@ function(kerngen_add_model target model)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   _kerngen_link_vendor(${target} ${vendor})
   _kerngen_link(${target} PRIVATE ${link_flags})
+  set(module "${target}_${name}_module")
   if(arg_FORTRAN)
-    _kerngen_add_module(${target} "${name}" "${folder}")
+    _kerngen_add_module(${target} ${module} "${folder}/${name}.f90")
   endif()
   # The project may give the target OpenMP or more sources after this call.
   cmake_language(EVAL CODE "cmake_language(DEFER CALL _kerngen_finish
-    [==[${target}]==] [==[${model}]==] [==[${source}]==] ${language} ${vendor} ${arg_OPENMP})")
+    [==[${target}]==] [==[${model}]==] [==[${source}]==] [==[${module}]==] ${language} ${vendor} ${arg_OPENMP})")
 endfunction()
 
 # The other functions here read the variables of their caller.

@@ -199,19 +199,25 @@ def test_openmp_is_used_when_the_target_has_it_or_asks(simd, tmp_path):
         find_package(OpenMP REQUIRED)
         add_library(settings INTERFACE)
         target_link_libraries(settings INTERFACE OpenMP::OpenMP_Fortran)
-        add_executable(has main.f90)
+        add_executable(has threads.f90)
+        target_compile_options(has PRIVATE -ffpe-trap=invalid,zero,overflow)
         kerngen_add_model(has {DECAY} {simd} FORTRAN)
         target_link_libraries(has settings)
         add_executable(asks main.c)
         kerngen_add_model(asks {DECAY} {simd} OPENMP)
         add_executable(alone main.c)
         kerngen_add_model(alone {DECAY} {simd})"""
-    project = Project(tmp_path, "C CXX Fortran", text).configure()
-    project.build()
+    project = Project(tmp_path, "C CXX Fortran", text)
+    # Its threads start with traps on, and have cells enough to share.
+    threads = FORTRAN_HOST.replace("(2)\n", "(99999) = 1\n").replace("status(2) = 0", "status(99999) = 0")
+    start = "y(:2)\n!$omp parallel\n!$omp barrier\n!$omp end parallel"
+    project.write({"threads.f90": threads.replace("count=2", "count=99999").replace("*) y", f"*) {start}")})
+    project.configure().build()
     for name in ("has", "asks", "alone"):
         project.check(name)
         assert project.uses_openmp(name) == (name != "alone")
         assert "g++" not in (project.binary / f"CMakeFiles/{name}.dir/link.txt").read_text().split()[0]
+    assert "-ffpe-trap=invalid,zero,overflow" in project.command("threads.f90")
     assert "-march=native" not in project.command("decay.cpp" if simd else "decay.c")
 
 

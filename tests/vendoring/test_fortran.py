@@ -154,7 +154,7 @@ def test_all_three_levels_give_the_closed_form_in_either_order(dtype, flags, tmp
         integer(c_int) :: code"""
     statements = """
         call m_default_params(params, 3_c_int)
-        params(:, M_PARAM_A) = [2, 3, 4] * one
+        params(:, M_PARAM_A) = real([2, 3, 4], m_real)
         batch = m_batch(count=3, t1=1, params=c_loc(params), param_columns=3, y=c_loc(ends))
         code = m_solve(batch)
         print show, "solved", ends(:, M_STATE_X), ends(:, M_STATE_V)

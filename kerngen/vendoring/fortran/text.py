@@ -47,6 +47,9 @@ def fitted(text: str) -> str:
 
 
 def _fitted_line(line: str) -> Iterator[str]:
+    if line.lstrip().startswith("!$omp"):
+        yield line
+        return
     indent, code, comment = re.findall(rf'^( *)((?:{_STRING}|[^"!])*)(?:! ?(.*))?$', line)[0]
     code = re.sub(
         rf"{_STRING}|\b([A-Za-z]\w*)", lambda found: short_name(found[1]) if found[1] else found[0], code
