@@ -6,6 +6,7 @@ so none can be hit. This is a pass over finished text, and so templates know not
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
@@ -54,12 +55,15 @@ def _macros_in(text: str) -> dict[str, list[_Macro]]:
     return dict(macros)
 
 
-def prefixed(text: str, stem: str, part: str = "") -> str:
-    """`part` follows the prefix, to keep apart two sources that go into one file."""
+def prefixed(text: str, stem: str, part: str = "", public: Container[str] = ()) -> str:
+    """A name that has the prefix already is left alone.
+
+    A `part` follows the prefix, to keep apart two sources that go into one file. Then only `public` is left alone.
+    """
 
     def is_private(name: str) -> bool:
-        has_prefix = name.startswith((f"{stem}_", f"{stem.upper()}_")) and (not part or name.endswith("_"))
-        return not (has_prefix or name.startswith(_FOREIGN))
+        stays = name in public if part else name.startswith((f"{stem}_", f"{stem.upper()}_"))
+        return not (stays or name.startswith(_FOREIGN))
 
     declared, every_macro = declared_in(text), _macros_in(text)
     macros = {name: each for name, each in every_macro.items() if is_private(name)}

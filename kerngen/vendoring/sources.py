@@ -22,6 +22,7 @@ from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.equations import HostEquations
 from kerngen.version import __version__
 
 # What the C functions return. The numbers are fixed.
@@ -30,7 +31,11 @@ RETURNS = (
     ("SOME_FAILED", 1, "some trajectories failed: see their status"),
     ("ERROR_ARGUMENT", -1, "a required array is missing, or a count, stride or value is out of range"),
     ("ERROR_OPTIONS", -2, "an option is out of range, or the options did not start from the defaults"),
-    ("ERROR_TIMES", -3, "a span is not finite or too long for dt, or save times are out of it or of order"),
+    (
+        "ERROR_TIMES",
+        -3,
+        "a span is not finite, too long for dt or too short, or save times do not fit it in order",
+    ),
     ("ERROR_LISTS", -4, "an indexed parameter or the save times are missing, or have the wrong shape"),
     ("ERROR_ORIGIN", -5, "the model has events or noise, so the option origin must be set"),
     ("ERROR_MEMORY", -6, "the batch does not fit in memory: split it"),
@@ -43,7 +48,7 @@ _WITH_DATA = {
 _MOST_WORKERS, _SCRATCH_BYTES = 2**16, 2**29
 _SUFFIXES = """
     real options cell cells batch list device vertex memory_vertex solve advance kernel open close message
-    status_name default_params pack_tables set_table init_cell advance_cell
+    status_name default_params pack_tables set_table init_cell advance_cell rhs jacobian
     """.split()
 
 
@@ -222,6 +227,7 @@ class Sources:
             "cost": code.cost,
             "paused_bytes": code.paused_bytes(Lanes()),
             "has": code.has,
+            "equations": HostEquations(self._defaults),
             "progress_items": len(PROGRESS),
             "version": __version__,
             "whole_number": str,
