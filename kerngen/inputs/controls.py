@@ -39,6 +39,11 @@ def least_rtol(dtype: str, implicit: bool) -> float:
     return LIMITS[dtype][0] * (4 if implicit else 1 / 16)
 
 
+def greatest_atol(dtype: str) -> float:
+    """The error norm takes a tolerance's reciprocal, which must stay a normal number."""
+    return 1e-8 / LIMITS[dtype][1]
+
+
 def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
     dtype, dt, max_dt = spec.dtype, options.dt, options.max_dt or math.inf
     epsilon, least, _ = LIMITS[dtype]
@@ -54,7 +59,7 @@ def make_controls(model: Model, spec: Spec, options: Options) -> Controls:
         raise InputError(f"dt={dt:g} fixes the steps, and contradicts max_dt={max_dt:g}. Leave one out.")
     return Controls(
         max(rtol, least_rtol(dtype, method_named(spec.method).implicit)),
-        tuple(min(max(size, least), 1e-8 / least) for size in _atol_of_each_state(model, options)),
+        tuple(min(max(size, least), greatest_atol(dtype)) for size in _atol_of_each_state(model, options)),
         dt or options.first_dt or 0,
         max_dt,
         min(options.max_steps or usual_steps, MOST_STEPS),

@@ -8,7 +8,7 @@ from kerngen.inputs.times import Times
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.model.model import Model
 
-_MOST_TURNOVER = 0.5
+MOST_TURNOVER = 0.5
 
 
 def check_draws(model: Model, options: Options, times: Times) -> None:
@@ -24,7 +24,7 @@ def check_draws(model: Model, options: Options, times: Times) -> None:
     on_host = isinstance(start, np.ndarray) and isinstance(end, np.ndarray)
     if on_host and (start.shape == end.shape or 1 in (start.size, end.size)) and (end < start).any():
         raise InputError("A jump process cannot run backward in time.")
-    if options.method.lower() == "tau_leap" and (options.rtol or 0) > _MOST_TURNOVER:
+    if options.method.lower() == "tau_leap" and (options.rtol or 0) > MOST_TURNOVER:
         raise InputError(
-            f"With tau_leap, rtol is the share of a count that a leap may change: {_MOST_TURNOVER} at most."
+            f"With tau_leap, rtol is the share of a count that a leap may change: {MOST_TURNOVER} at most."
         )
