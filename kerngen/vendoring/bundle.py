@@ -9,6 +9,7 @@ from typing import Any, Literal, Never
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kerngen.emit.dispatch import dispatched
 from kerngen.emit.names import stem
 from kerngen.emit.prefixes import prefixed
 from kerngen.errors import InputError, suggest, warn
@@ -128,8 +129,10 @@ def make_bundle(
     given = {name: value for name, value in keywords.items() if value is not None}
     if not target_named(target).dialect.float64:
         given.setdefault("dtype", getattr(model, "dtype", None) or "float32")
+    if simd and not target_named(target).simd_toolchain:
+        raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(_with_prefixes(files_for(model, target, example=example, **given), model.name))
+        return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -138,20 +141,21 @@ def make_bundle(
     options = read_options(real_keywords(model, with_tables(model, given, lone=True)))
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
-    sources = Sources(defaults, target)
-    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize
+    sources = Sources(defaults, target, simd)
+    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize * sources.lanes.count
     if stack > _USUAL_STACK_BYTES:
         warn(
             f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
             "threads that much; a GPU's have less, so use kerngen's own launcher there."
         )
-    return Bundle(_with_prefixes(sources.solver(), model.name) | (sources.example() if example else {}))
+    return Bundle(_finished(sources.solver(), model.name, target) | (sources.example() if example else {}))
 
 
-def _with_prefixes(files: Mapping[str, str], name: str) -> dict[str, str]:
-    """Headers and Fortran modules hold only public names, which have theirs."""
+def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:
+    """After the passes over their text. Headers and Fortran modules hold only public names, and no code."""
+    dispatch = str if target_named(target).offloads or not target_named(target).host else dispatched
     return {
-        file: text if file.endswith((".h", ".f90")) else prefixed(text, stem(name))
+        file: text if file.endswith((".h", ".f90")) else prefixed(dispatch(text), stem(name))
         for file, text in files.items()
     }
 
