@@ -1,6 +1,5 @@
 """The vector kernel gives what plain C gives, cell for cell, whoever a cell's neighbours are."""
 
-import platform
 
 import numpy as np
 import pytest
