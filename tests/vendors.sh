@@ -1,9 +1,10 @@
 #!/bin/sh
-# `make test-vendors`: the conformance suite on other vendors' software, which it installs into build/vendors.
+# `make test-vendors`: tests on other vendors' software, which it installs into build/vendors.
 # Usage: vendors.sh PYTHON [PYTEST ARGUMENTS]. VENDORS names the parts to run; the default is all of them:
 #   intel    Intel's OpenCL CPU runtime, with vector and with scalar kernels
 #   mesa     Mesa's OpenCL on the CPU, which has neither float64 nor subnormal numbers; needs Debian 12
 #   pycuda   a real PyCUDA, against the double of the driver; needs micromamba
+#   sycl     the sycl target's sources, under Intel's icpx and on its CPU runtime; needs micromamba
 set -eu
 cd "$(dirname "$0")/.."
 python=$1
@@ -88,11 +89,22 @@ os.execve(sys.executable, [sys.executable, '-m', 'pytest', '-q', 'tests/conforma
     return $failed
 }
 
+sycl() {
+    [ -e "$prefix/bin/icpx" ] ||
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge dpcpp_linux-64 intel-opencl-rt
+    # Activating the environment would also replace the compilers that the other targets use.
+    export PATH="$PATH:$prefix/bin" ICPXCFG="$prefix/bin/x86_64-conda-linux-gnu-icpx.cfg"
+    export OCL_ICD_VENDORS="$prefix/etc/OpenCL/vendors" KERNGEN_TEST_ICPX="$prefix/bin/icpx" STRICT=1
+    sycl-ls | grep Intel
+    "$python" -m pytest -q tests/vendoring tests/kernel/test_bdf.py tests/kernel/test_tolerances.py \
+        tests/results/test_failures.py -k sycl "$@"
+}
+
 status=0
-for part in ${VENDORS:-intel mesa pycuda}; do
+for part in ${VENDORS:-intel mesa pycuda sycl}; do
     case $part in
-        intel | mesa | pycuda) ;;
-        *) echo "VENDORS may name intel, mesa and pycuda, not $part." >&2 && exit 2 ;;
+        intel | mesa | pycuda | sycl) ;;
+        *) echo "VENDORS may name intel, mesa, pycuda and sycl, not $part." >&2 && exit 2 ;;
     esac
     echo "== $part"
     prefix=$PWD/build/vendors/$part

@@ -34,6 +34,9 @@ _RESERVED = frozenset(
     typename uniform using vertex virtual""".split()
 )
 _WORD = re.compile(r"\b([A-Za-z_]\w*)(?=(\s*\()?)")
+_DOUBLE = re.compile(
+    r"(?<![\w.])(?:(?P<number>(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)|M_PI|M_E)(?![\w.])"
+)
 # A loop might never end for NaN or infinity, and an index might lie anywhere.
 _NEEDS_FINITE = re.compile(r"\b(?:for|while|goto)\b|\[")
 _ENDS_IN_RETURN = re.compile(r"(?:\A|[;}])\s*return\b[^;{}]*;\Z")
@@ -60,6 +63,7 @@ class Bodies:
     lanes: (
         str  # The mask of those that hold a trajectory or an element, wherever a routine may call a wrapper.
     )
+    narrow: bool = False  # Whether constants are floats, in a body that never says `double`.
 
     def wrapper(self, body: Body) -> str:
         name, names = wrapper_name(body), [f"a{k}" for k in range(len(body.arguments))]
@@ -89,6 +93,8 @@ class Bodies:
 
     def function(self, body: Body) -> str:
         statements = _WORD.sub(_portable, body.statements)
+        if self.narrow and not re.search(r"\bdouble\b", statements):
+            statements = _DOUBLE.sub(_narrowed, statements)
         names = [_WORD.sub(_portable, name) for name in body.arguments]
         macros = [*map(self._macro, _called(body))]
         words = {word for word, _ in _WORD.findall(body.statements)} - {*body.arguments}
@@ -153,6 +159,17 @@ def _portable(word: re.Match[str]) -> str:
         # A variable may have such a name too, and must not hide the function.
         return f"real_{function}" if word[2] else f"{word[1]}_variable"
     return f"{word[1]}_variable" if word[1] in _RESERVED else word[1]
+
+
+def _narrowed(found: re.Match[str]) -> str:
+    if number := found["number"]:
+        # One that no float can hold is left as it is.
+        return f"{number}f" if float(number) == 0 or 1.2e-38 < float(number) < 3.4e38 else number
+    return (
+        found[0]
+        if re.search(rf"\b{found[0]}\s*=(?!=)|def\w*\W+{found[0]}\b", found.string)
+        else f"((real){found[0]})"
+    )
 
 
 def compiled(build: Callable[[Source], T], source: Source) -> T:

@@ -34,5 +34,7 @@ class Dialect:
     uint64_suffix: str = "ull"
     most_arguments: int | None = None  # Of one kernel.
     casts_literals: bool = False  # For vector functions that take no scalars.
+    # Whether users' C functions get float literals in float32, since one double shuts out devices that have none.
+    narrows_literals: bool = False
     # For each dtype, the operations that go through a function of its templates, and that function's name.
     renamed: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)

@@ -110,6 +110,7 @@ class Linker:
             [*spellings, "{}"][0],
             own,
             lanes,
+            shared["single"] and self._dialect.narrows_literals,
         )
 
     def _define_wrappers(self) -> None:

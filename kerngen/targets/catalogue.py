@@ -1,14 +1,11 @@
 """The list of targets."""
 
 from kerngen.errors import TargetError, suggest
-from kerngen.targets import cpu, cuda, hip, ipu, metal, opencl
+from kerngen.targets import cpu, cuda, hip, ipu, metal, opencl, sycl
 from kerngen.targets.target import Target
 
 # In order of preference.
-TARGETS = {
-    target.name: target
-    for target in (cuda.TARGET, hip.TARGET, metal.TARGET, opencl.TARGET, cpu.TARGET, ipu.TARGET)
-}
+TARGETS = {module.TARGET.name: module.TARGET for module in (cuda, hip, metal, opencl, cpu, sycl, ipu)}
 # Those that run from Python.
 RUNTIMES = {name: target.runtime for name, target in TARGETS.items() if target.runtime}
 

@@ -25,6 +25,9 @@ class Host:
     # With an extension it is a file of its own, which compiles the kernels at run time. Otherwise it follows them.
     extension: str = ""
     streams: bool = False  # Whether `_advance` takes a stream.
+    stream_name: str = "stream"  # The vendor's word for one.
+    # Whether `_solve_on` takes one too, for a vendor that has no other way to choose the device.
+    solves_on_streams: bool = False
     skipped_if: tuple[str, ...] = ()  # Macros of the compilers that take only the kernels.
 
 

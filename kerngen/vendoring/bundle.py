@@ -94,8 +94,8 @@ def generate(
 ) -> Bundle:
     """The sources of a solver for `model`, or of a function from `elementwise`, with a C header.
 
-    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "metal" or "ipu". The last two have only float32,
-    which is their default.
+    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "sycl", "metal" or "ipu". The last two have only
+    float32, which is their default.
 
     Keyword Args:
         method, dtype, dt, saveat, save, summaries, sensitivities, loss, differentiation: As for `solve`; they

@@ -42,7 +42,7 @@ _WITH_DATA = {
 _MOST_WORKERS, _SCRATCH_BYTES = 2**16, 2**29
 _SUFFIXES = """
     real options cell cells batch list device vertex memory_vertex solve advance kernel open close message
-    status_name default_params pack_tables set_table init_cell advance_cell
+    status_name default_params pack_tables set_table init_cell advance_cell solve_on
     """.split()
 
 
@@ -105,7 +105,7 @@ class Sources:
             "advances": self._advances,
             "opens": bool(separate),
             "device_parameter": f"{name}_device *device, " if separate else "",
-            "stream_parameter": ", void *stream" if host and host.streams else "",
+            "stream_parameter": f", void *{host.stream_name}" if host and host.streams else "",
             "source_name": self._source_name,
             "host_name": self._host_name,
             "defaults": defaults,

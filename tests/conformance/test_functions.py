@@ -138,7 +138,12 @@ def misses(target, dtype, ulps):
     size = 28 if target == "metal" else len(listed)
     groups = [listed[start : start + size] for start in range(0, len(listed), size)]
     results = [values for group in groups for values in kg.elementwise([x, y], group, target)(a, b)]
-    found = {}
+    return misses_in(results, target, ulps, keeps_subnormals(target, dtype))
+
+
+def misses_in(results, target, ulps, subnormals):
+    dtype = results[0].dtype.name
+    (a, b), found = points(dtype), {}
     for name, values in zip(EXPRESSIONS, results, strict=True):
         errors = errors_in_ulps(name, values)
         if name == "exprel":
@@ -149,7 +154,7 @@ def misses(target, dtype, ulps):
             largest = np.finfo(dtype).max
             last = largest - (NVIDIA_HYPOT_ULPS - 1) * np.spacing(largest / 2) * 2
             errors[(references(name, dtype)[0] >= last) & (values == np.inf)] = 0
-        if not keeps_subnormals(target, dtype):
+        if not subnormals:
             errors[flushed(name, values)] = 0
         if errors.max() > ulps:
             k = errors.argmax()

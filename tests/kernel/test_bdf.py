@@ -108,7 +108,7 @@ def test_fixed_steps_are_refused():
         kg.solve(DOSED, (0, 1), method="bdf", dt=0.1)
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", *vendored.SYCL])
 def test_vendored_in_two_calls(tmp_path, target):
     body = """
     double y[2] = {1, 0}, h[1] = {0};

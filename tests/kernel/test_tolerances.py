@@ -6,7 +6,7 @@ import sympy as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
-from tests.vendored import run_main
+from tests.vendored import SYCL, run_main
 
 t, x, y, z, v, k, cell = sp.symbols("t x y z v k cell")
 CHAIN = kg.Model({x: -x, y: x - 2 * y, z: 1}, initial={x: 1, y: 0, z: 1}, name="m")
@@ -90,7 +90,7 @@ def test_constraints_are_solved_to_their_scale():
     assert_allclose(kg.solve(model, (0, 10)).y, 1e-15 * np.exp(-10), rtol=1e-4)
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", *SYCL])
 def test_vendored_code(target, tmp_path):
     body = """
     const m_real initial[] = {1e-15, 1, 0, 0, 1, 1};

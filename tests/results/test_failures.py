@@ -19,7 +19,7 @@ from tests.capabilities import widest
 from tests.run.test_frameworks import jax, torch  # noqa: F401
 from tests.run.test_store import Interrupted
 from tests.runtime.test_device_arrays import Foreign, launcher, on_host  # noqa: F401
-from tests.vendored import run_main
+from tests.vendored import SYCL, run_main
 
 t, p, v, w, x, y, z = sp.symbols("t p v w x y z")
 blow, boom, drain, grow, level, pole, pull, spin, stiff, turn = sp.symbols(
@@ -278,7 +278,7 @@ def test_jax_gets_the_flag(jax):  # noqa: F811
         assert_array_equal(np.asarray(function(MIXED)), DOUBTFUL, strict=True)
 
 
-@pytest.mark.parametrize("vendor", ["cpu", "cuda"])
+@pytest.mark.parametrize("vendor", ["cpu", "cuda", *SYCL])
 def test_vendored_code_gives_the_flag(vendor, tmp_path):
     rows = [MIXED.get(symbol.name, np.zeros(7)) for symbol in DOUBTED.params]
     body = f"""

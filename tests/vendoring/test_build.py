@@ -66,7 +66,7 @@ def test_targets_without_float64(tmp_path):
     assert "no float64" in build(LORENZ, "--target", "ipu", "--dtype", "float64", status=2).stderr
     result = build(LORENZ, "--target", "all", "--dtype", "float64", "-o", tmp_path / "all")
     assert "metal is left out" in result.stderr
-    assert sorted(path.name for path in (tmp_path / "all").iterdir()) == ["cpu", "cuda", "hip", "opencl"]
+    assert {path.name for path in (tmp_path / "all").iterdir()} == {"cpu", "cuda", "hip", "opencl", "sycl"}
 
 
 def test_the_example_spares_a_makefile_of_the_users(tmp_path):

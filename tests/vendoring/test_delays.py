@@ -6,7 +6,7 @@ import sympy as sp
 from numpy.testing import assert_allclose
 
 import kerngen as kg
-from tests.vendored import run_main
+from tests.vendored import SYCL, run_main
 
 t, x, y, tau = sp.symbols("t x y tau")
 ECHO = kg.Model(
@@ -26,7 +26,7 @@ OPTIONS = {"sensitivities": [tau], "rtol": 1e-9, "atol": 1e-11}
 PHASES = 30 * (10 - np.arange(69) / 8)
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda", *SYCL])
 def test_the_rings_grow_as_the_delays_need(target, tmp_path):
     c = run_main(tmp_path, ECHO, target, BODY, ["-DM_WORKERS=3", "-DWITHOUT_ADVANCE"], **OPTIONS)
     assert c["statuses"].tolist() == [kg.Status.BAD_DELAY] + [kg.Status.SUCCESS] * 69

@@ -9,7 +9,7 @@ import kerngen as kg
 from tests.doubles.host_compiler import clang
 from tests.support import require
 from tests.targets.test_toolchains import metal_faults
-from tests.vendored import HERE, STRICT, call, run_main
+from tests.vendored import HERE, STRICT, SYCL, call, run_main
 from tests.vendoring.test_build import build, printed
 
 t, y, v, k, tau, D, g, e, seen = sp.symbols("t y v k tau D g e seen")
@@ -36,6 +36,7 @@ def decay_fit(rates, observed, times=TIMES):
         ("opencl", "forward", "float64"),
         ("opencl", "reverse", "float32"),
         ("cuda", "reverse", "float64"),
+        *((target, *kind) for target in SYCL for kind in [("forward", "float64"), ("reverse", "float32")]),
     ],
 )
 def test_each_trajectory_has_its_own_data_and_failure(target, mode, dtype, tmp_path):
@@ -71,7 +72,9 @@ def test_each_trajectory_has_its_own_data_and_failure(target, mode, dtype, tmp_p
     assert_allclose([*c["loss"], *c["by"]], expected.ravel(), rtol=tolerance)
 
 
-@pytest.mark.parametrize(("target", "steps"), [("cpu", 30_000), ("opencl", 150_000), ("cuda", 150_000)])
+@pytest.mark.parametrize(
+    ("target", "steps"), [("cpu", 30_000), *((target, 150_000) for target in ["opencl", "cuda", *SYCL])]
+)
 def test_reverse_mode_replays_a_long_span_through_a_dose_and_still_advances(target, steps, tmp_path):
     """There are more steps than a tape holds, and on a GPU more than one launch takes."""
     dose = kg.Event(at=tau, set={y: y + D}, log=1)
@@ -120,7 +123,10 @@ def test_a_datum_of_the_end_must_be_given_if_it_has_no_default(mode, tmp_path):
     assert ("_end_gradients" in (tmp_path / "m.h").read_text()) == (mode == "forward")
 
 
-@pytest.mark.parametrize(("target", "steps"), [("cpu", {"dt": 2**-7}), ("opencl", {"rtol": 1e-11})])
+@pytest.mark.parametrize(
+    ("target", "steps"),
+    [("cpu", {"dt": 2**-7}), *((target, {"rtol": 1e-11}) for target in ["opencl", *SYCL])],
+)
 def test_a_loss_that_remembers_data_is_differentiated_by_a_list(target, steps, tmp_path):
     rates = sp.IndexedBase("rates")
     model = kg.Model({y: rates[0] + rates[1] * t}, initial={y: 0}, params={rates: [1, 2]}, name="m")

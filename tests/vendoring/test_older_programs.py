@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import kerngen as kg
 from tests.doubles.host_compiler import INCLUDE, clang
-from tests.vendored import HERE, call, run_main, shown
+from tests.vendored import HERE, SYCL, call, run_main, shown
 
 t, x, v, a, b, when, last = sp.symbols("t x v a b when last")
 SUCCESS, TERMINATED, BAD_SCHEDULE = kg.Status.SUCCESS, kg.Status.TERMINATED, kg.Status.BAD_SCHEDULE
@@ -61,7 +61,7 @@ def test_members_keep_their_places():
     assert "tables" not in members(header, "batch")
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", *SYCL])
 def test_advance_without_memory_or_tables_is_right_or_refuses(target, tmp_path):
     rows = ", ".join("{{{}, {}, {}, {}, {}}}".format(*given) for given, _ in WITHOUT_MEMORY)
     body = f"const m_real rows[][5] = {{{rows}}};\nm_real ends[{4 * len(WITHOUT_MEMORY)}];"

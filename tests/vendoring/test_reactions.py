@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kerngen as kg
-from tests.vendored import run_main
+from tests.vendored import SYCL, run_main
 
 BIRTHS = kg.Model(reactions=[kg.Reaction("-> X", k=3)], initial={"X": 0}, name="m")
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "cuda", *SYCL])
 def test_solve_gives_pythons_paths_and_each_advance_its_own_draws(target, tmp_path):
     options = {"method": "gillespie", "seed": 2**40 + 5, "samples": 1000}
     body = """

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
 from tests.kernel.test_schedules import DOSED, dosed_by_hand, schedules
-from tests.vendored import run_main
+from tests.vendored import SYCL, run_main
 from tests.vendoring.test_vendoring import TARGETS
 
 t, x, v, a = sp.symbols("t x v a")
@@ -20,7 +20,7 @@ def declared(**arrays):
     return "".join(f"m_real {name}[] = {{{items(array)}}};\n" for name, array in arrays.items())
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "cuda", *SYCL])
 def test_items_in_any_order(target, tmp_path):
     _, starts, sizes, gaps, counts, _, later = schedules(8, 100)
     change = np.full(8, 90)

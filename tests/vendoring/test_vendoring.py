@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
 from tests.doubles.host_compiler import INCLUDE, clang
-from tests.vendored import HERE, call, run_main, run_program, shown
+from tests.vendored import HERE, SYCL, call, run_main, run_program, shown
 
 t, x, v, w, a, b = sp.symbols("t x v w a b")
 k = sp.Symbol("k", integer=True)
 times, doses = sp.IndexedBase("times"), sp.IndexedBase("doses")
-TARGETS = ["cpu", "opencl", "cuda"]
+TARGETS = ["cpu", "opencl", "cuda", *SYCL]
 DECAY = kg.Model({x: -a * x, v: a * x}, initial={x: 1, v: 0}, params={a: 2.0}, name="m")
 
 
@@ -163,7 +163,7 @@ def test_events_at_the_seam_of_two_calls_fire_once(target, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype"), [("cpu", "float64"), ("opencl", "float32"), ("cuda", "float32")]
+    ("target", "dtype"), [("cpu", "float64"), *((target, "float32") for target in TARGETS[1:])]
 )
 def test_a_seed_gives_pythons_paths_however_the_span_is_split(target, dtype, tmp_path):
     model = kg.Model({x: -a * x}, initial={x: 1}, params={a: 1.0}, noise={x: x / 2}, name="m")
