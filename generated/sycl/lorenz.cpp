@@ -1053,11 +1053,12 @@ template <typename Action> bool on_queue(void *given, Action action) {
 
 /* Runs `kernel` after the queue's earlier work and before its later work. Only an in-order queue does that by itself. */
 template <typename Name, typename Kernel> bool enqueue(void *given, size_t items, Kernel kernel) {
-    return on_queue(given, [&](sycl::queue &queue) {
+    const auto submit = [&](sycl::queue &queue) {
         if (!queue.is_in_order()) queue.wait();
         sycl::event done = queue.parallel_for<Name>(sycl::nd_range<1>((items + 63) / 64 * 64, 64), kernel);
         if (!given || !queue.is_in_order()) done.wait_and_throw();
-    });
+    };
+    return on_queue(given, submit);
 }
 
 } /* namespace lorenz_detail */

@@ -120,7 +120,7 @@ int lorenz_solve(const lorenz_batch *batch, const lorenz_options *options);
 /* The same on a sycl::queue *, where NULL is a queue on the default device. What SYCL throws goes to stderr. */
 int lorenz_solve_on(const lorenz_batch *batch, const lorenz_options *options, void *queue);
 
-/* Arrays in unified shared memory, which the queue's device can reach. Start from all zeros, then set members by name. */
+/* Unified shared memory of the queue's device. Start from all zeros, then set members by name. */
 typedef struct {
     int count; /* cells */
     int state_stride, cell_stride; /* state i of cell c is y[i * state_stride + c * cell_stride]; both 0 means count and 1 */

@@ -216,6 +216,9 @@ class Graph:
         for one, other in ((a, b), (b, a)):
             if one.op == "truth":
                 return other if one.detail == (op == "and") else one
+            # Compilers warn of a value that is joined to its own negation.
+            if one.op == "not" and one.args[0] is other:
+                return self.false if op == "and" else self.true
         return self.make(op, a, b)
 
     def total(self, terms: Iterable[Node]) -> Node:
