@@ -92,17 +92,17 @@ namespace lorenz_detail {
 
 /* ---- Types --------------------------------------------------------------------- */
 
-typedef float scalar;
-typedef scalar real;
-typedef int integer;
-typedef int mask;
+typedef float lorenz_scalar_;
+typedef lorenz_scalar_ lorenz_real_;
+typedef int lorenz_integer_;
+typedef int lorenz_mask_;
 
-#define STATES 3
+#define LORENZ_STATES_ 3
 
 typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
+    lorenz_scalar_ rtol; /* relative tolerance; the absolute ones open the inputs */
+    lorenz_scalar_ dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    lorenz_scalar_ max_dt; /* the longest adaptive step */
     int count; /* trajectories in this launch */
     int stride; /* distance between rows of the outputs */
     int saves; /* save times for each trajectory */
@@ -112,152 +112,152 @@ typedef struct {
     int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
     int workers; /* work-items that share the trajectories */
     int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
+} lorenz_settings_t_;
 
 /* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
 typedef struct {
     int offset, step, row, length;
-} slot_t;
+} lorenz_slot_t_;
 
 /* What the trajectories of one launch share. */
 typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const scalar *inputs;
-    const slot_t *slots;
-    scalar *values;
+    lorenz_settings_t_ settings;
+    lorenz_scalar_ atol[LORENZ_STATES_];
+    const lorenz_scalar_ *inputs;
+    const lorenz_slot_t_ *slots;
+    lorenz_scalar_ *values;
     int *counts;
     int *progress;
-} job_t;
+} lorenz_job_t_;
 
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
-    real y[3]; /* the last good state */
-    real p[3]; /* the parameters */
-    real slope[3]; /* y' at the last good state */
-    real t_low; /* what t is too coarse to hold */
-    real h; /* the length of the next step */
-    real last_log_error; /* log2 of the last accepted step's squared error */
-    real atol[3]; /* each state's absolute tolerance */
-    real t; /* the time */
-    real t1; /* the end of the span */
-    real direction; /* 1 forward in time, -1 backward */
-    integer stiffness; /* rises while stability limits the step */
-    integer review; /* the count of attempts at which those are fitted again */
-    integer index; /* the trajectory's column in the buffers */
-    integer status; /* RUNNING, or why it ended */
-    integer accepted; /* steps kept */
-    integer rejected; /* steps tried again */
-} run_t;
+    lorenz_real_ y[3]; /* the last good state */
+    lorenz_real_ p[3]; /* the parameters */
+    lorenz_real_ slope[3]; /* y' at the last good state */
+    lorenz_real_ t_low; /* what t is too coarse to hold */
+    lorenz_real_ h; /* the length of the next step */
+    lorenz_real_ last_log_error; /* log2 of the last accepted step's squared error */
+    lorenz_real_ atol[3]; /* each state's absolute tolerance */
+    lorenz_real_ t; /* the time */
+    lorenz_real_ t1; /* the end of the span */
+    lorenz_real_ direction; /* 1 forward in time, -1 backward */
+    lorenz_integer_ stiffness; /* rises while stability limits the step */
+    lorenz_integer_ review; /* the count of attempts at which those are fitted again */
+    lorenz_integer_ index; /* the trajectory's column in the buffers */
+    lorenz_integer_ status; /* RUNNING, or why it ended */
+    lorenz_integer_ accepted; /* steps kept */
+    lorenz_integer_ rejected; /* steps tried again */
+} lorenz_run_t_;
 
 /* One attempt at a step. */
 typedef struct {
-    real k[7][3]; /* the stages */
-    real gap[3]; /* between the states that the last two stages were taken at */
-    real error; /* the square of the error, in tolerances */
-    real t; /* where it starts */
-    real h; /* its length, with its sign */
-    real t_end; /* where it ends */
-    real y[3]; /* the state there */
-    mask arrives; /* whether that is the end of the span */
-} step_t;
+    lorenz_real_ k[7][3]; /* the stages */
+    lorenz_real_ gap[3]; /* between the states that the last two stages were taken at */
+    lorenz_real_ error; /* the square of the error, in tolerances */
+    lorenz_real_ t; /* where it starts */
+    lorenz_real_ h; /* its length, with its sign */
+    lorenz_real_ t_end; /* where it ends */
+    lorenz_real_ y[3]; /* the state there */
+    lorenz_mask_ arrives; /* whether that is the end of the span */
+} lorenz_step_t_;
 
-typedef unsigned raw_t;
+typedef unsigned lorenz_raw_t_;
 
 /* ---- Helpers ------------------------------------------------------------------- */
 
-#define ZERO 0.0f
-#define HALF 0.5f
-#define ONE 1.0f
-#define SMALLEST (1e-36f) /* well above where numbers become subnormal */
-#define NOT_A_NUMBER (from_bits(0x7FC00000u))
-#define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
-#define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define NO_LANES (ONE < ZERO) /* false, as a mask */
-#define seldom(condition) (condition)
-#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
-#define fabs fabsf
-#define pick(where, a, b) ((where) ? (a) : (b))
-#define spread_integer(n) (n)
-#define WIDTH 3 /* the states, then their tangents if any */
-#define fma fmaf
-#define RUNNING (-1)
-#define sqrt sqrtf
-#define any_lane(where) (where)
-#define count_if(where) ((where) ? 1 : 0)
-#define is_live(run) 1
-#define spread(x) (x)
-#define SUCCESS 0
-#define MAX_STEPS 2
-#define STEP_TOO_SMALL 3
-#define NOT_FINITE 4
-#define BAD_SCHEDULE 7
-#define STIFF (-2)
+#define LORENZ_ZERO_ 0.0f
+#define LORENZ_HALF_ 0.5f
+#define LORENZ_ONE_ 1.0f
+#define LORENZ_SMALLEST_ (1e-36f) /* well above where numbers become subnormal */
+#define LORENZ_NOT_A_NUMBER_ (lorenz_from_bits_(0x7FC00000u))
+#define LORENZ_UNBOUNDED_ (lorenz_from_bits_(0x7F800000u)) /* infinity */
+#define LORENZ_ALL_LANES_ (LORENZ_ZERO_ < LORENZ_ONE_) /* true, as a mask */
+#define LORENZ_NO_LANES_ (LORENZ_ONE_ < LORENZ_ZERO_) /* false, as a mask */
+#define LORENZ_seldom_(condition) (condition)
+#define LORENZ_EACH_(i, n) LORENZ_UNROLL_ for (int i = 0; i < (n); i++)
+#define LORENZ_fabs_ fabsf
+#define LORENZ_pick_(where, a, b) ((where) ? (a) : (b))
+#define LORENZ_spread_integer_(n) (n)
+#define LORENZ_WIDTH_ 3 /* the states, then their tangents if any */
+#define LORENZ_fma_ fmaf
+#define LORENZ_RUNNING_ (-1)
+#define LORENZ_sqrt_ sqrtf
+#define LORENZ_any_lane_(where) (where)
+#define LORENZ_count_if_(where) ((where) ? 1 : 0)
+#define LORENZ_is_live_(run) 1
+#define LORENZ_spread_(x) (x)
+#define LORENZ_SUCCESS_ 0
+#define LORENZ_MAX_STEPS_ 2
+#define LORENZ_STEP_TOO_SMALL_ 3
+#define LORENZ_NOT_FINITE_ 4
+#define LORENZ_BAD_SCHEDULE_ 7
+#define LORENZ_STIFF_ (-2)
 
-static inline real from_bits(raw_t bits) {
-    real x;
+static inline lorenz_real_ lorenz_from_bits_(lorenz_raw_t_ bits) {
+    lorenz_real_ x;
     memcpy(&x, &bits, sizeof x);
     return x;
 }
 
 #if defined(__GNUC__) && __GNUC__ >= 8
-#define UNROLL _Pragma("GCC unroll 64")
+#define LORENZ_UNROLL_ _Pragma("GCC unroll 64")
 #else
-#define UNROLL
+#define LORENZ_UNROLL_
 #endif
 
-static inline mask is_number(real x) {
-    return fabs(x) <= UNBOUNDED;
+static inline lorenz_mask_ lorenz_is_number_(lorenz_real_ x) {
+    return LORENZ_fabs_(x) <= LORENZ_UNBOUNDED_;
 }
 
-static inline mask is_finite(real x) {
-    return fabs(x) < UNBOUNDED;
+static inline lorenz_mask_ lorenz_is_finite_(lorenz_real_ x) {
+    return LORENZ_fabs_(x) < LORENZ_UNBOUNDED_;
 }
 
-static inline real smaller(real a, real b) {
-    return pick(a < b, a, b);
+static inline lorenz_real_ lorenz_smaller_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a < b, a, b);
 }
 
-static inline real larger(real a, real b) {
-    return pick(a > b, a, b);
+static inline lorenz_real_ lorenz_larger_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a > b, a, b);
 }
 
-static inline void clear(run_t *run) {
-    EACH(i, 3) run->y[i] = ZERO;
-    EACH(i, 3) run->p[i] = ZERO;
-    EACH(i, 3) run->slope[i] = ZERO;
-    run->t_low = ZERO;
-    run->h = ZERO;
-    run->last_log_error = ZERO;
-    EACH(i, 3) run->atol[i] = ZERO;
-    run->t = ZERO;
-    run->t1 = ZERO;
-    run->direction = ZERO;
-    run->stiffness = spread_integer(0);
-    run->review = spread_integer(0);
-    run->index = spread_integer(0);
-    run->status = spread_integer(0);
-    run->accepted = spread_integer(0);
-    run->rejected = spread_integer(0);
+static inline void lorenz_clear_(lorenz_run_t_ *run) {
+    LORENZ_EACH_(i, 3) run->y[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->p[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->slope[i] = LORENZ_ZERO_;
+    run->t_low = LORENZ_ZERO_;
+    run->h = LORENZ_ZERO_;
+    run->last_log_error = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->atol[i] = LORENZ_ZERO_;
+    run->t = LORENZ_ZERO_;
+    run->t1 = LORENZ_ZERO_;
+    run->direction = LORENZ_ZERO_;
+    run->stiffness = LORENZ_spread_integer_(0);
+    run->review = LORENZ_spread_integer_(0);
+    run->index = LORENZ_spread_integer_(0);
+    run->status = LORENZ_spread_integer_(0);
+    run->accepted = LORENZ_spread_integer_(0);
+    run->rejected = LORENZ_spread_integer_(0);
 }
 
-static inline mask all_finite(const real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+static inline lorenz_mask_ lorenz_all_finite_(const lorenz_real_ *y) {
+    lorenz_real_ zero = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) zero = LORENZ_fma_(y[i], LORENZ_ZERO_, zero);
+    return zero == LORENZ_ZERO_;
 }
 
-static inline void blend(real *to, const real *from, mask where) {
-    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+static inline void lorenz_blend_(lorenz_real_ *to, const lorenz_real_ *from, lorenz_mask_ where) {
+    LORENZ_EACH_(i, LORENZ_WIDTH_) to[i] = LORENZ_pick_(where, from[i], to[i]);
 }
 
 /* The first reason to end is the one that is kept. */
-static inline void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static inline void lorenz_halt_(lorenz_run_t_ *run, lorenz_mask_ where, int status) {
+    run->status = LORENZ_pick_(where && run->status == LORENZ_RUNNING_, LORENZ_spread_integer_(status), run->status);
 }
 
-static inline raw_t to_bits(real x) {
-    raw_t bits;
+static inline lorenz_raw_t_ lorenz_to_bits_(lorenz_real_ x) {
+    lorenz_raw_t_ bits;
     memcpy(&bits, &x, sizeof bits);
     return bits;
 }
@@ -265,38 +265,38 @@ static inline raw_t to_bits(real x) {
 /* ---- The model ----------------------------------------------------------------- */
 
 /* A parameter may be infinite, but not NaN. */
-static inline mask has_sound_state(const run_t *run) {
-    mask sound = all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
+static inline lorenz_mask_ lorenz_has_sound_state_(const lorenz_run_t_ *run) {
+    lorenz_mask_ sound = lorenz_all_finite_(run->y);
+    LORENZ_EACH_(i, 3) sound = sound && lorenz_is_number_(run->p[i]);
     return sound;
 }
 
 /* The right-hand side of the equations. */
-static inline void rhs(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+static inline void lorenz_rhs_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_real_ *out) {
     (void)job; (void)t;
-    const real y_y = y[1];
-    const real y_x = y[0];
-    const real p_sigma = run->p[0];
-    const real y_z = y[2];
-    const real p_rho = run->p[1];
-    const real p_beta = run->p[2];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ p_sigma = run->p[0];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ p_rho = run->p[1];
+    const lorenz_real_ p_beta = run->p[2];
     out[0] = p_sigma * (y_y - y_x);
-    out[1] = fma(y_x, -(y_z - p_rho), -y_y);
-    out[2] = fma(y_x, y_y, -(p_beta * y_z));
+    out[1] = LORENZ_fma_(y_x, -(y_z - p_rho), -y_y);
+    out[2] = LORENZ_fma_(y_x, y_y, -(p_beta * y_z));
 }
 
 /* Each state's typical size if that is tiny, and otherwise 1. */
-static inline void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+static inline void lorenz_state_scales_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    const real v0 = fabs(y_x);
-    const real v1 = fabs(y_y);
-    const real v2 = pick(v0 < v1, v1, v0);
-    const real v3 = fabs(y_z);
-    const real v4 = pick(v2 < v3, v3, v2);
-    const real v5 = pick(0.0f < v4 && v4 < 0.01f, v4, 1.0f);
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ v0 = LORENZ_fabs_(y_x);
+    const lorenz_real_ v1 = LORENZ_fabs_(y_y);
+    const lorenz_real_ v2 = LORENZ_pick_(v0 < v1, v1, v0);
+    const lorenz_real_ v3 = LORENZ_fabs_(y_z);
+    const lorenz_real_ v4 = LORENZ_pick_(v2 < v3, v3, v2);
+    const lorenz_real_ v5 = LORENZ_pick_(0.0f < v4 && v4 < 0.01f, v4, 1.0f);
     out[0] = v5;
     out[1] = v5;
     out[2] = v5;
@@ -304,138 +304,138 @@ static inline void state_scales(const run_t *run, const job_t *job, real t, cons
 
 /* ---- The method ---------------------------------------------------------------- */
 
-#define last_slope(step) ((step)->k[6]) /* y' at its end */
-#define STIFF_SCORE 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
-#define AT_STABILITY_LIMIT 2.457f /* of h times the largest eigenvalue */
-#define NEAR_STABILITY_LIMIT 0.5265f /* likewise */
-#define SLOW_DRIFT 0.0001f /* the squared relative change of the slope over such a step */
-#define ATOL_PER_RTOL 0.01f /* as in the defaults */
-#define LEAST_ATOL (1.1754944e-38f) /* the least normal number */
-#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
+#define LORENZ_last_slope_(step) ((step)->k[6]) /* y' at its end */
+#define LORENZ_STIFF_SCORE_ 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
+#define LORENZ_AT_STABILITY_LIMIT_ 2.457f /* of h times the largest eigenvalue */
+#define LORENZ_NEAR_STABILITY_LIMIT_ 0.5265f /* likewise */
+#define LORENZ_SLOW_DRIFT_ 0.0001f /* the squared relative change of the slope over such a step */
+#define LORENZ_ATOL_PER_RTOL_ 0.01f /* as in the defaults */
+#define LORENZ_LEAST_ATOL_ (1.1754944e-38f) /* the least normal number */
+#define LORENZ_REVIEW_ATTEMPTS_ 32 /* between looks at whether tiny states have grown */
 
-static inline void find_slope(const run_t *run, const job_t *job, real *slope) {
-    rhs(run, job, run->t, run->y, slope);
+static inline void lorenz_find_slope_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ *slope) {
+    lorenz_rhs_(run, job, run->t, run->y, slope);
 }
 
 /* After a jump, the last step's final stage is no longer the slope. */
-static inline void restart(run_t *run, const job_t *job, mask where) {
-    real slope[WIDTH];
-    find_slope(run, job, slope);
-    blend(run->slope, slope, where);
+static inline void lorenz_restart_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ slope[LORENZ_WIDTH_];
+    lorenz_find_slope_(run, job, slope);
+    lorenz_blend_(run->slope, slope, where);
 }
 
-static inline real time_at(const run_t *run, const step_t *step, real x) {
-    return step->t + fma(x, step->h, run->t_low);
+static inline lorenz_real_ lorenz_time_at_(const lorenz_run_t_ *run, const lorenz_step_t_ *step, lorenz_real_ x) {
+    return step->t + LORENZ_fma_(x, step->h, run->t_low);
 }
 
 /* Within 0.3%, from the bits and one step of Newton's method: far cheaper than a division. Not finite if x is not. */
-static inline real rough_reciprocal(real x) {
-    const real guess = from_bits(0x7EF311C7u - to_bits(x));
-    return guess * fma(-x, guess, 2.0f);
+static inline lorenz_real_ lorenz_rough_reciprocal_(lorenz_real_ x) {
+    const lorenz_real_ guess = lorenz_from_bits_(0x7EF311C7u - lorenz_to_bits_(x));
+    return guess * LORENZ_fma_(-x, guess, 2.0f);
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {
-    real sum = ZERO;
-    EACH(i, WIDTH) {
-        const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
-        sum = fma(ratio, ratio, sum);
+static inline lorenz_real_ lorenz_squared_norm_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_real_ *x, const lorenz_real_ *before, const lorenz_real_ *after) {
+    lorenz_real_ sum = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        const lorenz_real_ size = lorenz_larger_(LORENZ_fabs_(before[i]), LORENZ_fabs_(after[i]));
+        const lorenz_real_ ratio = x[i] * lorenz_rough_reciprocal_(LORENZ_fma_(LORENZ_spread_(job->settings.rtol), size, run->atol[i]));
+        sum = LORENZ_fma_(ratio, ratio, sum);
     }
     return sum * 0.33333334f;
 }
 
-static inline void attempt(const run_t *run, const job_t *job, step_t *step) {
-    real y[WIDTH];
-    EACH(i, WIDTH) step->k[0][i] = run->slope[i];
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * 0.161f, step->k[0][i], run->y[i]);
+static inline void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_step_t_ *step) {
+    lorenz_real_ y[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * 0.161f, step->k[0][i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.161f), y, step->k[1]);
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * -0.008480655f, step->k[0][i], run->y[i]);
-        y[i] = fma(step->h * 0.33548066f, step->k[1][i], y[i]);
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.161f), y, step->k[1]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * -0.008480655f, step->k[0][i], run->y[i]);
+        y[i] = LORENZ_fma_(step->h * 0.33548066f, step->k[1][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.327f), y, step->k[2]);
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * 2.8971531f, step->k[0][i], run->y[i]);
-        y[i] = fma(step->h * -6.3594484f, step->k[1][i], y[i]);
-        y[i] = fma(step->h * 4.3622956f, step->k[2][i], y[i]);
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.327f), y, step->k[2]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * 2.8971531f, step->k[0][i], run->y[i]);
+        y[i] = LORENZ_fma_(step->h * -6.3594484f, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(step->h * 4.3622956f, step->k[2][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.9f), y, step->k[3]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9f), y, step->k[3]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.325865f * step->k[0][i];
-        y[i] = fma(-11.748883f, step->k[1][i], y[i]);
-        y[i] = fma(7.495539f, step->k[2][i], y[i]);
-        y[i] = fma(-0.09249507f, step->k[3][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-11.748883f, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(7.495539f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.09249507f, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.98002553f), y, step->k[4]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.98002553f), y, step->k[4]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.8614554f * step->k[0][i];
-        y[i] = fma(-12.920969f, step->k[1][i], y[i]);
-        y[i] = fma(8.159368f, step->k[2][i], y[i]);
-        y[i] = fma(-0.07158497f, step->k[3][i], y[i]);
-        y[i] = fma(-0.02826905f, step->k[4][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-12.920969f, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(8.159368f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.07158497f, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(-0.02826905f, step->k[4][i], y[i]);
+        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 1.0f), y, step->k[5]);
-    EACH(i, STATES) step->gap[i] = y[i];
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 1.0f), y, step->k[5]);
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = y[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         step->y[i] = 0.09646077f * step->k[0][i];
-        step->y[i] = fma(0.01f, step->k[1][i], step->y[i]);
-        step->y[i] = fma(0.47988966f, step->k[2][i], step->y[i]);
-        step->y[i] = fma(1.3790085f, step->k[3][i], step->y[i]);
-        step->y[i] = fma(-3.2900696f, step->k[4][i], step->y[i]);
-        step->y[i] = fma(2.3247106f, step->k[5][i], step->y[i]);
-        step->y[i] = fma(step->h, step->y[i], run->y[i]);
+        step->y[i] = LORENZ_fma_(0.01f, step->k[1][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(0.47988966f, step->k[2][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(1.3790085f, step->k[3][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(-3.2900696f, step->k[4][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(2.3247106f, step->k[5][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(step->h, step->y[i], run->y[i]);
     }
-    EACH(i, STATES) step->gap[i] = step->y[i] - step->gap[i];
-    rhs(run, job, step->t_end, step->y, step->k[6]);
-    EACH(i, WIDTH) {
-        real sum = 0.0017800111f * step->k[0][i];
-        sum = fma(0.00081643445f, step->k[1][i], sum);
-        sum = fma(-0.007880878f, step->k[2][i], sum);
-        sum = fma(0.144711f, step->k[3][i], sum);
-        sum = fma(-0.58235717f, step->k[4][i], sum);
-        sum = fma(0.4580821f, step->k[5][i], sum);
-        sum = fma(-0.015151516f, step->k[6][i], sum);
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = step->y[i] - step->gap[i];
+    lorenz_rhs_(run, job, step->t_end, step->y, step->k[6]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        lorenz_real_ sum = 0.0017800111f * step->k[0][i];
+        sum = LORENZ_fma_(0.00081643445f, step->k[1][i], sum);
+        sum = LORENZ_fma_(-0.007880878f, step->k[2][i], sum);
+        sum = LORENZ_fma_(0.144711f, step->k[3][i], sum);
+        sum = LORENZ_fma_(-0.58235717f, step->k[4][i], sum);
+        sum = LORENZ_fma_(0.4580821f, step->k[5][i], sum);
+        sum = LORENZ_fma_(-0.015151516f, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(run, job, y, run->y, step->y);
+    step->error = lorenz_squared_norm_(run, job, y, run->y, step->y);
 }
 
-static inline real state_tolerance(const run_t *run, const job_t *job, int i, real y) {
-    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
+static inline lorenz_real_ lorenz_state_tolerance_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, int i, lorenz_real_ y) {
+    return LORENZ_fma_(LORENZ_spread_(job->settings.rtol), LORENZ_fabs_(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
-static inline void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
-    real rise = ZERO, gap = ZERO;
-    EACH(i, STATES) {
+static inline void lorenz_detect_stiffness_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step, lorenz_mask_ where) {
+    lorenz_real_ rise = LORENZ_ZERO_, gap = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_STATES_) {
         /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
-        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
-        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
-        gap = fma(fabs(step->gap[i]), per_tolerance, gap);
+        const lorenz_real_ per_tolerance = lorenz_rough_reciprocal_(lorenz_state_tolerance_(run, job, i, step->y[i]));
+        rise = LORENZ_fma_(LORENZ_fabs_(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
+        gap = LORENZ_fma_(LORENZ_fabs_(step->gap[i]), per_tolerance, gap);
     }
-    rise = rise * fabs(step->h);
+    rise = rise * LORENZ_fabs_(step->h);
     /* Stages that round to the same state say nothing either way. */
-    where = where && gap > ZERO;
-    mask at_limit = rise > AT_STABILITY_LIMIT * gap;
+    where = where && gap > LORENZ_ZERO_;
+    lorenz_mask_ at_limit = rise > LORENZ_AT_STABILITY_LIMIT_ * gap;
     /* A tight tolerance holds the step below that limit. The sign is then a slope that changes far more slowly. */
-    const mask restless = where && !at_limit && rise > NEAR_STABILITY_LIMIT * gap;
-    if (any_lane(restless)) {
-        real change[WIDTH];
-        EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(run, job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
+    const lorenz_mask_ restless = where && !at_limit && rise > LORENZ_NEAR_STABILITY_LIMIT_ * gap;
+    if (LORENZ_any_lane_(restless)) {
+        lorenz_real_ change[LORENZ_WIDTH_];
+        LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = step->k[6][i] - step->k[0][i];
+        const lorenz_real_ drift = lorenz_squared_norm_(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < LORENZ_SLOW_DRIFT_ * lorenz_squared_norm_(run, job, step->k[0], step->y, step->y));
     }
-    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
-    run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
+    const lorenz_integer_ score = LORENZ_pick_(at_limit, run->stiffness + 2, run->stiffness - LORENZ_count_if_(run->stiffness > 0));
+    run->stiffness = LORENZ_pick_(where && run->stiffness < LORENZ_STIFF_SCORE_, score, run->stiffness);
 }
 
-static inline mask is_stiff(const run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
+static inline lorenz_mask_ lorenz_is_stiff_(const lorenz_run_t_ *run) {
+    return run->stiffness >= LORENZ_STIFF_SCORE_;
 }
 
 /*
@@ -443,172 +443,193 @@ static inline mask is_stiff(const run_t *run) {
  * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
  * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
  */
-static void fit_tolerances(run_t *run, const job_t *job, mask where) {
-    real scale[STATES];
-    mask lowered = NO_LANES;
-    state_scales(run, job, run->t, run->y, scale);
-    EACH(i, STATES) {
-        const real given = spread(job->atol[i]);
-        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
-        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
-        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+static void lorenz_fit_tolerances_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ scale[LORENZ_STATES_];
+    lorenz_mask_ lowered = LORENZ_NO_LANES_;
+    lorenz_state_scales_(run, job, run->t, run->y, scale);
+    LORENZ_EACH_(i, LORENZ_STATES_) {
+        const lorenz_real_ given = LORENZ_spread_(job->atol[i]);
+        const lorenz_real_ scaled = scale[i] * lorenz_larger_(given, LORENZ_ATOL_PER_RTOL_ * LORENZ_spread_(job->settings.rtol));
+        const lorenz_mask_ told = run->atol[i] == LORENZ_ZERO_ || run->y[i] != LORENZ_ZERO_;
+        run->atol[i] = LORENZ_pick_(where && told, lorenz_larger_(lorenz_smaller_(given, lorenz_larger_(scaled, LORENZ_LEAST_ATOL_)), run->atol[i]), run->atol[i]);
         lowered = lowered || run->atol[i] < given;
     }
-    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
-    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
+    const lorenz_integer_ next = run->accepted + run->rejected + LORENZ_REVIEW_ATTEMPTS_, last = LORENZ_spread_integer_(job->settings.max_steps);
+    run->review = LORENZ_pick_(where, LORENZ_pick_(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
 
-#define ERROR_GAIN 0.014729378f /* the weight of this step's log2 squared error in z */
-#define MEMORY_GAIN 0.0034657358f /* and that of the last one's */
-#define LOG_SAFETY (-0.017121084f) /* so that steps settle at 0.9 of the longest that passes */
-#define LOG_LEAST_FACTOR (-0.4023595f) /* a step is at least a fifth of the last, */
-#define LOG_MOST_FACTOR 0.5756463f /* and at most 10 times as long */
-#define LEAST_LOG_ERROR (-26.0f) /* a smaller error is remembered as this */
-#define FIRST_LOG_ERROR (-13.0f) /* what is remembered before the first step */
-#define LONG_WAY 500.0f /* steps to the end, beyond which stiffness matters */
-#define LAST_ATTEMPTS 200 /* before max_steps, in which a named method looks for stiffness */
-#define NEGLIGIBLE_NORM (1e-10f) /* squared, in the choice of the first step */
-#define FIRST_CHANGE 0.01f /* the relative change of the state in its trial step, */
-#define FALLBACK_TRIAL (1e-06f) /* or that step, if the norms are negligible */
-#define MOST_TRIALS 100.0f /* the first step is at most this many trial steps */
-#define LOG_FIRST_MARGIN 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
-#define TIME_PRECISION (1.4551915e-11f) /* the shortest step, relative to the time */
-#define SHORTEST_RESTART 64.0f /* in shortest steps: the least that is chosen without an error estimate */
-#define STRETCH 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
-#define NEXT_STOP (run->t1) /* the next time that a step must end at */
+#define LORENZ_ERROR_GAIN_ 0.014729378f /* the weight of this step's log2 squared error in z */
+#define LORENZ_MEMORY_GAIN_ 0.0034657358f /* and that of the last one's */
+#define LORENZ_LOG_SAFETY_ (-0.017121084f) /* so that steps settle at 0.9 of the longest that passes */
+#define LORENZ_LOG_LEAST_FACTOR_ (-0.4023595f) /* a step is at least a fifth of the last, */
+#define LORENZ_LOG_MOST_FACTOR_ 0.5756463f /* and at most 10 times as long */
+#define LORENZ_LEAST_LOG_ERROR_ (-26.0f) /* a smaller error is remembered as this */
+#define LORENZ_FIRST_LOG_ERROR_ (-13.0f) /* what is remembered before the first step */
+#define LORENZ_LONG_WAY_ 500.0f /* steps to the end, beyond which stiffness matters */
+#define LORENZ_LAST_ATTEMPTS_ 200 /* before max_steps, in which a named method looks for stiffness */
+#define LORENZ_NEGLIGIBLE_NORM_ (1e-10f) /* squared, in the choice of the first step */
+#define LORENZ_FIRST_CHANGE_ 0.01f /* the relative change of the state in its trial step, */
+#define LORENZ_FALLBACK_TRIAL_ (1e-06f) /* or that step, if the norms are negligible */
+#define LORENZ_MOST_TRIALS_ 100.0f /* the first step is at most this many trial steps */
+#define LORENZ_LOG_FIRST_MARGIN_ 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define LORENZ_TIME_PRECISION_ (1.4551915e-11f) /* the shortest step, relative to the time */
+#define LORENZ_SHORTEST_RESTART_ 64.0f /* in shortest steps: the least that is chosen without an error estimate */
+#define LORENZ_STRETCH_ 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
+#define LORENZ_NEXT_STOP_ (run->t1) /* the next time that a step must end at */
 
-static inline real until(const run_t *run, real t) {
+static inline lorenz_real_ lorenz_until_(const lorenz_run_t_ *run, lorenz_real_ t) {
     return t - run->t - run->t_low;
 }
 
-static inline real shortest_step(const run_t *run) {
-    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+static inline lorenz_real_ lorenz_shortest_step_(const lorenz_run_t_ *run) {
+    return LORENZ_fma_(LORENZ_TIME_PRECISION_, LORENZ_fabs_(run->t), LORENZ_SMALLEST_);
 }
 
-static inline void propose_step(const run_t *run, step_t *step) {
-    const real left = until(run, NEXT_STOP);
+static inline void lorenz_propose_step_(const lorenz_run_t_ *run, lorenz_step_t_ *step) {
+    const lorenz_real_ left = lorenz_until_(run, LORENZ_NEXT_STOP_);
     step->t = run->t;
-    step->arrives = fabs(left) <= STRETCH * run->h;
-    step->h = pick(step->arrives, left, run->h * run->direction);
-    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
+    step->arrives = LORENZ_fabs_(left) <= LORENZ_STRETCH_ * run->h;
+    step->h = LORENZ_pick_(step->arrives, left, run->h * run->direction);
+    step->t_end = LORENZ_pick_(step->arrives, LORENZ_NEXT_STOP_, lorenz_time_at_(run, step, LORENZ_ONE_));
 }
 
-static inline void advance_time(run_t *run, const step_t *step, mask ok) {
-    const real length = step->h + run->t_low;
-    run->t_low = pick(ok, pick(step->arrives, ZERO, length - (step->t_end - run->t)), run->t_low);
-    run->t = pick(ok, step->t_end, run->t);
+static inline void lorenz_advance_time_(lorenz_run_t_ *run, const lorenz_step_t_ *step, lorenz_mask_ ok) {
+    const lorenz_real_ length = step->h + run->t_low;
+    run->t_low = LORENZ_pick_(ok, LORENZ_pick_(step->arrives, LORENZ_ZERO_, length - (step->t_end - run->t)), run->t_low);
+    run->t = LORENZ_pick_(ok, step->t_end, run->t);
 }
 
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
-static inline real rough_log2(real x) {
-    const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
-    return fma(scaled, 3.0517578e-05f, -383.0f);
+static inline lorenz_real_ lorenz_rough_log2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = lorenz_from_bits_((lorenz_to_bits_(x) >> 8) | 0x4B000000u);
+    return LORENZ_fma_(scaled, 3.0517578e-05f, -383.0f);
 }
 
 /* The inverse of rough_log2, for results in the normal range. */
-static inline real rough_exp2(real x) {
-    const real scaled = fma(x, 32768.0f, 12550144.0f);
-    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
+static inline lorenz_real_ lorenz_rough_exp2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = LORENZ_fma_(x, 32768.0f, 12550144.0f);
+    return lorenz_from_bits_((lorenz_to_bits_(scaled) & 0x7FFFFFu) << 8);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
-static inline mask accept_step(run_t *run, const job_t *job, const step_t *step) {
-    const mask live = is_live(run);
-    const real error = step->error;
-    const mask ok = live && error <= ONE;
-    run->accepted = run->accepted + count_if(ok);
-    run->rejected = run->rejected + count_if(live && !ok);
-    const real log_error = rough_log2(error);
+static inline lorenz_mask_ lorenz_accept_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    const lorenz_mask_ live = LORENZ_is_live_(run);
+    const lorenz_real_ error = step->error;
+    const lorenz_mask_ ok = live && error <= LORENZ_ONE_;
+    run->accepted = run->accepted + LORENZ_count_if_(ok);
+    run->rejected = run->rejected + LORENZ_count_if_(live && !ok);
+    const lorenz_real_ log_error = lorenz_rough_log2_(error);
     /* The next step is this one times exp(4 z). */
-    real z = fma(-ERROR_GAIN, log_error, fma(MEMORY_GAIN, run->last_log_error, LOG_SAFETY));
-    z = smaller(larger(z, LOG_LEAST_FACTOR), LOG_MOST_FACTOR);
-    real factor = fma(fma(HALF, z, ONE), z, ONE);
+    lorenz_real_ z = LORENZ_fma_(-LORENZ_ERROR_GAIN_, log_error, LORENZ_fma_(LORENZ_MEMORY_GAIN_, run->last_log_error, LORENZ_LOG_SAFETY_));
+    z = lorenz_smaller_(lorenz_larger_(z, LORENZ_LOG_LEAST_FACTOR_), LORENZ_LOG_MOST_FACTOR_);
+    lorenz_real_ factor = LORENZ_fma_(LORENZ_fma_(LORENZ_HALF_, z, LORENZ_ONE_), z, LORENZ_ONE_);
     factor = factor * factor;
-    real h = fabs(step->h) * (factor * factor);
-    run->h = smaller(h, spread(job->settings.max_dt));
+    lorenz_real_ h = LORENZ_fabs_(step->h) * (factor * factor);
+    run->h = lorenz_smaller_(h, LORENZ_spread_(job->settings.max_dt));
     /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
-    run->last_log_error = pick(ok, larger(log_error, LEAST_LOG_ERROR), LEAST_LOG_ERROR);
+    run->last_log_error = LORENZ_pick_(ok, lorenz_larger_(log_error, LORENZ_LEAST_LOG_ERROR_), LORENZ_LEAST_LOG_ERROR_);
     return ok;
 }
 
-static inline real time_ahead(const run_t *run, real t) {
-    return fabs(run->t1 - t);
+static inline lorenz_real_ lorenz_time_ahead_(const lorenz_run_t_ *run, lorenz_real_ t) {
+    return LORENZ_fabs_(run->t1 - t);
 }
 
-static inline void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
+static inline void lorenz_check_limits_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    const lorenz_integer_ attempts = run->accepted + run->rejected;
+    const lorenz_mask_ stuck = run->h < lorenz_shortest_step_(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || due || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
-    if (any_lane(due)) fit_tolerances(run, job, due);
+    const lorenz_mask_ wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
+    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * LORENZ_fabs_(step->h);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due || long_way))) return;
+    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && run->status == LORENZ_RUNNING_);
+    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+    lorenz_halt_(run, stuck && !lorenz_is_finite_(step->error), LORENZ_NOT_FINITE_);
+    lorenz_halt_(run, stuck, LORENZ_STEP_TOO_SMALL_);
+    lorenz_halt_(run, attempts >= job->settings.max_steps, LORENZ_MAX_STEPS_);
+    if (LORENZ_any_lane_(due)) lorenz_fit_tolerances_(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline real guess_step(const run_t *run, const job_t *job) {
-    const real size = squared_norm(run, job, run->y, run->y, run->y);
-    real speed = squared_norm(run, job, run->slope, run->y, run->y);
-    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-    real y[WIDTH], change[WIDTH];
-    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-    rhs(run, job, fma(trial, run->direction, run->t), y, change);
-    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
-    speed = pick(bend > speed, bend, speed);
-    return smaller(rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+static inline lorenz_real_ lorenz_guess_step_(const lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_real_ size = lorenz_squared_norm_(run, job, run->y, run->y, run->y);
+    lorenz_real_ speed = lorenz_squared_norm_(run, job, run->slope, run->y, run->y);
+    lorenz_real_ trial = LORENZ_pick_(size > LORENZ_NEGLIGIBLE_NORM_ && speed > LORENZ_NEGLIGIBLE_NORM_, LORENZ_FIRST_CHANGE_ * LORENZ_sqrt_(size / speed), LORENZ_ZERO_);
+    trial = lorenz_smaller_(LORENZ_pick_(trial > LORENZ_ZERO_, trial, LORENZ_FALLBACK_TRIAL_), LORENZ_fabs_(lorenz_until_(run, LORENZ_NEXT_STOP_)));
+    lorenz_real_ y[LORENZ_WIDTH_], change[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) y[i] = LORENZ_fma_(trial * run->direction, run->slope[i], run->y[i]);
+    lorenz_rhs_(run, job, LORENZ_fma_(trial, run->direction, run->t), y, change);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = change[i] - run->slope[i];
+    const lorenz_real_ bend = lorenz_squared_norm_(run, job, change, run->y, run->y) / (trial * trial);
+    speed = LORENZ_pick_(bend > speed, bend, speed);
+    return lorenz_smaller_(lorenz_rough_exp2_(-0.1f * (lorenz_rough_log2_(speed) + LORENZ_LOG_FIRST_MARGIN_)), LORENZ_MOST_TRIALS_ * trial);
 }
 
 /* For a step that no error estimate chose. */
-static inline real within_limits(const run_t *run, const job_t *job, real h) {
-    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+static inline lorenz_real_ lorenz_within_limits_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ h) {
+    return lorenz_smaller_(lorenz_larger_(h, LORENZ_SHORTEST_RESTART_ * lorenz_shortest_step_(run)), LORENZ_spread_(job->settings.max_dt));
 }
 
-static inline void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
-    run->h = within_limits(run, job, run->h);
-    run->last_log_error = FIRST_LOG_ERROR;
+static inline void lorenz_choose_first_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_mask_ automatic = !(run->h > LORENZ_ZERO_);
+    if (LORENZ_any_lane_(automatic)) run->h = LORENZ_pick_(automatic, lorenz_guess_step_(run, job), run->h);
+    run->h = lorenz_within_limits_(run, job, run->h);
+    run->last_log_error = LORENZ_FIRST_LOG_ERROR_;
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
 
 /* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline void start(run_t *run, const job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    fit_tolerances(run, job, ALL_LANES);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
+static inline void lorenz_start_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    lorenz_halt_(run, !(lorenz_is_finite_(run->t) && lorenz_is_finite_(run->t1) && lorenz_has_sound_state_(run)), LORENZ_NOT_FINITE_);
+    run->direction = LORENZ_pick_(run->t1 < run->t, -LORENZ_ONE_, LORENZ_ONE_);
+    lorenz_fit_tolerances_(run, job, LORENZ_ALL_LANES_);
+    lorenz_restart_(run, job, LORENZ_ALL_LANES_);
+    lorenz_halt_(run, run->t == run->t1, LORENZ_SUCCESS_);
+    lorenz_choose_first_step_(run, job);
 }
 
-static inline void take_step(run_t *run, const job_t *job) {
-    step_t step;
-    propose_step(run, &step);
-    attempt(run, job, &step);
-    mask ok = accept_step(run, job, &step);
-    blend(run->y, step.y, ok);
-    blend(run->slope, last_slope(&step), ok);
-    advance_time(run, &step, ok);
-    halt(run, ok && step.arrives, SUCCESS);
-    check_limits(run, job, &step);
+static inline void lorenz_take_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    lorenz_step_t_ step;
+    lorenz_propose_step_(run, &step);
+    lorenz_attempt_(run, job, &step);
+    lorenz_mask_ ok = lorenz_accept_step_(run, job, &step);
+    lorenz_blend_(run->y, step.y, ok);
+    lorenz_blend_(run->slope, LORENZ_last_slope_(&step), ok);
+    lorenz_advance_time_(run, &step, ok);
+    lorenz_halt_(run, ok && step.arrives, LORENZ_SUCCESS_);
+    lorenz_check_limits_(run, job, &step);
 }
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
 
-static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
+static inline void lorenz_clear_cell_(lorenz_cell *cell) {
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
+    cell->t = cell->h = 0;
+    cell->params[LORENZ_PARAM_SIGMA] = 10.0f;
+    cell->params[LORENZ_PARAM_RHO] = 28.0f;
+    cell->params[LORENZ_PARAM_BETA] = 2.6666667f;
+    cell->atol = 0;
+    cell->accepted = cell->rejected = 0;
+}
+
+/* RUNNING, or why the cell cannot start. */
+static inline int lorenz_check_call_(const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)cell; (void)t1;
+    if (!(options->rtol >= 0 && options->rtol <= 3.4028235e+38f)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->atol >= -1 && options->atol <= 3.4028235e+38f)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return LORENZ_BAD_SCHEDULE_;
+    if (options->max_steps < 1) return LORENZ_BAD_SCHEDULE_;
+    return LORENZ_RUNNING_;
+}
+
+static inline void lorenz_open_cell_job_(lorenz_job_t_ *job, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)t1;
     job->settings.rtol = options->rtol > 7.450581e-09f ? options->rtol : 7.450581e-09f;
     job->settings.dt = options->first_dt;
-    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
+    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : LORENZ_UNBOUNDED_;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
     const lorenz_real own_atol[] = {1e-06f};
     for (int i = 0; i < 3; i++) {
@@ -617,13 +638,42 @@ static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, re
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
     job->values = 0;
-    clear(run);
-    run->status = RUNNING;
+}
+
+static inline void lorenz_clear_seats_(lorenz_run_t_ *run) {
+    lorenz_clear_(run);
+}
+
+static inline void lorenz_seat_cell_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
-    EACH(i, STATES) run->y[i] = cell->y[i];
-    EACH(i, 3) run->p[i] = cell->params[i];
-    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
+    LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = cell->y[i];
+    LORENZ_EACH_(i, 3) run->p[i] = cell->params[i];
+    run->h = cell->h > 0 && cell->h <= 3.4028235e+38f ? cell->h : options->first_dt;
+}
+
+static inline void lorenz_start_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)t0; (void)t1; (void)options;
+    lorenz_start_(run, job);
+}
+
+/* Needs h: the step for the next call to try. */
+static inline void lorenz_end_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)job; (void)t0; (void)t1; (void)options;
+    const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
+    run->h = h;
+}
+
+/* Returns its status. */
+static inline int lorenz_unseat_cell_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
+    (void)options;
+    cell->t = run->t;
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
+    cell->accepted = run->accepted;
+    cell->rejected = run->rejected;
+    if (cell->accepted) cell->h = run->h;
+    return run->status;
 }
 
 } /* namespace lorenz_detail */
@@ -632,39 +682,29 @@ static inline void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, re
 
 static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
     using namespace lorenz_detail;
-    EACH(i, STATES) cell->y[i] = NOT_A_NUMBER;
-    cell->t = cell->h = ZERO;
-    cell->params[LORENZ_PARAM_SIGMA] = 10.0f;
-    cell->params[LORENZ_PARAM_RHO] = 28.0f;
-    cell->params[LORENZ_PARAM_BETA] = 2.6666667f;
-    cell->atol = 0;
-    cell->accepted = cell->rejected = 0;
+    lorenz_clear_cell_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     using namespace lorenz_detail;
-    if (!(options->rtol >= 0 && options->rtol <= 3.4028235e+38f)) return BAD_SCHEDULE;
-    if (!(options->atol >= -1 && options->atol <= 3.4028235e+38f)) return BAD_SCHEDULE;
-    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
-    if (options->max_steps < 1) return BAD_SCHEDULE;
-    run_t run;
-    job_t job;
-    open_cell(&run, &job, cell, t1, options);
-    if (run.status != RUNNING) return run.status;
-    start(&run, &job);
+    const int refusal = lorenz_check_call_(cell, t1, options);
+    if (refusal != LORENZ_RUNNING_) return refusal;
+    lorenz_run_t_ run;
+    lorenz_job_t_ job;
+    lorenz_open_cell_job_(&job, cell, t1, options);
+    lorenz_clear_seats_(&run);
+    lorenz_seat_cell_(&run, cell, t1, options);
+    lorenz_start_cells_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
-    real meant = ZERO;
-    while (run.status == RUNNING) {
+    lorenz_real_ meant = LORENZ_ZERO_;
+    while (run.status == LORENZ_RUNNING_) {
         meant = run.h;
-        take_step(&run, &job);
+        lorenz_take_step_(&run, &job);
     }
-    if (run.accepted) cell->h = run.status == SUCCESS ? larger(meant, run.h) : ZERO;
-    cell->t = run.t;
-    EACH(i, STATES) cell->y[i] = run.y[i];
-    cell->accepted = run.accepted;
-    cell->rejected = run.rejected;
-    return run.status;
+    run.h = lorenz_larger_(meant, run.h);
+    lorenz_end_cells_(&run, &job, cell->t, t1, options);
+    return lorenz_unseat_cell_(&run, cell, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -684,20 +724,20 @@ static inline void lorenz_private_item(const lorenz_private_call *call, int item
     const lorenz_real *atol,
     const lorenz_real *params) {
     using namespace lorenz_detail;
-    if (item >= call->count || status[item] != SUCCESS) return;
-    const size_t column = (size_t)item, count = (size_t)call->count;
-    real *state = y + column * (size_t)call->cell_stride;
+    if (item >= call->count || status[item] != LORENZ_SUCCESS_) return;
     lorenz_cell cell;
-    lorenz_init_cell(&cell);
+    const size_t column = (size_t)item, count = (size_t)call->count;
+    lorenz_real *state = y + column * (size_t)call->cell_stride;
+    lorenz_clear_cell_(&cell);
     cell.t = call->t0;
-    EACH(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
+    LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {
-        EACH(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
+        LORENZ_EACH_(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
     }
     if (call->has_h) cell.h = h[item];
     if (call->has_atol) cell.atol = atol;
     status[item] = lorenz_advance_cell(&cell, call->t1, &call->options);
-    EACH(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
+    LORENZ_EACH_(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
     if (call->has_h) h[item] = cell.h;
     if (call->has_t_end) t_end[item] = cell.t;
 }
@@ -740,58 +780,58 @@ class lorenz_vertex : public poplar::Vertex {
 
 #endif
 
-#undef STATES
-#undef ZERO
-#undef HALF
-#undef ONE
-#undef SMALLEST
-#undef NOT_A_NUMBER
-#undef UNBOUNDED
-#undef ALL_LANES
-#undef NO_LANES
-#undef seldom
-#undef EACH
-#undef fabs
-#undef pick
-#undef spread_integer
-#undef WIDTH
-#undef fma
-#undef RUNNING
-#undef sqrt
-#undef any_lane
-#undef count_if
-#undef is_live
-#undef spread
-#undef SUCCESS
-#undef MAX_STEPS
-#undef STEP_TOO_SMALL
-#undef NOT_FINITE
-#undef BAD_SCHEDULE
-#undef STIFF
-#undef UNROLL
-#undef last_slope
-#undef STIFF_SCORE
-#undef AT_STABILITY_LIMIT
-#undef NEAR_STABILITY_LIMIT
-#undef SLOW_DRIFT
-#undef ATOL_PER_RTOL
-#undef LEAST_ATOL
-#undef REVIEW_ATTEMPTS
-#undef ERROR_GAIN
-#undef MEMORY_GAIN
-#undef LOG_SAFETY
-#undef LOG_LEAST_FACTOR
-#undef LOG_MOST_FACTOR
-#undef LEAST_LOG_ERROR
-#undef FIRST_LOG_ERROR
-#undef LONG_WAY
-#undef LAST_ATTEMPTS
-#undef NEGLIGIBLE_NORM
-#undef FIRST_CHANGE
-#undef FALLBACK_TRIAL
-#undef MOST_TRIALS
-#undef LOG_FIRST_MARGIN
-#undef TIME_PRECISION
-#undef SHORTEST_RESTART
-#undef STRETCH
-#undef NEXT_STOP
+#undef LORENZ_STATES_
+#undef LORENZ_ZERO_
+#undef LORENZ_HALF_
+#undef LORENZ_ONE_
+#undef LORENZ_SMALLEST_
+#undef LORENZ_NOT_A_NUMBER_
+#undef LORENZ_UNBOUNDED_
+#undef LORENZ_ALL_LANES_
+#undef LORENZ_NO_LANES_
+#undef LORENZ_seldom_
+#undef LORENZ_EACH_
+#undef LORENZ_fabs_
+#undef LORENZ_pick_
+#undef LORENZ_spread_integer_
+#undef LORENZ_WIDTH_
+#undef LORENZ_fma_
+#undef LORENZ_RUNNING_
+#undef LORENZ_sqrt_
+#undef LORENZ_any_lane_
+#undef LORENZ_count_if_
+#undef LORENZ_is_live_
+#undef LORENZ_spread_
+#undef LORENZ_SUCCESS_
+#undef LORENZ_MAX_STEPS_
+#undef LORENZ_STEP_TOO_SMALL_
+#undef LORENZ_NOT_FINITE_
+#undef LORENZ_BAD_SCHEDULE_
+#undef LORENZ_STIFF_
+#undef LORENZ_UNROLL_
+#undef LORENZ_last_slope_
+#undef LORENZ_STIFF_SCORE_
+#undef LORENZ_AT_STABILITY_LIMIT_
+#undef LORENZ_NEAR_STABILITY_LIMIT_
+#undef LORENZ_SLOW_DRIFT_
+#undef LORENZ_ATOL_PER_RTOL_
+#undef LORENZ_LEAST_ATOL_
+#undef LORENZ_REVIEW_ATTEMPTS_
+#undef LORENZ_ERROR_GAIN_
+#undef LORENZ_MEMORY_GAIN_
+#undef LORENZ_LOG_SAFETY_
+#undef LORENZ_LOG_LEAST_FACTOR_
+#undef LORENZ_LOG_MOST_FACTOR_
+#undef LORENZ_LEAST_LOG_ERROR_
+#undef LORENZ_FIRST_LOG_ERROR_
+#undef LORENZ_LONG_WAY_
+#undef LORENZ_LAST_ATTEMPTS_
+#undef LORENZ_NEGLIGIBLE_NORM_
+#undef LORENZ_FIRST_CHANGE_
+#undef LORENZ_FALLBACK_TRIAL_
+#undef LORENZ_MOST_TRIALS_
+#undef LORENZ_LOG_FIRST_MARGIN_
+#undef LORENZ_TIME_PRECISION_
+#undef LORENZ_SHORTEST_RESTART_
+#undef LORENZ_STRETCH_
+#undef LORENZ_NEXT_STOP_

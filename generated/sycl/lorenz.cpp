@@ -18,7 +18,7 @@
 
 #if defined(__clang__) && __clang_major__ >= 15
 namespace lorenz_detail {
-inline void refuse_fast_math() {
+inline void lorenz_refuse_fast_math_() {
 #pragma clang fp eval_method(source) /* Fast math would make the results wrong. Compile with -fp-model=precise. */
 }
 } /* namespace lorenz_detail */
@@ -100,17 +100,17 @@ namespace lorenz_detail {
 
 /* ---- Types --------------------------------------------------------------------- */
 
-typedef double scalar;
-typedef scalar real;
-typedef int integer;
-typedef int mask;
+typedef double lorenz_scalar_;
+typedef lorenz_scalar_ lorenz_real_;
+typedef int lorenz_integer_;
+typedef int lorenz_mask_;
 
-#define STATES 3
+#define LORENZ_STATES_ 3
 
 typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
+    lorenz_scalar_ rtol; /* relative tolerance; the absolute ones open the inputs */
+    lorenz_scalar_ dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    lorenz_scalar_ max_dt; /* the longest adaptive step */
     int count; /* trajectories in this launch */
     int stride; /* distance between rows of the outputs */
     int saves; /* save times for each trajectory */
@@ -120,134 +120,134 @@ typedef struct {
     int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
     int workers; /* work-items that share the trajectories */
     int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
+} lorenz_settings_t_;
 
 /* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
 typedef struct {
     int offset, step, row, length;
-} slot_t;
+} lorenz_slot_t_;
 
 /* What the trajectories of one launch share. */
 typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const scalar *inputs;
-    const slot_t *slots;
-    scalar *values;
+    lorenz_settings_t_ settings;
+    lorenz_scalar_ atol[LORENZ_STATES_];
+    const lorenz_scalar_ *inputs;
+    const lorenz_slot_t_ *slots;
+    lorenz_scalar_ *values;
     int *counts;
     int *progress;
-} job_t;
+} lorenz_job_t_;
 
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
-    real y[3]; /* the last good state */
-    real p[3]; /* the parameters */
-    real slope[3]; /* y' at the last good state */
-    real h; /* the length of the next step */
-    real last_log_error; /* log2 of the last accepted step's squared error */
-    real atol[3]; /* each state's absolute tolerance */
-    real t; /* the time */
-    real t1; /* the end of the span */
-    real direction; /* 1 forward in time, -1 backward */
-    integer stiffness; /* rises while stability limits the step */
-    integer review; /* the count of attempts at which those are fitted again */
-    integer index; /* the trajectory's column in the buffers */
-    integer status; /* RUNNING, or why it ended */
-    integer accepted; /* steps kept */
-    integer rejected; /* steps tried again */
-} run_t;
+    lorenz_real_ y[3]; /* the last good state */
+    lorenz_real_ p[3]; /* the parameters */
+    lorenz_real_ slope[3]; /* y' at the last good state */
+    lorenz_real_ h; /* the length of the next step */
+    lorenz_real_ last_log_error; /* log2 of the last accepted step's squared error */
+    lorenz_real_ atol[3]; /* each state's absolute tolerance */
+    lorenz_real_ t; /* the time */
+    lorenz_real_ t1; /* the end of the span */
+    lorenz_real_ direction; /* 1 forward in time, -1 backward */
+    lorenz_integer_ stiffness; /* rises while stability limits the step */
+    lorenz_integer_ review; /* the count of attempts at which those are fitted again */
+    lorenz_integer_ index; /* the trajectory's column in the buffers */
+    lorenz_integer_ status; /* RUNNING, or why it ended */
+    lorenz_integer_ accepted; /* steps kept */
+    lorenz_integer_ rejected; /* steps tried again */
+} lorenz_run_t_;
 
 /* One attempt at a step. */
 typedef struct {
-    real k[7][3]; /* the stages */
-    real gap[3]; /* between the states that the last two stages were taken at */
-    real error; /* the square of the error, in tolerances */
-    real t; /* where it starts */
-    real h; /* its length, with its sign */
-    real t_end; /* where it ends */
-    real y[3]; /* the state there */
-    mask arrives; /* whether that is the end of the span */
-} step_t;
+    lorenz_real_ k[7][3]; /* the stages */
+    lorenz_real_ gap[3]; /* between the states that the last two stages were taken at */
+    lorenz_real_ error; /* the square of the error, in tolerances */
+    lorenz_real_ t; /* where it starts */
+    lorenz_real_ h; /* its length, with its sign */
+    lorenz_real_ t_end; /* where it ends */
+    lorenz_real_ y[3]; /* the state there */
+    lorenz_mask_ arrives; /* whether that is the end of the span */
+} lorenz_step_t_;
 
-typedef unsigned long long raw_t;
+typedef unsigned long long lorenz_raw_t_;
 
-typedef run_t paused_t;
+typedef lorenz_run_t_ lorenz_paused_t_;
 
 /* ---- Helpers ------------------------------------------------------------------- */
 
-#define ZERO 0.0
-#define HALF 0.5
-#define ONE 1.0
-#define EPSILON (2.220446049250313e-16) /* the spacing of numbers near 1 */
-#define SMALLEST (1e-300) /* well above where numbers become subnormal */
-#define from_bits(n) sycl::bit_cast<real>((raw_t)(n))
-#define NOT_A_NUMBER (from_bits(0x7FF8000000000000ull))
-#define UNBOUNDED (from_bits(0x7FF0000000000000ull)) /* infinity */
-#define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define NO_LANES (ONE < ZERO) /* false, as a mask */
-#define seldom(condition) (condition)
-#define UNROLL _Pragma("unroll")
-#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
-#define fabs(...) sycl::fabs(__VA_ARGS__)
-#define pick(where, a, b) ((where) ? (a) : (b))
-#define spread_integer(n) (n)
-#define WIDTH 3 /* the states, then their tangents if any */
-#define fma(...) sycl::fma(__VA_ARGS__)
-#define RUNNING (-1)
-#define to_bits(x) sycl::bit_cast<raw_t>((real)(x))
-#define sqrt(...) sycl::sqrt(__VA_ARGS__)
-#define any_lane(where) (where)
-#define count_if(where) ((where) ? 1 : 0)
-#define is_live(run) 1
-#define spread(x) (x)
-#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
-#define SUCCESS 0
-#define TERMINATED 1
-#define MAX_STEPS 2
-#define STEP_TOO_SMALL 3
-#define NOT_FINITE 4
-#define BAD_SCHEDULE 7
-#define STIFF (-2)
-#define START_SLOT 0
-#define END_SLOT 1
-#define STATE_SLOT 2
-#define PARAM_SLOT 5
-#define T_END_ROW 0
-#define STATUS_ROW 0
-#define ACCEPTED_ROW 1
-#define REJECTED_ROW 2
-#define STIFF_ROW 3
-#define NOTE_ROW 4
-#define FINAL_ROW 1
-#define SAVED_ROW 4
-#define STALLED_NOTE 16
-#define TOO_FAST_NOTE 13
-#define BLOW_UP_NOTE 10
-#define OVERFLOW_NOTE 7
-#define UNDEFINED_NOTE 4
-#define STIFFNESS_NOTE 3
-#define BAD_INPUT_NOTE 1
-#define PROGRESS_UNFINISHED 0
+#define LORENZ_ZERO_ 0.0
+#define LORENZ_HALF_ 0.5
+#define LORENZ_ONE_ 1.0
+#define LORENZ_EPSILON_ (2.220446049250313e-16) /* the spacing of numbers near 1 */
+#define LORENZ_SMALLEST_ (1e-300) /* well above where numbers become subnormal */
+#define LORENZ_from_bits_(n) sycl::bit_cast<lorenz_real_>((lorenz_raw_t_)(n))
+#define LORENZ_NOT_A_NUMBER_ (LORENZ_from_bits_(0x7FF8000000000000ull))
+#define LORENZ_UNBOUNDED_ (LORENZ_from_bits_(0x7FF0000000000000ull)) /* infinity */
+#define LORENZ_ALL_LANES_ (LORENZ_ZERO_ < LORENZ_ONE_) /* true, as a mask */
+#define LORENZ_NO_LANES_ (LORENZ_ONE_ < LORENZ_ZERO_) /* false, as a mask */
+#define LORENZ_seldom_(condition) (condition)
+#define LORENZ_UNROLL_ _Pragma("unroll")
+#define LORENZ_EACH_(i, n) LORENZ_UNROLL_ for (int i = 0; i < (n); i++)
+#define LORENZ_fabs_(...) sycl::fabs(__VA_ARGS__)
+#define LORENZ_pick_(where, a, b) ((where) ? (a) : (b))
+#define LORENZ_spread_integer_(n) (n)
+#define LORENZ_WIDTH_ 3 /* the states, then their tangents if any */
+#define LORENZ_fma_(...) sycl::fma(__VA_ARGS__)
+#define LORENZ_RUNNING_ (-1)
+#define LORENZ_to_bits_(x) sycl::bit_cast<lorenz_raw_t_>((lorenz_real_)(x))
+#define LORENZ_sqrt_(...) sycl::sqrt(__VA_ARGS__)
+#define LORENZ_any_lane_(where) (where)
+#define LORENZ_count_if_(where) ((where) ? 1 : 0)
+#define LORENZ_is_live_(run) 1
+#define LORENZ_spread_(x) (x)
+#define LORENZ_put_row_(run, job, row, value, where) lorenz_put_value_(run, job, row, value, where)
+#define LORENZ_SUCCESS_ 0
+#define LORENZ_TERMINATED_ 1
+#define LORENZ_MAX_STEPS_ 2
+#define LORENZ_STEP_TOO_SMALL_ 3
+#define LORENZ_NOT_FINITE_ 4
+#define LORENZ_BAD_SCHEDULE_ 7
+#define LORENZ_STIFF_ (-2)
+#define LORENZ_START_SLOT_ 0
+#define LORENZ_END_SLOT_ 1
+#define LORENZ_STATE_SLOT_ 2
+#define LORENZ_PARAM_SLOT_ 5
+#define LORENZ_T_END_ROW_ 0
+#define LORENZ_STATUS_ROW_ 0
+#define LORENZ_ACCEPTED_ROW_ 1
+#define LORENZ_REJECTED_ROW_ 2
+#define LORENZ_STIFF_ROW_ 3
+#define LORENZ_NOTE_ROW_ 4
+#define LORENZ_FINAL_ROW_ 1
+#define LORENZ_SAVED_ROW_ 4
+#define LORENZ_STALLED_NOTE_ 16
+#define LORENZ_TOO_FAST_NOTE_ 13
+#define LORENZ_BLOW_UP_NOTE_ 10
+#define LORENZ_OVERFLOW_NOTE_ 7
+#define LORENZ_UNDEFINED_NOTE_ 4
+#define LORENZ_STIFFNESS_NOTE_ 3
+#define LORENZ_BAD_INPUT_NOTE_ 1
+#define LORENZ_PROGRESS_UNFINISHED_ 0
 
-static inline __attribute__((always_inline)) mask is_number(real x) {
-    return fabs(x) <= UNBOUNDED;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_number_(lorenz_real_ x) {
+    return LORENZ_fabs_(x) <= LORENZ_UNBOUNDED_;
 }
 
-static inline __attribute__((always_inline)) mask is_finite(real x) {
-    return fabs(x) < UNBOUNDED;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_finite_(lorenz_real_ x) {
+    return LORENZ_fabs_(x) < LORENZ_UNBOUNDED_;
 }
 
-static inline __attribute__((always_inline)) real smaller(real a, real b) {
-    return pick(a < b, a, b);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_smaller_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a < b, a, b);
 }
 
-static inline __attribute__((always_inline)) real larger(real a, real b) {
-    return pick(a > b, a, b);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_larger_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a > b, a, b);
 }
 
-static inline __attribute__((always_inline)) void open_job(job_t *job, settings_t settings, const scalar *inputs, const slot_t *slots, scalar *values, int *counts, int *progress) {
+static inline __attribute__((always_inline)) void lorenz_open_job_(lorenz_job_t_ *job, lorenz_settings_t_ settings, const lorenz_scalar_ *inputs, const lorenz_slot_t_ *slots, lorenz_scalar_ *values, int *counts, int *progress) {
     job->settings = settings;
-    EACH(i, STATES) job->atol[i] = inputs[i];
+    LORENZ_EACH_(i, LORENZ_STATES_) job->atol[i] = inputs[i];
     job->inputs = inputs;
     job->slots = slots;
     job->values = values;
@@ -255,135 +255,135 @@ static inline __attribute__((always_inline)) void open_job(job_t *job, settings_
     job->progress = progress;
 }
 
-static inline __attribute__((always_inline)) void clear(run_t *run) {
-    EACH(i, 3) run->y[i] = ZERO;
-    EACH(i, 3) run->p[i] = ZERO;
-    EACH(i, 3) run->slope[i] = ZERO;
-    run->h = ZERO;
-    run->last_log_error = ZERO;
-    EACH(i, 3) run->atol[i] = ZERO;
-    run->t = ZERO;
-    run->t1 = ZERO;
-    run->direction = ZERO;
-    run->stiffness = spread_integer(0);
-    run->review = spread_integer(0);
-    run->index = spread_integer(0);
-    run->status = spread_integer(0);
-    run->accepted = spread_integer(0);
-    run->rejected = spread_integer(0);
+static inline __attribute__((always_inline)) void lorenz_clear_(lorenz_run_t_ *run) {
+    LORENZ_EACH_(i, 3) run->y[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->p[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->slope[i] = LORENZ_ZERO_;
+    run->h = LORENZ_ZERO_;
+    run->last_log_error = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->atol[i] = LORENZ_ZERO_;
+    run->t = LORENZ_ZERO_;
+    run->t1 = LORENZ_ZERO_;
+    run->direction = LORENZ_ZERO_;
+    run->stiffness = LORENZ_spread_integer_(0);
+    run->review = LORENZ_spread_integer_(0);
+    run->index = LORENZ_spread_integer_(0);
+    run->status = LORENZ_spread_integer_(0);
+    run->accepted = LORENZ_spread_integer_(0);
+    run->rejected = LORENZ_spread_integer_(0);
 }
 
-static inline __attribute__((always_inline)) mask all_finite(const real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_all_finite_(const lorenz_real_ *y) {
+    lorenz_real_ zero = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) zero = LORENZ_fma_(y[i], LORENZ_ZERO_, zero);
+    return zero == LORENZ_ZERO_;
 }
 
-static inline __attribute__((always_inline)) void blend(real *to, const real *from, mask where) {
-    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+static inline __attribute__((always_inline)) void lorenz_blend_(lorenz_real_ *to, const lorenz_real_ *from, lorenz_mask_ where) {
+    LORENZ_EACH_(i, LORENZ_WIDTH_) to[i] = LORENZ_pick_(where, from[i], to[i]);
 }
 
 /* The first reason to end is the one that is kept. */
-static inline __attribute__((always_inline)) void halt(run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static inline __attribute__((always_inline)) void lorenz_halt_(lorenz_run_t_ *run, lorenz_mask_ where, int status) {
+    run->status = LORENZ_pick_(where && run->status == LORENZ_RUNNING_, LORENZ_spread_integer_(status), run->status);
 }
 
 /* For the trajectory numbered `first`. */
-static inline __attribute__((always_inline)) real read_input(const job_t *job, int slot, int first) {
-    const scalar *row = job->inputs + job->slots[slot].offset;
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_read_input_(const lorenz_job_t_ *job, int slot, int first) {
+    const lorenz_scalar_ *row = job->inputs + job->slots[slot].offset;
     return row[job->slots[slot].step * first];
 }
 
-static inline __attribute__((always_inline)) int slot_length(const job_t *job, int slot) {
+static inline __attribute__((always_inline)) int lorenz_slot_length_(const lorenz_job_t_ *job, int slot) {
     return job->slots[slot].length;
 }
 
 /* Times this close to t differ from it only by rounding. */
-static inline __attribute__((always_inline)) real instant_width(real t) {
-    return fma(8.881784197001252e-16, fabs(t), SMALLEST);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_instant_width_(lorenz_real_ t) {
+    return LORENZ_fma_(8.881784197001252e-16, LORENZ_fabs_(t), LORENZ_SMALLEST_);
 }
 
-static inline __attribute__((always_inline)) void put_value(const run_t *run, const job_t *job, integer row, real value, mask where) {
+static inline __attribute__((always_inline)) void lorenz_put_value_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_integer_ row, lorenz_real_ value, lorenz_mask_ where) {
     if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
 }
 
 /* Into consecutive rows of an output buffer. */
-static inline __attribute__((always_inline)) void write_rows(const run_t *run, const job_t *job, scalar *buffer, int row, int rows, const real *values, mask where) {
-    if (where) EACH(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
+static inline __attribute__((always_inline)) void lorenz_write_rows_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ *buffer, int row, int rows, const lorenz_real_ *values, lorenz_mask_ where) {
+    if (where) LORENZ_EACH_(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
 }
 
-static inline __attribute__((always_inline)) void put_count(const run_t *run, const job_t *job, int row, integer count, mask where) {
+static inline __attribute__((always_inline)) void lorenz_put_count_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, int row, lorenz_integer_ count, lorenz_mask_ where) {
     if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
 }
 
 /* ---- The model ----------------------------------------------------------------- */
 
 /* The state at the start: y where it is `given`, and the model's own value elsewhere. */
-static inline __attribute__((always_inline)) void initial_state(const run_t *run, const job_t *job, real t, const real *y, const real *given, real *out) {
+static inline __attribute__((always_inline)) void lorenz_initial_state_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, const lorenz_real_ *given, lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    out[0] = pick(0.0 < given[0], y_x, 1.0);
-    out[1] = pick(0.0 < given[1], y_y, 0.0);
-    out[2] = pick(0.0 < given[2], y_z, 0.0);
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
+    out[0] = LORENZ_pick_(0.0 < given[0], y_x, 1.0);
+    out[1] = LORENZ_pick_(0.0 < given[1], y_y, 0.0);
+    out[2] = LORENZ_pick_(0.0 < given[2], y_z, 0.0);
 }
 
 /* The parameters and the initial state of the trajectory numbered `first`. */
-static inline __attribute__((always_inline)) void load_state(run_t *run, const job_t *job, int first) {
-    EACH(i, 3) run->p[i] = read_input(job, PARAM_SLOT + i, first);
-    real y[STATES], given[STATES];
-    EACH(i, STATES) {
-        y[i] = read_input(job, STATE_SLOT + i, first);
-        given[i] = slot_length(job, STATE_SLOT + i) ? ONE : ZERO;
+static inline __attribute__((always_inline)) void lorenz_load_state_(lorenz_run_t_ *run, const lorenz_job_t_ *job, int first) {
+    LORENZ_EACH_(i, 3) run->p[i] = lorenz_read_input_(job, LORENZ_PARAM_SLOT_ + i, first);
+    lorenz_real_ y[LORENZ_STATES_], given[LORENZ_STATES_];
+    LORENZ_EACH_(i, LORENZ_STATES_) {
+        y[i] = lorenz_read_input_(job, LORENZ_STATE_SLOT_ + i, first);
+        given[i] = lorenz_slot_length_(job, LORENZ_STATE_SLOT_ + i) ? LORENZ_ONE_ : LORENZ_ZERO_;
     }
-    initial_state(run, job, run->t, y, given, run->y);
+    lorenz_initial_state_(run, job, run->t, y, given, run->y);
 }
 
 /* A parameter may be infinite, but not NaN. */
-static inline __attribute__((always_inline)) mask has_sound_state(const run_t *run) {
-    mask sound = all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_has_sound_state_(const lorenz_run_t_ *run) {
+    lorenz_mask_ sound = lorenz_all_finite_(run->y);
+    LORENZ_EACH_(i, 3) sound = sound && lorenz_is_number_(run->p[i]);
     return sound;
 }
 
 /* The right-hand side of the equations. */
-static inline __attribute__((always_inline)) void rhs(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+static inline __attribute__((always_inline)) void lorenz_rhs_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_real_ *out) {
     (void)job; (void)t;
-    const real y_y = y[1];
-    const real y_x = y[0];
-    const real p_sigma = run->p[0];
-    const real y_z = y[2];
-    const real p_rho = run->p[1];
-    const real p_beta = run->p[2];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ p_sigma = run->p[0];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ p_rho = run->p[1];
+    const lorenz_real_ p_beta = run->p[2];
     out[0] = p_sigma * (y_y - y_x);
-    out[1] = fma(y_x, -(y_z - p_rho), -y_y);
-    out[2] = fma(y_x, y_y, -(p_beta * y_z));
+    out[1] = LORENZ_fma_(y_x, -(y_z - p_rho), -y_y);
+    out[2] = LORENZ_fma_(y_x, y_y, -(p_beta * y_z));
 }
 
 /* Each state's typical size if that is tiny, and otherwise 1. */
-static inline __attribute__((always_inline)) void state_scales(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+static inline __attribute__((always_inline)) void lorenz_state_scales_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    const real v0 = fabs(y_x);
-    const real v1 = fabs(y_y);
-    const real v2 = pick(v0 < v1, v1, v0);
-    const real v3 = fabs(y_z);
-    const real v4 = pick(v2 < v3, v3, v2);
-    const real v5 = pick(0.0 < v4 && v4 < 0.001, v4, 1.0);
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ v0 = LORENZ_fabs_(y_x);
+    const lorenz_real_ v1 = LORENZ_fabs_(y_y);
+    const lorenz_real_ v2 = LORENZ_pick_(v0 < v1, v1, v0);
+    const lorenz_real_ v3 = LORENZ_fabs_(y_z);
+    const lorenz_real_ v4 = LORENZ_pick_(v2 < v3, v3, v2);
+    const lorenz_real_ v5 = LORENZ_pick_(0.0 < v4 && v4 < 0.001, v4, 1.0);
     out[0] = v5;
     out[1] = v5;
     out[2] = v5;
 }
 
 /* What is saved of the state y. */
-static inline __attribute__((always_inline)) void observe(const run_t *run, const job_t *job, real t, const real *y, real *out) {
+static inline __attribute__((always_inline)) void lorenz_observe_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
     out[0] = y_x;
     out[1] = y_y;
     out[2] = y_z;
@@ -391,139 +391,139 @@ static inline __attribute__((always_inline)) void observe(const run_t *run, cons
 
 /* ---- The method ---------------------------------------------------------------- */
 
-#define last_slope(step) ((step)->k[6]) /* y' at its end */
-#define STIFF_SCORE 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
-#define AT_STABILITY_LIMIT 2.457 /* of h times the largest eigenvalue */
-#define NEAR_STABILITY_LIMIT 0.5265 /* likewise */
-#define SLOW_DRIFT 0.0001 /* the squared relative change of the slope over such a step */
-#define ATOL_PER_RTOL 0.001 /* as in the defaults */
-#define LEAST_ATOL (2.2250738585072014e-308) /* the least normal number */
-#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
+#define LORENZ_last_slope_(step) ((step)->k[6]) /* y' at its end */
+#define LORENZ_STIFF_SCORE_ 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
+#define LORENZ_AT_STABILITY_LIMIT_ 2.457 /* of h times the largest eigenvalue */
+#define LORENZ_NEAR_STABILITY_LIMIT_ 0.5265 /* likewise */
+#define LORENZ_SLOW_DRIFT_ 0.0001 /* the squared relative change of the slope over such a step */
+#define LORENZ_ATOL_PER_RTOL_ 0.001 /* as in the defaults */
+#define LORENZ_LEAST_ATOL_ (2.2250738585072014e-308) /* the least normal number */
+#define LORENZ_REVIEW_ATTEMPTS_ 32 /* between looks at whether tiny states have grown */
 
-static inline __attribute__((always_inline)) void find_slope(const run_t *run, const job_t *job, real *slope) {
-    rhs(run, job, run->t, run->y, slope);
+static inline __attribute__((always_inline)) void lorenz_find_slope_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ *slope) {
+    lorenz_rhs_(run, job, run->t, run->y, slope);
 }
 
 /* After a jump, the last step's final stage is no longer the slope. */
-static inline __attribute__((always_inline)) void restart(run_t *run, const job_t *job, mask where) {
-    real slope[WIDTH];
-    find_slope(run, job, slope);
-    blend(run->slope, slope, where);
+static inline __attribute__((always_inline)) void lorenz_restart_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ slope[LORENZ_WIDTH_];
+    lorenz_find_slope_(run, job, slope);
+    lorenz_blend_(run->slope, slope, where);
 }
 
-static inline __attribute__((always_inline)) real time_at(const run_t *run, const step_t *step, real x) {
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_time_at_(const lorenz_run_t_ *run, const lorenz_step_t_ *step, lorenz_real_ x) {
     (void)run;
-    return fma(x, step->h, step->t);
+    return LORENZ_fma_(x, step->h, step->t);
 }
 
 /* Within 0.3%, from the bits and one step of Newton's method: far cheaper than a division. Not finite if x is not. */
-static inline __attribute__((always_inline)) real rough_reciprocal(real x) {
-    const real guess = from_bits(0x7FDE623822FC16E6ull - to_bits(x));
-    return guess * fma(-x, guess, 2.0);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_reciprocal_(lorenz_real_ x) {
+    const lorenz_real_ guess = LORENZ_from_bits_(0x7FDE623822FC16E6ull - LORENZ_to_bits_(x));
+    return guess * LORENZ_fma_(-x, guess, 2.0);
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline __attribute__((always_inline)) real squared_norm(const run_t *run, const job_t *job, const real *x, const real *before, const real *after) {
-    real sum = ZERO;
-    EACH(i, WIDTH) {
-        const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
-        sum = fma(ratio, ratio, sum);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_squared_norm_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_real_ *x, const lorenz_real_ *before, const lorenz_real_ *after) {
+    lorenz_real_ sum = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        const lorenz_real_ size = lorenz_larger_(LORENZ_fabs_(before[i]), LORENZ_fabs_(after[i]));
+        const lorenz_real_ ratio = x[i] * lorenz_rough_reciprocal_(LORENZ_fma_(LORENZ_spread_(job->settings.rtol), size, run->atol[i]));
+        sum = LORENZ_fma_(ratio, ratio, sum);
     }
     return sum * 0.3333333333333333;
 }
 
-static inline __attribute__((always_inline)) void attempt(const run_t *run, const job_t *job, step_t *step) {
-    real y[WIDTH];
-    EACH(i, WIDTH) step->k[0][i] = run->slope[i];
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * 0.161, step->k[0][i], run->y[i]);
+static inline __attribute__((always_inline)) void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_step_t_ *step) {
+    lorenz_real_ y[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * 0.161, step->k[0][i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.161), y, step->k[1]);
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * -0.008480655492356989, step->k[0][i], run->y[i]);
-        y[i] = fma(step->h * 0.335480655492357, step->k[1][i], y[i]);
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.161), y, step->k[1]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * -0.008480655492356989, step->k[0][i], run->y[i]);
+        y[i] = LORENZ_fma_(step->h * 0.335480655492357, step->k[1][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.327), y, step->k[2]);
-    EACH(i, WIDTH) {
-        y[i] = fma(step->h * 2.8971530571054935, step->k[0][i], run->y[i]);
-        y[i] = fma(step->h * -6.359448489975075, step->k[1][i], y[i]);
-        y[i] = fma(step->h * 4.3622954328695815, step->k[2][i], y[i]);
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.327), y, step->k[2]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        y[i] = LORENZ_fma_(step->h * 2.8971530571054935, step->k[0][i], run->y[i]);
+        y[i] = LORENZ_fma_(step->h * -6.359448489975075, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(step->h * 4.3622954328695815, step->k[2][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.9), y, step->k[3]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9), y, step->k[3]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.325864828439257 * step->k[0][i];
-        y[i] = fma(-11.748883564062828, step->k[1][i], y[i]);
-        y[i] = fma(7.4955393428898365, step->k[2][i], y[i]);
-        y[i] = fma(-0.09249506636175525, step->k[3][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-11.748883564062828, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(7.4955393428898365, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.09249506636175525, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.9800255409045097), y, step->k[4]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9800255409045097), y, step->k[4]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.86145544294642 * step->k[0][i];
-        y[i] = fma(-12.92096931784711, step->k[1][i], y[i]);
-        y[i] = fma(8.159367898576159, step->k[2][i], y[i]);
-        y[i] = fma(-0.071584973281401, step->k[3][i], y[i]);
-        y[i] = fma(-0.028269050394068383, step->k[4][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-12.92096931784711, step->k[1][i], y[i]);
+        y[i] = LORENZ_fma_(8.159367898576159, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.071584973281401, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(-0.028269050394068383, step->k[4][i], y[i]);
+        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 1.0), y, step->k[5]);
-    EACH(i, STATES) step->gap[i] = y[i];
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 1.0), y, step->k[5]);
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = y[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         step->y[i] = 0.09646076681806523 * step->k[0][i];
-        step->y[i] = fma(0.01, step->k[1][i], step->y[i]);
-        step->y[i] = fma(0.4798896504144996, step->k[2][i], step->y[i]);
-        step->y[i] = fma(1.379008574103742, step->k[3][i], step->y[i]);
-        step->y[i] = fma(-3.290069515436081, step->k[4][i], step->y[i]);
-        step->y[i] = fma(2.324710524099774, step->k[5][i], step->y[i]);
-        step->y[i] = fma(step->h, step->y[i], run->y[i]);
+        step->y[i] = LORENZ_fma_(0.01, step->k[1][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(0.4798896504144996, step->k[2][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(1.379008574103742, step->k[3][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(-3.290069515436081, step->k[4][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(2.324710524099774, step->k[5][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(step->h, step->y[i], run->y[i]);
     }
-    EACH(i, STATES) step->gap[i] = step->y[i] - step->gap[i];
-    rhs(run, job, step->t_end, step->y, step->k[6]);
-    EACH(i, WIDTH) {
-        real sum = 0.0017800110522257714 * step->k[0][i];
-        sum = fma(0.0008164344596567469, step->k[1][i], sum);
-        sum = fma(-0.007880878010261995, step->k[2][i], sum);
-        sum = fma(0.1447110071732629, step->k[3][i], sum);
-        sum = fma(-0.5823571654525552, step->k[4][i], sum);
-        sum = fma(0.45808210592918697, step->k[5][i], sum);
-        sum = fma(-0.015151515151515152, step->k[6][i], sum);
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = step->y[i] - step->gap[i];
+    lorenz_rhs_(run, job, step->t_end, step->y, step->k[6]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        lorenz_real_ sum = 0.0017800110522257714 * step->k[0][i];
+        sum = LORENZ_fma_(0.0008164344596567469, step->k[1][i], sum);
+        sum = LORENZ_fma_(-0.007880878010261995, step->k[2][i], sum);
+        sum = LORENZ_fma_(0.1447110071732629, step->k[3][i], sum);
+        sum = LORENZ_fma_(-0.5823571654525552, step->k[4][i], sum);
+        sum = LORENZ_fma_(0.45808210592918697, step->k[5][i], sum);
+        sum = LORENZ_fma_(-0.015151515151515152, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(run, job, y, run->y, step->y);
+    step->error = lorenz_squared_norm_(run, job, y, run->y, step->y);
 }
 
-static inline __attribute__((always_inline)) real state_tolerance(const run_t *run, const job_t *job, int i, real y) {
-    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_state_tolerance_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, int i, lorenz_real_ y) {
+    return LORENZ_fma_(LORENZ_spread_(job->settings.rtol), LORENZ_fabs_(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
-static inline __attribute__((always_inline)) void detect_stiffness(run_t *run, const job_t *job, const step_t *step, mask where) {
-    real rise = ZERO, gap = ZERO;
-    EACH(i, STATES) {
+static inline __attribute__((always_inline)) void lorenz_detect_stiffness_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step, lorenz_mask_ where) {
+    lorenz_real_ rise = LORENZ_ZERO_, gap = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_STATES_) {
         /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
-        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
-        rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
-        gap = fma(fabs(step->gap[i]), per_tolerance, gap);
+        const lorenz_real_ per_tolerance = lorenz_rough_reciprocal_(lorenz_state_tolerance_(run, job, i, step->y[i]));
+        rise = LORENZ_fma_(LORENZ_fabs_(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
+        gap = LORENZ_fma_(LORENZ_fabs_(step->gap[i]), per_tolerance, gap);
     }
-    rise = rise * fabs(step->h);
+    rise = rise * LORENZ_fabs_(step->h);
     /* Stages that round to the same state say nothing either way. */
-    where = where && gap > ZERO;
-    mask at_limit = rise > AT_STABILITY_LIMIT * gap;
+    where = where && gap > LORENZ_ZERO_;
+    lorenz_mask_ at_limit = rise > LORENZ_AT_STABILITY_LIMIT_ * gap;
     /* A tight tolerance holds the step below that limit. The sign is then a slope that changes far more slowly. */
-    const mask restless = where && !at_limit && rise > NEAR_STABILITY_LIMIT * gap;
-    if (any_lane(restless)) {
-        real change[WIDTH];
-        EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(run, job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
+    const lorenz_mask_ restless = where && !at_limit && rise > LORENZ_NEAR_STABILITY_LIMIT_ * gap;
+    if (LORENZ_any_lane_(restless)) {
+        lorenz_real_ change[LORENZ_WIDTH_];
+        LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = step->k[6][i] - step->k[0][i];
+        const lorenz_real_ drift = lorenz_squared_norm_(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < LORENZ_SLOW_DRIFT_ * lorenz_squared_norm_(run, job, step->k[0], step->y, step->y));
     }
-    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
-    run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
+    const lorenz_integer_ score = LORENZ_pick_(at_limit, run->stiffness + 2, run->stiffness - LORENZ_count_if_(run->stiffness > 0));
+    run->stiffness = LORENZ_pick_(where && run->stiffness < LORENZ_STIFF_SCORE_, score, run->stiffness);
 }
 
-static inline __attribute__((always_inline)) mask is_stiff(const run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_stiff_(const lorenz_run_t_ *run) {
+    return run->stiffness >= LORENZ_STIFF_SCORE_;
 }
 
 /*
@@ -531,292 +531,313 @@ static inline __attribute__((always_inline)) mask is_stiff(const run_t *run) {
  * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
  * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
  */
-static inline __attribute__((always_inline)) void fit_tolerances(run_t *run, const job_t *job, mask where) {
-    real scale[STATES];
-    mask lowered = NO_LANES;
-    state_scales(run, job, run->t, run->y, scale);
-    EACH(i, STATES) {
-        const real given = spread(job->atol[i]);
-        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
-        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
-        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+static inline __attribute__((always_inline)) void lorenz_fit_tolerances_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ scale[LORENZ_STATES_];
+    lorenz_mask_ lowered = LORENZ_NO_LANES_;
+    lorenz_state_scales_(run, job, run->t, run->y, scale);
+    LORENZ_EACH_(i, LORENZ_STATES_) {
+        const lorenz_real_ given = LORENZ_spread_(job->atol[i]);
+        const lorenz_real_ scaled = scale[i] * lorenz_larger_(given, LORENZ_ATOL_PER_RTOL_ * LORENZ_spread_(job->settings.rtol));
+        const lorenz_mask_ told = run->atol[i] == LORENZ_ZERO_ || run->y[i] != LORENZ_ZERO_;
+        run->atol[i] = LORENZ_pick_(where && told, lorenz_larger_(lorenz_smaller_(given, lorenz_larger_(scaled, LORENZ_LEAST_ATOL_)), run->atol[i]), run->atol[i]);
         lowered = lowered || run->atol[i] < given;
     }
-    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
-    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
+    const lorenz_integer_ next = run->accepted + run->rejected + LORENZ_REVIEW_ATTEMPTS_, last = LORENZ_spread_integer_(job->settings.max_steps);
+    run->review = LORENZ_pick_(where, LORENZ_pick_(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
 
-#define ERROR_GAIN 0.014729377586898839 /* the weight of this step's log2 squared error in z */
-#define MEMORY_GAIN 0.0034657359027997266 /* and that of the last one's */
-#define LOG_SAFETY (-0.017121083794396773) /* so that steps settle at 0.9 of the longest that passes */
-#define LOG_LEAST_FACTOR (-0.40235947810852507) /* a step is at least a fifth of the last, */
-#define LOG_MOST_FACTOR 0.5756462732485115 /* and at most 10 times as long */
-#define LEAST_LOG_ERROR (-26.0) /* a smaller error is remembered as this */
-#define FIRST_LOG_ERROR (-13.0) /* what is remembered before the first step */
-#define LONG_WAY 500.0 /* steps to the end, beyond which stiffness matters */
-#define LAST_ATTEMPTS 200 /* before max_steps, in which a named method looks for stiffness */
-#define NEGLIGIBLE_NORM (1e-10) /* squared, in the choice of the first step */
-#define FIRST_CHANGE 0.01 /* the relative change of the state in its trial step, */
-#define FALLBACK_TRIAL (1e-06) /* or that step, if the norms are negligible */
-#define MOST_TRIALS 100.0 /* the first step is at most this many trial steps */
-#define LOG_FIRST_MARGIN 13.28771237954945 /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
-#define TIME_PRECISION (8.881784197001252e-16) /* the shortest step, relative to the time */
-#define SHORTEST_RESTART 64.0 /* in shortest steps: the least that is chosen without an error estimate */
-#define NEXT_STOP (run->t1) /* the next time that a step must end at */
+#define LORENZ_ERROR_GAIN_ 0.014729377586898839 /* the weight of this step's log2 squared error in z */
+#define LORENZ_MEMORY_GAIN_ 0.0034657359027997266 /* and that of the last one's */
+#define LORENZ_LOG_SAFETY_ (-0.017121083794396773) /* so that steps settle at 0.9 of the longest that passes */
+#define LORENZ_LOG_LEAST_FACTOR_ (-0.40235947810852507) /* a step is at least a fifth of the last, */
+#define LORENZ_LOG_MOST_FACTOR_ 0.5756462732485115 /* and at most 10 times as long */
+#define LORENZ_LEAST_LOG_ERROR_ (-26.0) /* a smaller error is remembered as this */
+#define LORENZ_FIRST_LOG_ERROR_ (-13.0) /* what is remembered before the first step */
+#define LORENZ_LONG_WAY_ 500.0 /* steps to the end, beyond which stiffness matters */
+#define LORENZ_LAST_ATTEMPTS_ 200 /* before max_steps, in which a named method looks for stiffness */
+#define LORENZ_NEGLIGIBLE_NORM_ (1e-10) /* squared, in the choice of the first step */
+#define LORENZ_FIRST_CHANGE_ 0.01 /* the relative change of the state in its trial step, */
+#define LORENZ_FALLBACK_TRIAL_ (1e-06) /* or that step, if the norms are negligible */
+#define LORENZ_MOST_TRIALS_ 100.0 /* the first step is at most this many trial steps */
+#define LORENZ_LOG_FIRST_MARGIN_ 13.28771237954945 /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define LORENZ_TIME_PRECISION_ (8.881784197001252e-16) /* the shortest step, relative to the time */
+#define LORENZ_SHORTEST_RESTART_ 64.0 /* in shortest steps: the least that is chosen without an error estimate */
+#define LORENZ_NEXT_STOP_ (run->t1) /* the next time that a step must end at */
 
-static inline __attribute__((always_inline)) real until(const run_t *run, real t) {
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_until_(const lorenz_run_t_ *run, lorenz_real_ t) {
     return t - run->t;
 }
 
-static inline __attribute__((always_inline)) real shortest_step(const run_t *run) {
-    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_shortest_step_(const lorenz_run_t_ *run) {
+    return LORENZ_fma_(LORENZ_TIME_PRECISION_, LORENZ_fabs_(run->t), LORENZ_SMALLEST_);
 }
 
-static inline __attribute__((always_inline)) void propose_step(const run_t *run, step_t *step) {
-    const real left = until(run, NEXT_STOP);
+static inline __attribute__((always_inline)) void lorenz_propose_step_(const lorenz_run_t_ *run, lorenz_step_t_ *step) {
+    const lorenz_real_ left = lorenz_until_(run, LORENZ_NEXT_STOP_);
     step->t = run->t;
-    step->arrives = fabs(left) <= fma(EPSILON, fabs(NEXT_STOP), run->h);
-    step->t_end = pick(step->arrives, NEXT_STOP, fma(run->h, run->direction, run->t));
+    step->arrives = LORENZ_fabs_(left) <= LORENZ_fma_(LORENZ_EPSILON_, LORENZ_fabs_(LORENZ_NEXT_STOP_), run->h);
+    step->t_end = LORENZ_pick_(step->arrives, LORENZ_NEXT_STOP_, LORENZ_fma_(run->h, run->direction, run->t));
     step->h = step->t_end - run->t;
 }
 
-static inline __attribute__((always_inline)) void advance_time(run_t *run, const step_t *step, mask ok) {
-    run->t = pick(ok, step->t_end, run->t);
+static inline __attribute__((always_inline)) void lorenz_advance_time_(lorenz_run_t_ *run, const lorenz_step_t_ *step, lorenz_mask_ ok) {
+    run->t = LORENZ_pick_(ok, step->t_end, run->t);
 }
 
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
-static inline __attribute__((always_inline)) real rough_log2(real x) {
-    const real scaled = from_bits((to_bits(x) >> 11) | 0x4330000000000000ull);
-    return fma(scaled, 4.547473508864641e-13, -3071.0);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_log2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = LORENZ_from_bits_((LORENZ_to_bits_(x) >> 11) | 0x4330000000000000ull);
+    return LORENZ_fma_(scaled, 4.547473508864641e-13, -3071.0);
 }
 
 /* The inverse of rough_log2, for results in the normal range. */
-static inline __attribute__((always_inline)) real rough_exp2(real x) {
-    const real scaled = fma(x, 2199023255552.0, 6753200417800192.0);
-    return from_bits((to_bits(scaled) & 0xFFFFFFFFFFFFFull) << 11);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_exp2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = LORENZ_fma_(x, 2199023255552.0, 6753200417800192.0);
+    return LORENZ_from_bits_((LORENZ_to_bits_(scaled) & 0xFFFFFFFFFFFFFull) << 11);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
-static inline __attribute__((always_inline)) mask accept_step(run_t *run, const job_t *job, const step_t *step) {
-    const mask live = is_live(run);
-    const real error = step->error;
-    const mask ok = live && error <= ONE;
-    run->accepted = run->accepted + count_if(ok);
-    run->rejected = run->rejected + count_if(live && !ok);
-    const real log_error = rough_log2(error);
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_accept_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    const lorenz_mask_ live = LORENZ_is_live_(run);
+    const lorenz_real_ error = step->error;
+    const lorenz_mask_ ok = live && error <= LORENZ_ONE_;
+    run->accepted = run->accepted + LORENZ_count_if_(ok);
+    run->rejected = run->rejected + LORENZ_count_if_(live && !ok);
+    const lorenz_real_ log_error = lorenz_rough_log2_(error);
     /* The next step is this one times exp(4 z). */
-    real z = fma(-ERROR_GAIN, log_error, fma(MEMORY_GAIN, run->last_log_error, LOG_SAFETY));
-    z = smaller(larger(z, LOG_LEAST_FACTOR), LOG_MOST_FACTOR);
-    real factor = fma(fma(HALF, z, ONE), z, ONE);
+    lorenz_real_ z = LORENZ_fma_(-LORENZ_ERROR_GAIN_, log_error, LORENZ_fma_(LORENZ_MEMORY_GAIN_, run->last_log_error, LORENZ_LOG_SAFETY_));
+    z = lorenz_smaller_(lorenz_larger_(z, LORENZ_LOG_LEAST_FACTOR_), LORENZ_LOG_MOST_FACTOR_);
+    lorenz_real_ factor = LORENZ_fma_(LORENZ_fma_(LORENZ_HALF_, z, LORENZ_ONE_), z, LORENZ_ONE_);
     factor = factor * factor;
-    real h = fabs(step->h) * (factor * factor);
-    run->h = smaller(h, spread(job->settings.max_dt));
+    lorenz_real_ h = LORENZ_fabs_(step->h) * (factor * factor);
+    run->h = lorenz_smaller_(h, LORENZ_spread_(job->settings.max_dt));
     /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
-    run->last_log_error = pick(ok, larger(log_error, LEAST_LOG_ERROR), LEAST_LOG_ERROR);
+    run->last_log_error = LORENZ_pick_(ok, lorenz_larger_(log_error, LORENZ_LEAST_LOG_ERROR_), LORENZ_LEAST_LOG_ERROR_);
     return ok;
 }
 
-static inline __attribute__((always_inline)) real time_ahead(const run_t *run, real t) {
-    return fabs(run->t1 - t);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_time_ahead_(const lorenz_run_t_ *run, lorenz_real_ t) {
+    return LORENZ_fabs_(run->t1 - t);
 }
 
-static inline __attribute__((always_inline)) void check_limits(run_t *run, const job_t *job, const step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
+static inline __attribute__((always_inline)) void lorenz_check_limits_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    const lorenz_integer_ attempts = run->accepted + run->rejected;
+    const lorenz_mask_ stuck = run->h < lorenz_shortest_step_(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || due || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
-    if (any_lane(due)) fit_tolerances(run, job, due);
+    const lorenz_mask_ wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
+    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * LORENZ_fabs_(step->h);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due || long_way))) return;
+    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && run->status == LORENZ_RUNNING_);
+    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+    lorenz_halt_(run, stuck && !lorenz_is_finite_(step->error), LORENZ_NOT_FINITE_);
+    lorenz_halt_(run, stuck, LORENZ_STEP_TOO_SMALL_);
+    lorenz_halt_(run, attempts >= job->settings.max_steps, LORENZ_MAX_STEPS_);
+    if (LORENZ_any_lane_(due)) lorenz_fit_tolerances_(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline __attribute__((always_inline)) real guess_step(const run_t *run, const job_t *job) {
-    const real size = squared_norm(run, job, run->y, run->y, run->y);
-    real speed = squared_norm(run, job, run->slope, run->y, run->y);
-    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-    real y[WIDTH], change[WIDTH];
-    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-    rhs(run, job, fma(trial, run->direction, run->t), y, change);
-    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
-    speed = pick(bend > speed, bend, speed);
-    return smaller(rough_exp2(-0.1 * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_guess_step_(const lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_real_ size = lorenz_squared_norm_(run, job, run->y, run->y, run->y);
+    lorenz_real_ speed = lorenz_squared_norm_(run, job, run->slope, run->y, run->y);
+    lorenz_real_ trial = LORENZ_pick_(size > LORENZ_NEGLIGIBLE_NORM_ && speed > LORENZ_NEGLIGIBLE_NORM_, LORENZ_FIRST_CHANGE_ * LORENZ_sqrt_(size / speed), LORENZ_ZERO_);
+    trial = lorenz_smaller_(LORENZ_pick_(trial > LORENZ_ZERO_, trial, LORENZ_FALLBACK_TRIAL_), LORENZ_fabs_(lorenz_until_(run, LORENZ_NEXT_STOP_)));
+    lorenz_real_ y[LORENZ_WIDTH_], change[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) y[i] = LORENZ_fma_(trial * run->direction, run->slope[i], run->y[i]);
+    lorenz_rhs_(run, job, LORENZ_fma_(trial, run->direction, run->t), y, change);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = change[i] - run->slope[i];
+    const lorenz_real_ bend = lorenz_squared_norm_(run, job, change, run->y, run->y) / (trial * trial);
+    speed = LORENZ_pick_(bend > speed, bend, speed);
+    return lorenz_smaller_(lorenz_rough_exp2_(-0.1 * (lorenz_rough_log2_(speed) + LORENZ_LOG_FIRST_MARGIN_)), LORENZ_MOST_TRIALS_ * trial);
 }
 
 /* For a step that no error estimate chose. */
-static inline __attribute__((always_inline)) real within_limits(const run_t *run, const job_t *job, real h) {
-    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_within_limits_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ h) {
+    return lorenz_smaller_(lorenz_larger_(h, LORENZ_SHORTEST_RESTART_ * lorenz_shortest_step_(run)), LORENZ_spread_(job->settings.max_dt));
 }
 
-static inline __attribute__((always_inline)) void choose_first_step(run_t *run, const job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
-    run->h = within_limits(run, job, run->h);
-    run->last_log_error = FIRST_LOG_ERROR;
+static inline __attribute__((always_inline)) void lorenz_choose_first_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_mask_ automatic = !(run->h > LORENZ_ZERO_);
+    if (LORENZ_any_lane_(automatic)) run->h = LORENZ_pick_(automatic, lorenz_guess_step_(run, job), run->h);
+    run->h = lorenz_within_limits_(run, job, run->h);
+    run->last_log_error = LORENZ_FIRST_LOG_ERROR_;
 }
 
 /* ---- Saving -------------------------------------------------------------------- */
 
 /* Write the saved quantities of the state y, or NaN where it is not `valid`. */
-static inline __attribute__((always_inline)) void save(const run_t *run, const job_t *job, real t, const real *y, mask valid, mask where) {
-    real values[3];
-    observe(run, job, t, y, values);
-    EACH(i, 3) {
-        put_row(run, job, SAVED_ROW + i, pick(valid, values[i], NOT_A_NUMBER), where);
+static inline __attribute__((always_inline)) void lorenz_save_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_real_ t, const lorenz_real_ *y, lorenz_mask_ valid, lorenz_mask_ where) {
+    lorenz_real_ values[3];
+    lorenz_observe_(run, job, t, y, values);
+    LORENZ_EACH_(i, 3) {
+        LORENZ_put_row_(run, job, LORENZ_SAVED_ROW_ + i, LORENZ_pick_(valid, values[i], LORENZ_NOT_A_NUMBER_), where);
     }
 }
 
-static inline __attribute__((always_inline)) void write_final_state(const run_t *run, const job_t *job, mask present) {
-    write_rows(run, job, job->values, FINAL_ROW, STATES, run->y, present);
+static inline __attribute__((always_inline)) void lorenz_write_final_state_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_mask_ present) {
+    lorenz_write_rows_(run, job, job->values, LORENZ_FINAL_ROW_, LORENZ_STATES_, run->y, present);
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
 
 /* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline __attribute__((always_inline)) void start(run_t *run, const job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    fit_tolerances(run, job, ALL_LANES);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
+static inline __attribute__((always_inline)) void lorenz_start_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    lorenz_halt_(run, !(lorenz_is_finite_(run->t) && lorenz_is_finite_(run->t1) && lorenz_has_sound_state_(run)), LORENZ_NOT_FINITE_);
+    run->direction = LORENZ_pick_(run->t1 < run->t, -LORENZ_ONE_, LORENZ_ONE_);
+    lorenz_fit_tolerances_(run, job, LORENZ_ALL_LANES_);
+    lorenz_restart_(run, job, LORENZ_ALL_LANES_);
+    lorenz_halt_(run, run->t == run->t1, LORENZ_SUCCESS_);
+    lorenz_choose_first_step_(run, job);
 }
 
-static inline __attribute__((always_inline)) void take_step(run_t *run, const job_t *job) {
-    step_t step;
-    propose_step(run, &step);
-    attempt(run, job, &step);
-    mask ok = accept_step(run, job, &step);
-    blend(run->y, step.y, ok);
-    blend(run->slope, last_slope(&step), ok);
-    advance_time(run, &step, ok);
-    halt(run, ok && step.arrives, SUCCESS);
-    check_limits(run, job, &step);
+static inline __attribute__((always_inline)) void lorenz_take_step_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    lorenz_step_t_ step;
+    lorenz_propose_step_(run, &step);
+    lorenz_attempt_(run, job, &step);
+    lorenz_mask_ ok = lorenz_accept_step_(run, job, &step);
+    lorenz_blend_(run->y, step.y, ok);
+    lorenz_blend_(run->slope, LORENZ_last_slope_(&step), ok);
+    lorenz_advance_time_(run, &step, ok);
+    lorenz_halt_(run, ok && step.arrives, LORENZ_SUCCESS_);
+    lorenz_check_limits_(run, job, &step);
 }
 
 /* Step until the trajectory ends or `budget` attempts are spent. Returns how many are left. */
-static inline __attribute__((always_inline)) int advance(run_t *run, const job_t *job, int budget) {
-    const mask live = run->status == RUNNING;
-    if (!any_lane(live)) return budget;
+static inline __attribute__((always_inline)) int lorenz_advance_(lorenz_run_t_ *run, const lorenz_job_t_ *job, int budget) {
+    const lorenz_mask_ live = run->status == LORENZ_RUNNING_;
+    if (!LORENZ_any_lane_(live)) return budget;
     do {
-        take_step(run, job);
-    } while (--budget > 0 && !any_lane(live && run->status != RUNNING));
+        lorenz_take_step_(run, job);
+    } while (--budget > 0 && !LORENZ_any_lane_(live && run->status != LORENZ_RUNNING_));
     return budget;
 }
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
 
-#define HUGE_STATE (1e+100) /* from which a step, or a power in an equation, can overflow */
-#define SETTLED_ATTEMPTS 100 /* after which a short step is no longer the cautious first guess */
-#define BEYOND_ANY_LIMIT 2147483648.0 /* steps, more than max_steps can be */
+#define LORENZ_HUGE_STATE_ (1e+100) /* from which a step, or a power in an equation, can overflow */
+#define LORENZ_SETTLED_ATTEMPTS_ 100 /* after which a short step is no longer the cautious first guess */
+#define LORENZ_BEYOND_ANY_LIMIT_ 2147483648.0 /* steps, more than max_steps can be */
 
 /* The note of a trajectory that failed in its steps, or 0. */
-static inline __attribute__((always_inline)) integer diagnose(run_t *run, const job_t *job) {
-    const integer none = spread_integer(0);
-    const real t = run->t;
-    real y[STATES], slope[WIDTH], speed = ZERO, value = ZERO, change = ZERO;
-    integer fastest = none, undefined = none, huge = none;
-    mask drives_itself = NO_LANES, accelerates = NO_LANES;
-    EACH(i, STATES) y[i] = run->y[i];
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_diagnose_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_integer_ none = LORENZ_spread_integer_(0);
+    const lorenz_real_ t = run->t;
+    lorenz_real_ y[LORENZ_STATES_], slope[LORENZ_WIDTH_], speed = LORENZ_ZERO_, value = LORENZ_ZERO_, change = LORENZ_ZERO_;
+    lorenz_integer_ fastest = none, undefined = none, huge = none;
+    lorenz_mask_ drives_itself = LORENZ_NO_LANES_, accelerates = LORENZ_NO_LANES_;
+    LORENZ_EACH_(i, LORENZ_STATES_) y[i] = run->y[i];
     /* At the state; a few tolerances further on; and there at a later time. */
     for (int ahead = 0; ahead < 3; ahead++) {
-        find_slope(run, job, slope);
-        EACH(i, STATES) {
-            const real own = fabs(slope[i]) / state_tolerance(run, job, i, y[i]);
-            const mask faster = ahead ? NO_LANES : own > speed;
-            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > ONE : NO_LANES);
-            speed = pick(faster, own, speed);
-            value = pick(faster, y[i], value);
-            change = pick(faster, slope[i], change);
-            fastest = pick(faster, spread_integer(i), fastest);
-            undefined = pick(undefined == 0 && !is_finite(slope[i]), spread_integer(UNDEFINED_NOTE + i), undefined);
-            huge = pick(fabs(y[i]) > HUGE_STATE, spread_integer(OVERFLOW_NOTE + i), huge);
+        lorenz_find_slope_(run, job, slope);
+        LORENZ_EACH_(i, LORENZ_STATES_) {
+            const lorenz_real_ own = LORENZ_fabs_(slope[i]) / lorenz_state_tolerance_(run, job, i, y[i]);
+            const lorenz_mask_ faster = ahead ? LORENZ_NO_LANES_ : own > speed;
+            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > LORENZ_ONE_ : LORENZ_NO_LANES_);
+            speed = LORENZ_pick_(faster, own, speed);
+            value = LORENZ_pick_(faster, y[i], value);
+            change = LORENZ_pick_(faster, slope[i], change);
+            fastest = LORENZ_pick_(faster, LORENZ_spread_integer_(i), fastest);
+            undefined = LORENZ_pick_(undefined == 0 && !lorenz_is_finite_(slope[i]), LORENZ_spread_integer_(LORENZ_UNDEFINED_NOTE_ + i), undefined);
+            huge = LORENZ_pick_(LORENZ_fabs_(y[i]) > LORENZ_HUGE_STATE_, LORENZ_spread_integer_(LORENZ_OVERFLOW_NOTE_ + i), huge);
         }
-        const real lead = pick(speed > ZERO, 4.0 / speed, ZERO) * run->direction;
-        const real later = fma(16.0 * run->direction, instant_width(t), t);
+        const lorenz_real_ lead = LORENZ_pick_(speed > LORENZ_ZERO_, 4.0 / speed, LORENZ_ZERO_) * run->direction;
+        const lorenz_real_ later = LORENZ_fma_(16.0 * run->direction, lorenz_instant_width_(t), t);
         if (ahead == 1) drives_itself = accelerates;
-        if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);
+        if (ahead == 0) LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = LORENZ_fma_(lead, LORENZ_pick_(lorenz_is_finite_(slope[i]), slope[i], LORENZ_ZERO_), y[i]);
         if (ahead == 1) run->t = later;
     }
     run->t = t;
-    EACH(i, STATES) run->y[i] = y[i];
-    const mask grows = value * change * run->direction > ZERO;
-    integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));
-    note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);
-    const mask forced = run->accepted + run->rejected >= SETTLED_ATTEMPTS && run->h < job->settings.max_dt;
-    const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;
-    note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);
-    note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);
+    LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = y[i];
+    const lorenz_mask_ grows = value * change * run->direction > LORENZ_ZERO_;
+    lorenz_integer_ note = fastest + LORENZ_pick_(grows && drives_itself, LORENZ_spread_integer_(LORENZ_BLOW_UP_NOTE_), LORENZ_spread_integer_(LORENZ_TOO_FAST_NOTE_));
+    note = LORENZ_pick_(run->status == LORENZ_NOT_FINITE_, LORENZ_pick_(huge > 0, huge, undefined), note);
+    const lorenz_mask_ forced = run->accepted + run->rejected >= LORENZ_SETTLED_ATTEMPTS_ && run->h < job->settings.max_dt;
+    const lorenz_mask_ stalled = forced && LORENZ_fabs_(run->t1 - t) > LORENZ_BEYOND_ANY_LIMIT_ * run->h;
+    note = LORENZ_pick_(run->status == LORENZ_MAX_STEPS_, LORENZ_pick_(stalled, fastest + LORENZ_STALLED_NOTE_, none), note);
+    note = LORENZ_pick_(run->status == LORENZ_MAX_STEPS_ && lorenz_is_stiff_(run), LORENZ_spread_integer_(LORENZ_STIFFNESS_NOTE_), note);
     /* The stiff method may do better, but it could step clean over a blow-up, or hover beside a pole. */
-    const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));
-    if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);
-    const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);
-    return pick(is_finite(t) && is_finite(run->t1) && has_sound_state(run), note, unsound);
+    const lorenz_mask_ hindered = run->status == LORENZ_MAX_STEPS_ || (run->status == LORENZ_STEP_TOO_SMALL_ && !(grows && accelerates));
+    if (job->settings.leave_if_stiff) run->status = LORENZ_pick_(hindered, LORENZ_spread_integer_(LORENZ_STIFF_), run->status);
+    const lorenz_integer_ unsound = LORENZ_pick_(run->status == LORENZ_NOT_FINITE_, LORENZ_spread_integer_(LORENZ_BAD_INPUT_NOTE_), none);
+    return LORENZ_pick_(lorenz_is_finite_(t) && lorenz_is_finite_(run->t1) && lorenz_has_sound_state_(run), note, unsound);
 }
 
-static inline __attribute__((always_inline)) integer final_note(run_t *run, const job_t *job) {
-    const mask failed = run->status == MAX_STEPS || run->status == STEP_TOO_SMALL || run->status == NOT_FINITE;
-    integer note = spread_integer(0);
-    if (seldom(any_lane(failed))) note = pick(failed, diagnose(run, job), note);
-    return pick(run->status >= SUCCESS, note, spread_integer(0));
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_final_note_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_mask_ failed = run->status == LORENZ_MAX_STEPS_ || run->status == LORENZ_STEP_TOO_SMALL_ || run->status == LORENZ_NOT_FINITE_;
+    lorenz_integer_ note = LORENZ_spread_integer_(0);
+    if (LORENZ_seldom_(LORENZ_any_lane_(failed))) note = LORENZ_pick_(failed, lorenz_diagnose_(run, job), note);
+    return LORENZ_pick_(run->status >= LORENZ_SUCCESS_, note, LORENZ_spread_integer_(0));
 }
 
-static inline __attribute__((always_inline)) void load(run_t *run, const job_t *job, int first) {
-    clear(run);
+static inline __attribute__((always_inline)) void lorenz_load_(lorenz_run_t_ *run, const lorenz_job_t_ *job, int first) {
+    lorenz_clear_(run);
     run->index = first;
-    run->status = RUNNING;
-    run->t1 = read_input(job, END_SLOT, first);
-    run->t = read_input(job, START_SLOT, first);
-    load_state(run, job, first);
-    run->h = spread(job->settings.dt);
-    start(run, job);
+    run->status = LORENZ_RUNNING_;
+    run->t1 = lorenz_read_input_(job, LORENZ_END_SLOT_, first);
+    run->t = lorenz_read_input_(job, LORENZ_START_SLOT_, first);
+    lorenz_load_state_(run, job, first);
+    run->h = LORENZ_spread_(job->settings.dt);
+    lorenz_start_(run, job);
 }
 
 /* Write the results of a trajectory that has ended. Returns the note, for the tallies. */
-static inline __attribute__((always_inline)) integer finish(run_t *run, const job_t *job) {
-    const mask present = ALL_LANES;
-    const integer note = final_note(run, job);
-    const mask ok = run->status == SUCCESS || run->status == TERMINATED;
-    write_final_state(run, job, present);
-    save(run, job, run->t, run->y, ok, present);
-    put_row(run, job, T_END_ROW, run->t, present);
-    put_count(run, job, STATUS_ROW, run->status, present);
-    put_count(run, job, ACCEPTED_ROW, run->accepted, present);
-    put_count(run, job, REJECTED_ROW, run->rejected, present);
-    put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
-    put_count(run, job, NOTE_ROW, note, present);
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_finish_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    const lorenz_mask_ present = LORENZ_ALL_LANES_;
+    const lorenz_integer_ note = lorenz_final_note_(run, job);
+    const lorenz_mask_ ok = run->status == LORENZ_SUCCESS_ || run->status == LORENZ_TERMINATED_;
+    lorenz_write_final_state_(run, job, present);
+    lorenz_save_(run, job, run->t, run->y, ok, present);
+    LORENZ_put_row_(run, job, LORENZ_T_END_ROW_, run->t, present);
+    lorenz_put_count_(run, job, LORENZ_STATUS_ROW_, run->status, present);
+    lorenz_put_count_(run, job, LORENZ_ACCEPTED_ROW_, run->accepted, present);
+    lorenz_put_count_(run, job, LORENZ_REJECTED_ROW_, run->rejected, present);
+    lorenz_put_count_(run, job, LORENZ_STIFF_ROW_, LORENZ_count_if_(lorenz_is_stiff_(run)), present);
+    lorenz_put_count_(run, job, LORENZ_NOTE_ROW_, note, present);
     return note;
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
-static inline __attribute__((always_inline)) void work(const job_t *job, paused_t *paused, int item) {
-    if (item >= job->settings.count || (job->settings.resume && job->counts[item] != RUNNING)) return;
-    run_t run;
+static inline __attribute__((always_inline)) void lorenz_work_(const lorenz_job_t_ *job, lorenz_paused_t_ *paused, int item) {
+    if (item >= job->settings.count || (job->settings.resume && job->counts[item] != LORENZ_RUNNING_)) return;
+    lorenz_run_t_ run;
     if (job->settings.resume) run = paused[item];
-    else load(&run, job, item);
-    (void)advance(&run, job, job->settings.budget);
-    if (run.status == RUNNING) {
+    else lorenz_load_(&run, job, item);
+    (void)lorenz_advance_(&run, job, job->settings.budget);
+    if (run.status == LORENZ_RUNNING_) {
         paused[item] = run;
-        job->counts[item] = RUNNING;
-        job->progress[PROGRESS_UNFINISHED] = 1;
+        job->counts[item] = LORENZ_RUNNING_;
+        job->progress[LORENZ_PROGRESS_UNFINISHED_] = 1;
     } else {
-        finish(&run, job);
+        lorenz_finish_(&run, job);
     }
 }
 
-static inline __attribute__((always_inline)) void open_cell(run_t *run, job_t *job, const lorenz_cell *cell, real t1, const lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_clear_cell_(lorenz_cell *cell) {
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
+    cell->t = cell->h = 0;
+    cell->params[LORENZ_PARAM_SIGMA] = 10.0;
+    cell->params[LORENZ_PARAM_RHO] = 28.0;
+    cell->params[LORENZ_PARAM_BETA] = 2.6666666666666665;
+    cell->atol = 0;
+    cell->accepted = cell->rejected = 0;
+}
+
+/* RUNNING, or why the cell cannot start. */
+static inline __attribute__((always_inline)) int lorenz_check_call_(const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)cell; (void)t1;
+    if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return LORENZ_BAD_SCHEDULE_;
+    if (options->max_steps < 1) return LORENZ_BAD_SCHEDULE_;
+    return LORENZ_RUNNING_;
+}
+
+static inline __attribute__((always_inline)) void lorenz_open_cell_job_(lorenz_job_t_ *job, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)t1;
     job->settings.rtol = options->rtol > 1.3877787807814457e-17 ? options->rtol : 1.3877787807814457e-17;
     job->settings.dt = options->first_dt;
-    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
+    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : LORENZ_UNBOUNDED_;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
     const lorenz_real own_atol[] = {1e-09};
     for (int i = 0; i < 3; i++) {
@@ -825,13 +846,42 @@ static inline __attribute__((always_inline)) void open_cell(run_t *run, job_t *j
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
     job->values = 0;
-    clear(run);
-    run->status = RUNNING;
+}
+
+static inline __attribute__((always_inline)) void lorenz_clear_seats_(lorenz_run_t_ *run) {
+    lorenz_clear_(run);
+}
+
+static inline __attribute__((always_inline)) void lorenz_seat_cell_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+    run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
-    EACH(i, STATES) run->y[i] = cell->y[i];
-    EACH(i, 3) run->p[i] = cell->params[i];
-    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
+    LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = cell->y[i];
+    LORENZ_EACH_(i, 3) run->p[i] = cell->params[i];
+    run->h = cell->h > 0 && cell->h <= 1.7976931348623157e+308 ? cell->h : options->first_dt;
+}
+
+static inline __attribute__((always_inline)) void lorenz_start_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)t0; (void)t1; (void)options;
+    lorenz_start_(run, job);
+}
+
+/* Needs h: the step for the next call to try. */
+static inline __attribute__((always_inline)) void lorenz_end_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+    (void)job; (void)t0; (void)t1; (void)options;
+    const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
+    run->h = h;
+}
+
+/* Returns its status. */
+static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
+    (void)options;
+    cell->t = run->t;
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
+    cell->accepted = run->accepted;
+    cell->rejected = run->rejected;
+    if (cell->accepted) cell->h = run->h;
+    return run->status;
 }
 
 } /* namespace lorenz_detail */
@@ -840,39 +890,29 @@ static inline __attribute__((always_inline)) void open_cell(run_t *run, job_t *j
 
 static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
     using namespace lorenz_detail;
-    EACH(i, STATES) cell->y[i] = NOT_A_NUMBER;
-    cell->t = cell->h = ZERO;
-    cell->params[LORENZ_PARAM_SIGMA] = 10.0;
-    cell->params[LORENZ_PARAM_RHO] = 28.0;
-    cell->params[LORENZ_PARAM_BETA] = 2.6666666666666665;
-    cell->atol = 0;
-    cell->accepted = cell->rejected = 0;
+    lorenz_clear_cell_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     using namespace lorenz_detail;
-    if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
-    if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return BAD_SCHEDULE;
-    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
-    if (options->max_steps < 1) return BAD_SCHEDULE;
-    run_t run;
-    job_t job;
-    open_cell(&run, &job, cell, t1, options);
-    if (run.status != RUNNING) return run.status;
-    start(&run, &job);
+    const int refusal = lorenz_check_call_(cell, t1, options);
+    if (refusal != LORENZ_RUNNING_) return refusal;
+    lorenz_run_t_ run;
+    lorenz_job_t_ job;
+    lorenz_open_cell_job_(&job, cell, t1, options);
+    lorenz_clear_seats_(&run);
+    lorenz_seat_cell_(&run, cell, t1, options);
+    lorenz_start_cells_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
-    real meant = ZERO;
-    while (run.status == RUNNING) {
+    lorenz_real_ meant = LORENZ_ZERO_;
+    while (run.status == LORENZ_RUNNING_) {
         meant = run.h;
-        take_step(&run, &job);
+        lorenz_take_step_(&run, &job);
     }
-    if (run.accepted) cell->h = run.status == SUCCESS ? larger(meant, run.h) : ZERO;
-    cell->t = run.t;
-    EACH(i, STATES) cell->y[i] = run.y[i];
-    cell->accepted = run.accepted;
-    cell->rejected = run.rejected;
-    return run.status;
+    run.h = lorenz_larger_(meant, run.h);
+    lorenz_end_cells_(&run, &job, cell->t, t1, options);
+    return lorenz_unseat_cell_(&run, cell, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -892,123 +932,123 @@ static inline __attribute__((always_inline)) void lorenz_private_item(const lore
     const lorenz_real *atol,
     const lorenz_real *params) {
     using namespace lorenz_detail;
-    if (item >= call->count || status[item] != SUCCESS) return;
-    const size_t column = (size_t)item, count = (size_t)call->count;
-    real *state = y + column * (size_t)call->cell_stride;
+    if (item >= call->count || status[item] != LORENZ_SUCCESS_) return;
     lorenz_cell cell;
-    lorenz_init_cell(&cell);
+    const size_t column = (size_t)item, count = (size_t)call->count;
+    lorenz_real *state = y + column * (size_t)call->cell_stride;
+    lorenz_clear_cell_(&cell);
     cell.t = call->t0;
-    EACH(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
+    LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {
-        EACH(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
+        LORENZ_EACH_(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
     }
     if (call->has_h) cell.h = h[item];
     if (call->has_atol) cell.atol = atol;
     status[item] = lorenz_advance_cell(&cell, call->t1, &call->options);
-    EACH(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
+    LORENZ_EACH_(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
     if (call->has_h) h[item] = cell.h;
     if (call->has_t_end) t_end[item] = cell.t;
 }
 
-static inline __attribute__((unused)) void lorenz_kernel(int item, lorenz_detail::settings_t settings,
+static inline __attribute__((unused)) void lorenz_kernel(int item, lorenz_detail::lorenz_settings_t_ settings,
     const double *inputs,
-    const lorenz_detail::slot_t *slots,
+    const lorenz_detail::lorenz_slot_t_ *slots,
     double *values,
     int *counts,
-    lorenz_detail::paused_t *paused,
+    lorenz_detail::lorenz_paused_t_ *paused,
     int *progress) {
     using namespace lorenz_detail;
-    job_t job;
-    open_job(&job, settings, inputs, slots, values, counts, progress);
-    work(&job, paused, item);
+    lorenz_job_t_ job;
+    lorenz_open_job_(&job, settings, inputs, slots, values, counts, progress);
+    lorenz_work_(&job, paused, item);
 }
 
 #else
 #pragma STDC FP_CONTRACT DEFAULT /* for the code that includes this file */
 #endif
 
-#undef STATES
-#undef ZERO
-#undef HALF
-#undef ONE
-#undef EPSILON
-#undef SMALLEST
-#undef from_bits
-#undef NOT_A_NUMBER
-#undef UNBOUNDED
-#undef ALL_LANES
-#undef NO_LANES
-#undef seldom
-#undef UNROLL
-#undef EACH
-#undef fabs
-#undef pick
-#undef spread_integer
-#undef WIDTH
-#undef fma
-#undef RUNNING
-#undef to_bits
-#undef sqrt
-#undef any_lane
-#undef count_if
-#undef is_live
-#undef spread
-#undef put_row
-#undef SUCCESS
-#undef TERMINATED
-#undef MAX_STEPS
-#undef STEP_TOO_SMALL
-#undef NOT_FINITE
-#undef BAD_SCHEDULE
-#undef STIFF
-#undef START_SLOT
-#undef END_SLOT
-#undef STATE_SLOT
-#undef PARAM_SLOT
-#undef T_END_ROW
-#undef STATUS_ROW
-#undef ACCEPTED_ROW
-#undef REJECTED_ROW
-#undef STIFF_ROW
-#undef NOTE_ROW
-#undef FINAL_ROW
-#undef SAVED_ROW
-#undef STALLED_NOTE
-#undef TOO_FAST_NOTE
-#undef BLOW_UP_NOTE
-#undef OVERFLOW_NOTE
-#undef UNDEFINED_NOTE
-#undef STIFFNESS_NOTE
-#undef BAD_INPUT_NOTE
-#undef PROGRESS_UNFINISHED
-#undef last_slope
-#undef STIFF_SCORE
-#undef AT_STABILITY_LIMIT
-#undef NEAR_STABILITY_LIMIT
-#undef SLOW_DRIFT
-#undef ATOL_PER_RTOL
-#undef LEAST_ATOL
-#undef REVIEW_ATTEMPTS
-#undef ERROR_GAIN
-#undef MEMORY_GAIN
-#undef LOG_SAFETY
-#undef LOG_LEAST_FACTOR
-#undef LOG_MOST_FACTOR
-#undef LEAST_LOG_ERROR
-#undef FIRST_LOG_ERROR
-#undef LONG_WAY
-#undef LAST_ATTEMPTS
-#undef NEGLIGIBLE_NORM
-#undef FIRST_CHANGE
-#undef FALLBACK_TRIAL
-#undef MOST_TRIALS
-#undef LOG_FIRST_MARGIN
-#undef TIME_PRECISION
-#undef SHORTEST_RESTART
-#undef NEXT_STOP
-#undef HUGE_STATE
-#undef SETTLED_ATTEMPTS
-#undef BEYOND_ANY_LIMIT
+#undef LORENZ_STATES_
+#undef LORENZ_ZERO_
+#undef LORENZ_HALF_
+#undef LORENZ_ONE_
+#undef LORENZ_EPSILON_
+#undef LORENZ_SMALLEST_
+#undef LORENZ_from_bits_
+#undef LORENZ_NOT_A_NUMBER_
+#undef LORENZ_UNBOUNDED_
+#undef LORENZ_ALL_LANES_
+#undef LORENZ_NO_LANES_
+#undef LORENZ_seldom_
+#undef LORENZ_UNROLL_
+#undef LORENZ_EACH_
+#undef LORENZ_fabs_
+#undef LORENZ_pick_
+#undef LORENZ_spread_integer_
+#undef LORENZ_WIDTH_
+#undef LORENZ_fma_
+#undef LORENZ_RUNNING_
+#undef LORENZ_to_bits_
+#undef LORENZ_sqrt_
+#undef LORENZ_any_lane_
+#undef LORENZ_count_if_
+#undef LORENZ_is_live_
+#undef LORENZ_spread_
+#undef LORENZ_put_row_
+#undef LORENZ_SUCCESS_
+#undef LORENZ_TERMINATED_
+#undef LORENZ_MAX_STEPS_
+#undef LORENZ_STEP_TOO_SMALL_
+#undef LORENZ_NOT_FINITE_
+#undef LORENZ_BAD_SCHEDULE_
+#undef LORENZ_STIFF_
+#undef LORENZ_START_SLOT_
+#undef LORENZ_END_SLOT_
+#undef LORENZ_STATE_SLOT_
+#undef LORENZ_PARAM_SLOT_
+#undef LORENZ_T_END_ROW_
+#undef LORENZ_STATUS_ROW_
+#undef LORENZ_ACCEPTED_ROW_
+#undef LORENZ_REJECTED_ROW_
+#undef LORENZ_STIFF_ROW_
+#undef LORENZ_NOTE_ROW_
+#undef LORENZ_FINAL_ROW_
+#undef LORENZ_SAVED_ROW_
+#undef LORENZ_STALLED_NOTE_
+#undef LORENZ_TOO_FAST_NOTE_
+#undef LORENZ_BLOW_UP_NOTE_
+#undef LORENZ_OVERFLOW_NOTE_
+#undef LORENZ_UNDEFINED_NOTE_
+#undef LORENZ_STIFFNESS_NOTE_
+#undef LORENZ_BAD_INPUT_NOTE_
+#undef LORENZ_PROGRESS_UNFINISHED_
+#undef LORENZ_last_slope_
+#undef LORENZ_STIFF_SCORE_
+#undef LORENZ_AT_STABILITY_LIMIT_
+#undef LORENZ_NEAR_STABILITY_LIMIT_
+#undef LORENZ_SLOW_DRIFT_
+#undef LORENZ_ATOL_PER_RTOL_
+#undef LORENZ_LEAST_ATOL_
+#undef LORENZ_REVIEW_ATTEMPTS_
+#undef LORENZ_ERROR_GAIN_
+#undef LORENZ_MEMORY_GAIN_
+#undef LORENZ_LOG_SAFETY_
+#undef LORENZ_LOG_LEAST_FACTOR_
+#undef LORENZ_LOG_MOST_FACTOR_
+#undef LORENZ_LEAST_LOG_ERROR_
+#undef LORENZ_FIRST_LOG_ERROR_
+#undef LORENZ_LONG_WAY_
+#undef LORENZ_LAST_ATTEMPTS_
+#undef LORENZ_NEGLIGIBLE_NORM_
+#undef LORENZ_FIRST_CHANGE_
+#undef LORENZ_FALLBACK_TRIAL_
+#undef LORENZ_MOST_TRIALS_
+#undef LORENZ_LOG_FIRST_MARGIN_
+#undef LORENZ_TIME_PRECISION_
+#undef LORENZ_SHORTEST_RESTART_
+#undef LORENZ_NEXT_STOP_
+#undef LORENZ_HUGE_STATE_
+#undef LORENZ_SETTLED_ATTEMPTS_
+#undef LORENZ_BEYOND_ANY_LIMIT_
 
 #if !defined(LORENZ_DEVICE_ONLY)
 
@@ -1020,7 +1060,7 @@ static inline __attribute__((unused)) void lorenz_kernel(int item, lorenz_detail
 #include <stdlib.h>
 #include <string.h>
 
-enum { HOST_INPUTS, HOST_SLOTS, HOST_VALUES, HOST_COUNTS, HOST_PAUSED, HOST_PROGRESS, HOST_BUFFERS };
+enum { LORENZ_HOST_INPUTS_, LORENZ_HOST_SLOTS_, LORENZ_HOST_VALUES_, LORENZ_HOST_COUNTS_, LORENZ_HOST_PAUSED_, LORENZ_HOST_PROGRESS_, LORENZ_HOST_BUFFERS_ };
 
 #include <cstdio>
 #include <exception>
@@ -1028,7 +1068,7 @@ enum { HOST_INPUTS, HOST_SLOTS, HOST_VALUES, HOST_COUNTS, HOST_PAUSED, HOST_PROG
 
 namespace lorenz_detail {
 
-inline sycl::queue &default_queue() {
+inline sycl::queue &lorenz_default_queue_() {
     const auto rethrow = [](sycl::exception_list errors) {
         for (const std::exception_ptr &error : errors) std::rethrow_exception(error);
     };
@@ -1038,9 +1078,9 @@ inline sycl::queue &default_queue() {
 }
 
 /* Whether `action` ran on the queue, or the default one. No exception may reach a caller in C. */
-template <typename Action> bool on_queue(void *given, Action action) {
+template <typename Action> bool lorenz_on_queue_(void *given, Action action) {
     try {
-        sycl::queue &queue = given ? *static_cast<sycl::queue *>(given) : default_queue();
+        sycl::queue &queue = given ? *static_cast<sycl::queue *>(given) : lorenz_default_queue_();
         if (!queue.get_device().has(sycl::aspect::fp64)) throw std::runtime_error("the device has no float64: build with --dtype float32");
         action(queue);
         return true;
@@ -1052,40 +1092,40 @@ template <typename Action> bool on_queue(void *given, Action action) {
 }
 
 /* Runs `kernel` after the queue's earlier work and before its later work. Only an in-order queue does that by itself. */
-template <typename Name, typename Kernel> bool enqueue(void *given, size_t items, Kernel kernel) {
+template <typename Name, typename Kernel> bool lorenz_enqueue_(void *given, size_t items, Kernel kernel) {
     const auto submit = [&](sycl::queue &queue) {
         if (!queue.is_in_order()) queue.wait();
         sycl::event done = queue.parallel_for<Name>(sycl::nd_range<1>((items + 63) / 64 * 64, 64), kernel);
         if (!given || !queue.is_in_order()) done.wait_and_throw();
     };
-    return on_queue(given, submit);
+    return lorenz_on_queue_(given, submit);
 }
 
 } /* namespace lorenz_detail */
 
-using lorenz_detail::settings_t;
-typedef void *host_place;
+using lorenz_detail::lorenz_settings_t_;
+typedef void *lorenz_host_place_;
 
 /* Device memory, and the context that it is freed in. */
-struct host_block {
+struct lorenz_host_block_ {
     sycl::context context;
     void *data;
 };
-typedef host_block *host_buffer;
+typedef lorenz_host_block_ *lorenz_host_buffer_;
 
-static int host_check(bool done) {
+static int lorenz_host_check_(bool done) {
     return done ? LORENZ_OK : LORENZ_ERROR_DEVICE;
 }
 
-static int host_allocate(host_place place, host_buffer *buffer, size_t bytes) {
-    const int code = host_check(lorenz_detail::on_queue(place, [&](sycl::queue &queue) {
-        *buffer = new host_block{queue.get_context(), nullptr};
+static int lorenz_host_allocate_(lorenz_host_place_ place, lorenz_host_buffer_ *buffer, size_t bytes) {
+    const int code = lorenz_host_check_(lorenz_detail::lorenz_on_queue_(place, [&](sycl::queue &queue) {
+        *buffer = new lorenz_host_block_{queue.get_context(), nullptr};
         (*buffer)->data = sycl::malloc_device(bytes ? bytes : 1, queue);
     }));
     return code || (*buffer)->data ? code : LORENZ_ERROR_MEMORY;
 }
 
-static void host_release(host_buffer buffer) {
+static void lorenz_host_release_(lorenz_host_buffer_ buffer) {
     try {
         if (buffer->data) sycl::free(buffer->data, buffer->context);
     } catch (...) {
@@ -1094,39 +1134,39 @@ static void host_release(host_buffer buffer) {
     delete buffer;
 }
 
-static int host_copy(host_place place, void *to, const void *from, size_t bytes) {
-    return host_check(lorenz_detail::on_queue(place, [&](sycl::queue &queue) { queue.memcpy(to, from, bytes).wait_and_throw(); }));
+static int lorenz_host_copy_(lorenz_host_place_ place, void *to, const void *from, size_t bytes) {
+    return lorenz_host_check_(lorenz_detail::lorenz_on_queue_(place, [&](sycl::queue &queue) { queue.memcpy(to, from, bytes).wait_and_throw(); }));
 }
 
-static int host_write(host_place place, host_buffer buffer, const void *from, size_t bytes) {
-    return host_copy(place, buffer->data, from, bytes);
+static int lorenz_host_write_(lorenz_host_place_ place, lorenz_host_buffer_ buffer, const void *from, size_t bytes) {
+    return lorenz_host_copy_(place, buffer->data, from, bytes);
 }
 
-static int host_read(host_place place, void *to, host_buffer buffer, size_t offset, size_t bytes) {
-    return host_copy(place, to, (char *)buffer->data + offset, bytes);
+static int lorenz_host_read_(lorenz_host_place_ place, void *to, lorenz_host_buffer_ buffer, size_t offset, size_t bytes) {
+    return lorenz_host_copy_(place, to, (char *)buffer->data + offset, bytes);
 }
 
 class lorenz_private_solving; /* The kernel's name. */
 
-static int host_launch(host_place place, const settings_t *given, host_buffer *buffers) {
-    const settings_t settings = *given;
-    auto *const inputs = (double *)buffers[HOST_INPUTS]->data;
-    auto *const slots = (lorenz_detail::slot_t *)buffers[HOST_SLOTS]->data;
-    auto *const values = (double *)buffers[HOST_VALUES]->data;
-    auto *const counts = (int *)buffers[HOST_COUNTS]->data;
-    auto *const paused = (lorenz_detail::paused_t *)buffers[HOST_PAUSED]->data;
-    auto *const progress = (int *)buffers[HOST_PROGRESS]->data;
-    return host_check(lorenz_detail::enqueue<lorenz_private_solving>(place, (size_t)settings.count, [=](sycl::nd_item<1> item) {
+static int lorenz_host_launch_(lorenz_host_place_ place, const lorenz_settings_t_ *given, lorenz_host_buffer_ *buffers) {
+    const lorenz_settings_t_ settings = *given;
+    auto *const inputs = (double *)buffers[LORENZ_HOST_INPUTS_]->data;
+    auto *const slots = (lorenz_detail::lorenz_slot_t_ *)buffers[LORENZ_HOST_SLOTS_]->data;
+    auto *const values = (double *)buffers[LORENZ_HOST_VALUES_]->data;
+    auto *const counts = (int *)buffers[LORENZ_HOST_COUNTS_]->data;
+    auto *const paused = (lorenz_detail::lorenz_paused_t_ *)buffers[LORENZ_HOST_PAUSED_]->data;
+    auto *const progress = (int *)buffers[LORENZ_HOST_PROGRESS_]->data;
+    return lorenz_host_check_(lorenz_detail::lorenz_enqueue_<lorenz_private_solving>(place, (size_t)settings.count, [=](sycl::nd_item<1> item) {
         lorenz_kernel((int)item.get_global_id(0), settings, inputs, slots, values, counts, paused, progress);
     }));
 }
 
 class lorenz_private_advancing;
 
-static int host_launch_cells(host_place place, const lorenz_private_call *given_call, const lorenz_cells *given_cells) {
+static int lorenz_host_launch_cells_(lorenz_host_place_ place, const lorenz_private_call *given_call, const lorenz_cells *given_cells) {
     const lorenz_private_call call = *given_call;
     const lorenz_cells cells = *given_cells;
-    return host_check(lorenz_detail::enqueue<lorenz_private_advancing>(place, (size_t)call.count, [=](sycl::nd_item<1> item) {
+    return lorenz_host_check_(lorenz_detail::lorenz_enqueue_<lorenz_private_advancing>(place, (size_t)call.count, [=](sycl::nd_item<1> item) {
         lorenz_private_item(&call, (int)item.get_global_id(0), cells.y, cells.status, cells.h, cells.t_end, cells.atol, cells.params);
     }));
 }
@@ -1167,16 +1207,16 @@ const char *lorenz_status_name(int status) {
     }
 }
 
-static const lorenz_options host_default_options = LORENZ_DEFAULT_OPTIONS;
-static const lorenz_real host_default_params[] = {10.0, 28.0, 2.6666666666666665};
+static const lorenz_options lorenz_host_default_options_ = LORENZ_DEFAULT_OPTIONS;
+static const lorenz_real lorenz_host_default_params_[] = {10.0, 28.0, 2.6666666666666665};
 
 void lorenz_default_params(lorenz_real *params, int columns) {
     for (int i = 0; i < LORENZ_PARAMS; i++) {
-        for (int column = 0; column < columns; column++) *params++ = host_default_params[i];
+        for (int column = 0; column < columns; column++) *params++ = lorenz_host_default_params_[i];
     }
 }
 
-static int host_sound_options(const lorenz_options *options) {
+static int lorenz_host_sound_options_(const lorenz_options *options) {
     if (!(options->rtol >= 0 && options->rtol <= 1.7976931348623157e+308)) return 0;
     if (!(options->atol >= -1 && options->atol <= 1.7976931348623157e+308)) return 0;
     if (!(options->first_dt >= 0 && options->max_dt >= 0)) return 0;
@@ -1185,7 +1225,7 @@ static int host_sound_options(const lorenz_options *options) {
 }
 
 /* NaN passes, to fail its own trajectory. */
-static int host_sound_span(double t0, double t1, const lorenz_options *options) {
+static int lorenz_host_sound_span_(double t0, double t1, const lorenz_options *options) {
     (void)options;
     return !(fabs(t0) > 1.7976931348623157e+308 || fabs(t1) > 1.7976931348623157e+308);
 }
@@ -1195,9 +1235,9 @@ typedef struct {
     lorenz_real *numbers;
     size_t size;
     int slots[8][4];
-} host_inputs;
+} lorenz_host_inputs_;
 
-static void host_put(host_inputs *inputs, int slot, const lorenz_real *values, int length, int columns) {
+static void lorenz_host_put_(lorenz_host_inputs_ *inputs, int slot, const lorenz_real *values, int length, int columns) {
     const size_t size = (size_t)length * (size_t)columns;
     if (inputs->numbers && size) {
         const int where[4] = {(int)inputs->size, columns > 1, columns, length};
@@ -1207,32 +1247,32 @@ static void host_put(host_inputs *inputs, int slot, const lorenz_real *values, i
     inputs->size += size;
 }
 
-static double host_start(const lorenz_batch *batch, int i) {
+static double lorenz_host_start_(const lorenz_batch *batch, int i) {
     return batch->each_t0 ? batch->each_t0[i] : batch->t0;
 }
 
-static double host_end(const lorenz_batch *batch, int i) {
+static double lorenz_host_end_(const lorenz_batch *batch, int i) {
     return batch->each_t1 ? batch->each_t1[i] : batch->t1;
 }
 
-static void host_pack(host_inputs *inputs, const lorenz_batch *batch) {
+static void lorenz_host_pack_(lorenz_host_inputs_ *inputs, const lorenz_batch *batch) {
     const int count = batch->count;
     inputs->size = 3;
-    host_put(inputs, 0, batch->each_t0 ? batch->each_t0 : &batch->t0, 1, batch->each_t0 ? count : 1);
-    host_put(inputs, 1, batch->each_t1 ? batch->each_t1 : &batch->t1, 1, batch->each_t1 ? count : 1);
+    lorenz_host_put_(inputs, 0, batch->each_t0 ? batch->each_t0 : &batch->t0, 1, batch->each_t0 ? count : 1);
+    lorenz_host_put_(inputs, 1, batch->each_t1 ? batch->each_t1 : &batch->t1, 1, batch->each_t1 ? count : 1);
     for (int i = 0; batch->initial && i < LORENZ_STATES; i++) {
-        host_put(inputs, 2 + i, batch->initial + (size_t)i * (size_t)count, 1, count);
+        lorenz_host_put_(inputs, 2 + i, batch->initial + (size_t)i * (size_t)count, 1, count);
     }
     for (int i = 0; i < LORENZ_PARAMS; i++) {
-        host_put(inputs, 5 + i, batch->params + (size_t)i * (size_t)batch->param_columns, 1, batch->param_columns);
+        lorenz_host_put_(inputs, 5 + i, batch->params + (size_t)i * (size_t)batch->param_columns, 1, batch->param_columns);
     }
 }
 
 /* Puts in the defaults, and checks the whole. */
-static int host_complete(lorenz_batch *batch, const lorenz_options *options) {
+static int lorenz_host_complete_(lorenz_batch *batch, const lorenz_options *options) {
     const int count = batch->count;
     if (!batch->params) {
-        batch->params = host_default_params;
+        batch->params = lorenz_host_default_params_;
         batch->param_columns = 1;
     }
     if (!batch->params || (batch->param_columns != 1 && batch->param_columns != count)) return LORENZ_ERROR_ARGUMENT;
@@ -1241,21 +1281,21 @@ static int host_complete(lorenz_batch *batch, const lorenz_options *options) {
     }
     const int spans = batch->each_t0 || batch->each_t1 ? count : 1;
     for (int i = 0; i < spans; i++) {
-        if (!host_sound_span(host_start(batch, i), host_end(batch, i), options)) return LORENZ_ERROR_TIMES;
+        if (!lorenz_host_sound_span_(lorenz_host_start_(batch, i), lorenz_host_end_(batch, i), options)) return LORENZ_ERROR_TIMES;
     }
     return LORENZ_OK;
 }
 
-static int host_upload(host_place place, host_buffer *buffer, const void *from, size_t bytes) {
-    const int code = host_allocate(place, buffer, bytes);
-    return code ? code : host_write(place, *buffer, from, bytes);
+static int lorenz_host_upload_(lorenz_host_place_ place, lorenz_host_buffer_ *buffer, const void *from, size_t bytes) {
+    const int code = lorenz_host_allocate_(place, buffer, bytes);
+    return code ? code : lorenz_host_write_(place, *buffer, from, bytes);
 }
 
-static int host_send(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
+static int lorenz_host_send_(lorenz_host_place_ place, lorenz_host_buffer_ *buffers, const lorenz_batch *batch, const lorenz_options *options) {
     const size_t count = (size_t)batch->count, value_rows = 4 + 3;
-    host_inputs inputs;
+    lorenz_host_inputs_ inputs;
     memset(&inputs, 0, sizeof inputs);
-    host_pack(&inputs, batch);
+    lorenz_host_pack_(&inputs, batch);
     if (inputs.size > INT_MAX || value_rows > INT_MAX / 2) return LORENZ_ERROR_MEMORY;
     inputs.numbers = (lorenz_real *)malloc(inputs.size * sizeof(lorenz_real));
     if (!inputs.numbers) return LORENZ_ERROR_MEMORY;
@@ -1264,18 +1304,18 @@ static int host_send(host_place place, host_buffer *buffers, const lorenz_batch 
         const lorenz_real atol = batch->atol ? batch->atol[i] : options->atol < 0 ? own_atol[0] : options->atol;
         inputs.numbers[i] = atol > 2.2250738585072014e-308 ? atol : 2.2250738585072014e-308;
     }
-    host_pack(&inputs, batch);
-    int code = host_upload(place, buffers + HOST_INPUTS, inputs.numbers, inputs.size * sizeof(lorenz_real));
+    lorenz_host_pack_(&inputs, batch);
+    int code = lorenz_host_upload_(place, buffers + LORENZ_HOST_INPUTS_, inputs.numbers, inputs.size * sizeof(lorenz_real));
     free(inputs.numbers);
-    if (!code) code = host_upload(place, buffers + HOST_SLOTS, inputs.slots, sizeof inputs.slots);
-    if (!code) code = host_allocate(place, buffers + HOST_VALUES, value_rows * count * sizeof(lorenz_real));
-    if (!code) code = host_allocate(place, buffers + HOST_COUNTS, 5 * count * sizeof(int));
-    if (!code) code = host_allocate(place, buffers + HOST_PAUSED, 184 * count);
-    return code ? code : host_allocate(place, buffers + HOST_PROGRESS, 5 * sizeof(int));
+    if (!code) code = lorenz_host_upload_(place, buffers + LORENZ_HOST_SLOTS_, inputs.slots, sizeof inputs.slots);
+    if (!code) code = lorenz_host_allocate_(place, buffers + LORENZ_HOST_VALUES_, value_rows * count * sizeof(lorenz_real));
+    if (!code) code = lorenz_host_allocate_(place, buffers + LORENZ_HOST_COUNTS_, 5 * count * sizeof(int));
+    if (!code) code = lorenz_host_allocate_(place, buffers + LORENZ_HOST_PAUSED_, 184 * count);
+    return code ? code : lorenz_host_allocate_(place, buffers + LORENZ_HOST_PROGRESS_, 5 * sizeof(int));
 }
 
-static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *batch, const lorenz_options *options) {
-    settings_t settings;
+static int lorenz_host_run_(lorenz_host_place_ place, lorenz_host_buffer_ *buffers, const lorenz_batch *batch, const lorenz_options *options) {
+    lorenz_settings_t_ settings;
     memset(&settings, 0, sizeof settings);
     settings.rtol = options->rtol > 1.3877787807814457e-17 ? options->rtol : 1.3877787807814457e-17;
     settings.dt = options->first_dt;
@@ -1287,21 +1327,21 @@ static int host_run(host_place place, host_buffer *buffers, const lorenz_batch *
     settings.budget = 16 + 114942528 / (batch->count > 1000 ? batch->count : 1000);
     for (;; settings.resume = 1) {
         int progress[5] = {0};
-        int code = host_write(place, buffers[HOST_PROGRESS], progress, sizeof progress);
-        if (!code) code = host_launch(place, &settings, buffers);
-        if (!code) code = host_read(place, progress, buffers[HOST_PROGRESS], 0, sizeof progress);
+        int code = lorenz_host_write_(place, buffers[LORENZ_HOST_PROGRESS_], progress, sizeof progress);
+        if (!code) code = lorenz_host_launch_(place, &settings, buffers);
+        if (!code) code = lorenz_host_read_(place, progress, buffers[LORENZ_HOST_PROGRESS_], 0, sizeof progress);
         if (code || !progress[0]) return code;
     }
 }
 
 /* `counts` is room for a copy of that buffer. */
-static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch *batch, int *counts) {
+static int lorenz_host_fetch_(lorenz_host_place_ place, lorenz_host_buffer_ *buffers, const lorenz_batch *batch, int *counts) {
     const size_t count = (size_t)batch->count, row = count * sizeof(lorenz_real);
     const size_t saved = LORENZ_SAVED;
-    int code = host_read(place, counts, buffers[HOST_COUNTS], 0, 5 * count * sizeof(int));
-    if (!code && batch->t_end) code = host_read(place, batch->t_end, buffers[HOST_VALUES], 0 * row, 1 * row);
-    if (!code && batch->y) code = host_read(place, batch->y, buffers[HOST_VALUES], 1 * row, LORENZ_STATES * row);
-    if (!code && batch->saved) code = host_read(place, batch->saved, buffers[HOST_VALUES], 4 * row, saved * row);
+    int code = lorenz_host_read_(place, counts, buffers[LORENZ_HOST_COUNTS_], 0, 5 * count * sizeof(int));
+    if (!code && batch->t_end) code = lorenz_host_read_(place, batch->t_end, buffers[LORENZ_HOST_VALUES_], 0 * row, 1 * row);
+    if (!code && batch->y) code = lorenz_host_read_(place, batch->y, buffers[LORENZ_HOST_VALUES_], 1 * row, LORENZ_STATES * row);
+    if (!code && batch->saved) code = lorenz_host_read_(place, batch->saved, buffers[LORENZ_HOST_VALUES_], 4 * row, saved * row);
     if (code) return code;
     if (batch->status) memcpy(batch->status, counts + 0 * count, count * sizeof(int));
     if (batch->accepted) memcpy(batch->accepted, counts + 1 * count, count * sizeof(int));
@@ -1316,21 +1356,21 @@ static int host_fetch(host_place place, host_buffer *buffers, const lorenz_batch
 }
 
 int lorenz_solve_on(const lorenz_batch *given, const lorenz_options *options, void *queue) {
-    if (!options) options = &host_default_options;
+    if (!options) options = &lorenz_host_default_options_;
     if (!given || given->count < 0) return LORENZ_ERROR_ARGUMENT;
-    if (!host_sound_options(options)) return LORENZ_ERROR_OPTIONS;
+    if (!lorenz_host_sound_options_(options)) return LORENZ_ERROR_OPTIONS;
     if (!given->count) return LORENZ_OK;
     lorenz_batch batch = *given;
-    int code = host_complete(&batch, options);
+    int code = lorenz_host_complete_(&batch, options);
     if (code) return code;
-    const host_place place = (host_place)queue;
-    host_buffer buffers[HOST_BUFFERS] = {NULL};
+    const lorenz_host_place_ place = (lorenz_host_place_)queue;
+    lorenz_host_buffer_ buffers[LORENZ_HOST_BUFFERS_] = {NULL};
     int *counts = (int *)malloc(5 * (size_t)batch.count * sizeof(int));
-    code = counts ? host_send(place, buffers, &batch, options) : LORENZ_ERROR_MEMORY;
-    if (!code) code = host_run(place, buffers, &batch, options);
-    if (!code) code = host_fetch(place, buffers, &batch, counts);
-    for (int k = 0; k < HOST_BUFFERS; k++) {
-        if (buffers[k]) host_release(buffers[k]);
+    code = counts ? lorenz_host_send_(place, buffers, &batch, options) : LORENZ_ERROR_MEMORY;
+    if (!code) code = lorenz_host_run_(place, buffers, &batch, options);
+    if (!code) code = lorenz_host_fetch_(place, buffers, &batch, counts);
+    for (int k = 0; k < LORENZ_HOST_BUFFERS_; k++) {
+        if (buffers[k]) lorenz_host_release_(buffers[k]);
     }
     free(counts);
     return code;
@@ -1341,10 +1381,10 @@ int lorenz_solve(const lorenz_batch *batch, const lorenz_options *options) {
 }
 
 int lorenz_advance(const lorenz_cells *cells, lorenz_real t0, lorenz_real t1, const lorenz_options *options, void *queue) {
-    if (!options) options = &host_default_options;
+    if (!options) options = &lorenz_host_default_options_;
     if (!cells || cells->count < 0) return LORENZ_ERROR_ARGUMENT;
-    if (!host_sound_options(options)) return LORENZ_ERROR_OPTIONS;
-    if (!isfinite(t0) || !isfinite(t1) || !host_sound_span(t0, t1, options)) return LORENZ_ERROR_TIMES;
+    if (!lorenz_host_sound_options_(options)) return LORENZ_ERROR_OPTIONS;
+    if (!isfinite(t0) || !isfinite(t1) || !lorenz_host_sound_span_(t0, t1, options)) return LORENZ_ERROR_TIMES;
     const int count = cells->count;
     if (!count) return LORENZ_OK;
     if (!cells->y || !cells->status) return LORENZ_ERROR_ARGUMENT;
@@ -1365,7 +1405,7 @@ int lorenz_advance(const lorenz_cells *cells, lorenz_real t0, lorenz_real t1, co
     call.has_h = cells->h != NULL;
     call.has_t_end = cells->t_end != NULL;
     call.has_atol = cells->atol != NULL;
-    return host_launch_cells((host_place)queue, &call, cells);
+    return lorenz_host_launch_cells_((lorenz_host_place_)queue, &call, cells);
 }
 
 #endif
