@@ -26,11 +26,7 @@ def dispatched(text: str) -> str:
         fuses = not fusing.isdisjoint(re.findall(r"\w+", body))
         if " inline " in qualifiers:
             fusing.update([name] * fuses)
-            return (
-                found[0].replace("static inline", "INLINED", 1)
-                if fuses and "always" not in qualifiers
-                else found[0]
-            )
+            return found[0].replace("static inline", "INLINED", 1) if fuses and "always" not in qualifiers else found[0]
         if not fuses:
             return found[0]
         twins.append(name)

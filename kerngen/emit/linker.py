@@ -101,9 +101,7 @@ class Linker:
 
     def vary(self, template: str, names: Iterable[str], cases: Mapping[str, Mapping[str, Any]]) -> None:
         """Leave the text of `names` to the preprocessor. Each case is a condition, and the variables that differ."""
-        modules = {
-            when: _exports(template, {**self._variables[template], **own}) for when, own in cases.items()
-        }
+        modules = {when: _exports(template, {**self._variables[template], **own}) for when, own in cases.items()}
         found = {when: _definitions_in(module, self._shared["r"]) for when, module in modules.items()}
         for name in names:
             writers = {when: definitions[name] for when, definitions in found.items()}

@@ -132,9 +132,7 @@ def make_bundle(
     if simd and not target_named(target).simd_toolchain:
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(
-            _finished(files_for(model, target, example=example, simd=simd, **given), model.name, target)
-        )
+        return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
     require_model(model)
     for name in given:
         _check_name(name, target)

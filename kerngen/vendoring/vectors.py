@@ -45,15 +45,11 @@ class Vectors:
             library = frozenset(name + "f" * (self._dtype == "float32") for name in names)
             recent = f"__GLIBC__ * 100 + __GLIBC_MINOR__ >= {200 + release}"
             cases = {
-                f"{self._condition(lanes)} && defined(__GLIBC__) && {recent}": {
-                    "lanes": replace(lanes, library=library)
-                }
+                f"{self._condition(lanes)} && defined(__GLIBC__) && {recent}": {"lanes": replace(lanes, library=library)}
                 for lanes in self._shapes
                 if lanes.isa.startswith("avx")
             }
             linker.vary(_OPERATIONS, names, cases | {"": {}})
 
     def _condition(self, lanes: Lanes) -> str:
-        return (
-            "" if lanes.isa == "generic" else f"defined({self._code.stem.upper()}_WITH_{lanes.isa.upper()})"
-        )
+        return "" if lanes.isa == "generic" else f"defined({self._code.stem.upper()}_WITH_{lanes.isa.upper()})"

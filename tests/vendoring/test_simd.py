@@ -64,11 +64,7 @@ def program(model, header):
         batch.params = params, batch.param_columns = N;
         """
     results = ["y", "status", "accepted", "saved"]
-    for member, rows in {
-        "summaries": "M_SUMMARIES",
-        "loss_gradients": "M_DIRECTIONS",
-        "fired": "M_EVENTS",
-    }.items():
+    for member, rows in {"summaries": "M_SUMMARIES", "loss_gradients": "M_DIRECTIONS", "fired": "M_EVENTS"}.items():
         if f"*{member};" in header:
             body += f"static {'int' if member == 'fired' else 'm_real'} {member}[{rows} * N]; batch.{member} = {member};\n"
             results.append(member)
