@@ -5,7 +5,10 @@ from kerngen.targets import cpu, cuda, hip, ipu, metal, opencl, sycl
 from kerngen.targets.target import Target
 
 # In order of preference.
-TARGETS = {module.TARGET.name: module.TARGET for module in (cuda, hip, metal, opencl, cpu, sycl, ipu)}
+TARGETS = {
+    target.name: target
+    for target in (cuda.TARGET, hip.TARGET, metal.TARGET, opencl.TARGET, cpu.TARGET, sycl.TARGET, ipu.TARGET)
+}
 # Those that run from Python.
 RUNTIMES = {name: target.runtime for name, target in TARGETS.items() if target.runtime}
 

@@ -1,7 +1,6 @@
 """What is particular to the sycl target: against a stand-in for SYCL's header, or from tests/vendors.sh under icpx."""
 
 import os
-import re
 import subprocess
 
 import numpy as np
@@ -135,11 +134,11 @@ def test_fast_math_is_refused(tmp_path):
 def test_a_float32_c_function_has_only_the_doubles_that_it_needs(body, narrowed):
     function = kg.elementwise([x], kg.c_function("g", [x], body)(x), name="f")
 
-    def text(target, dtype):
-        return re.sub(r"\s+", " ", "".join(kg.generate(function, target, dtype=dtype).files.values()))
+    def text(target, ending, dtype):
+        return kg.generate(function, target, dtype=dtype).files[f"f.{ending}"].replace("f_real_", "real")
 
-    assert (narrowed or body) in text("sycl", "float32")
-    assert body in text("sycl", "float64") and body in text("cuda", "float32")
+    assert (narrowed or body) in text("sycl", "cpp", "float32")
+    assert body in text("sycl", "cpp", "float64") and body in text("cuda", "cu", "float32")
 
 
 def test_python_runs_no_sycl():

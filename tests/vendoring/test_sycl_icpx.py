@@ -40,7 +40,7 @@ def mapped(folder, expressions, a, b):
     #include "f.cpp"
     int main() {{
         sycl::queue queue;
-        auto *all = sycl::malloc_shared<f_detail::real>({arrays * len(a)}, queue);
+        auto *all = sycl::malloc_shared<{"float" if a.itemsize == 4 else "double"}>({arrays * len(a)}, queue);
         CHECK(fread(all, sizeof *all, {2 * len(a)}, fopen("inputs", "rb")));
         CHECK(!f_map({len(a)}, {", ".join(f"all + {k * len(a)}" for k in range(arrays))}, &queue));
         CHECK(fwrite(all, sizeof *all, {arrays * len(a)}, fopen("outputs", "wb")));
