@@ -13,6 +13,8 @@
 #ifndef LORENZ_H
 #define LORENZ_H
 
+#define LORENZ_KERNGEN_VERSION "0.1.0"
+
 #ifndef LORENZ_DECLARATIONS
 #define LORENZ_DECLARATIONS
 

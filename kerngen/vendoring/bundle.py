@@ -28,6 +28,7 @@ from kerngen.results.formats.atomic import replacing
 from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.fortran.module import module_for
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
@@ -98,8 +99,8 @@ def generate(
 ) -> Bundle:
     """The sources of a solver for `model`, or of a function from `elementwise`, with a C header.
 
-    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "metal" or "ipu". The last two have only float32,
-    which is their default.
+    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "sycl", "metal" or "ipu". The last two have only
+    float32, which is their default.
 
     Keyword Args:
         method, dtype, dt, saveat, save, summaries, sensitivities, loss, differentiation: As for `solve`; they
@@ -133,9 +134,8 @@ def make_bundle(
     if simd and not target_named(target).simd_toolchain:
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(
-            _finished(files_for(model, target, example=example, simd=simd, **given), model.name, target)
-        )
+        files = _finished(files_for(model, target, example=example, simd=simd, **given), model.name, target)
+        return Bundle(files | (module_for(files, target, elementwise=True) if fortran else {}))
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -146,7 +146,9 @@ def make_bundle(
     defaults = Defaults(real_form(model), options)
     sources = Sources(defaults, target, simd)
     _warn_of_stack(defaults.code.private_values * np.dtype(options.dtype).itemsize, sources.lanes.count)
-    return Bundle(_finished(sources.solver(), model.name, target) | (sources.example() if example else {}))
+    files = _finished(sources.solver(), model.name, target)
+    files |= module_for(files, target) if fortran else {}
+    return Bundle(files | (sources.example(fortran) if example else {}))
 
 
 def _warn_of_stack(each: int, lanes: int) -> None:
