@@ -1,9 +1,12 @@
 VENV ?= .venv
-PYTHON ?= $(VENV)/bin/python
-# Where there is no C++ compiler, the ziglang extra brings one.
-COMPILER := $(if $(shell command -v clang++ || command -v g++),,[ziglang])
+# On Windows, run make in Git Bash or MSYS2.
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SYSTEM_PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
+PYTHON ?= $(BIN)/python
+# Where there is no C++ compiler, and always on Windows, the ziglang extra brings one.
+COMPILER := $(if $(filter Windows_NT,$(OS)),[ziglang],$(if $(shell command -v clang++ || command -v g++),,[ziglang]))
 
-.PHONY: run test lint bench generated gpu-check test-vendors test-arm test-windows
+.PHONY: run test lint docs bench generated gpu-check test-vendors test-arm test-windows
 
 run: $(VENV)/.core
 	$(PYTHON) examples/lorenz.py
@@ -16,7 +19,11 @@ lint: $(VENV)/.test
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
-	$(VENV)/bin/lint-imports
+	$(BIN)/lint-imports
+
+# Builds the manual into build/docs. Any warning fails it, such as a broken link or a gap in the reference.
+docs: $(VENV)/.docs
+	NO_MKDOCS_2_WARNING=1 $(PYTHON) -m mkdocs build -f docs/site/mkdocs.yml
 
 bench: $(VENV)/.bench
 	$(PYTHON) -m benchmarks $(ARGS)
@@ -39,10 +46,10 @@ test-windows: $(VENV)/.core
 	tests/emulated/windows.sh $(PYTHON)
 
 $(VENV)/.core: pyproject.toml
-	test -x $(PYTHON) || python3 -m venv $(VENV)
+	test -x $(PYTHON) || $(SYSTEM_PYTHON) -m venv $(VENV)
 	$(PYTHON) -m pip install --quiet --editable ".$(COMPILER)"
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.test $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 	$(PYTHON) -m pip install --quiet --editable ".[$*]"
 	touch $@

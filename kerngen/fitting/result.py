@@ -24,11 +24,11 @@ _BESIDE_ESTIMATES = ("loss", "status", "cause", "evaluations", "start")  # In th
 
 
 class Fit:
-    """What `fit` found. With ``each=True`` its numbers have the batch shape, and else none.
+    """What `fit` found. Its numbers are scalars, or with ``each=True`` arrays of the batch shape.
 
     Attributes:
-        loss: The lowest of all starts.
-        seed: The one that repeats this fit.
+        loss: The lowest loss of all starts.
+        seed: The seed that repeats this fit.
     """
 
     def __init__(self, objective: Objective, estimates: Estimates, search: Search, seed: int) -> None:
@@ -51,7 +51,7 @@ class Fit:
 
     @cached_property
     def stderr(self) -> Mapping[Any, Array]:
-        """Their standard errors, from the Fisher information. NaN for one that the data do not determine."""
+        """The estimates' standard errors, from the Fisher information. NaN where the data do not determine one."""
         objective = self._objective
         if not objective.likelihood:
             raise InputError(

@@ -21,18 +21,18 @@ def _gaussian(residual: sp.Expr, sd: sp.Expr) -> sp.Expr:
 
 
 def normal(datum: Any, mean: Any, sd: Any) -> sp.Expr:
-    """Of a datum that is normal about `mean`, with the standard deviation `sd`."""
+    """The loss of a datum that is normal about `mean`, with the standard deviation `sd`."""
     datum, mean, sd = _operands("normal", datum=datum, mean=mean, sd=sd)
     return _gaussian(datum - mean, sd)
 
 
 def lognormal(datum: Any, median: Any, sd: Any) -> sp.Expr:
-    """Of a positive datum whose logarithm is normal about that of `median`, with the standard deviation `sd`."""
+    """The loss of a positive datum whose logarithm is normal about log(`median`), with standard deviation `sd`."""
     datum, median, sd = _operands("lognormal", datum=datum, median=median, sd=sd)
     return _gaussian(sp.log(datum) - sp.log(median), sd) + sp.log(datum)
 
 
 def poisson(datum: Any, mean: Any) -> sp.Expr:
-    """Of a count with this `mean`. A count of 0 is certain at the mean 0."""
+    """The loss of a Poisson count with this `mean`. A count of 0 is certain at the mean 0."""
     datum, mean = _operands("poisson", datum=datum, mean=mean)
     return mean - sp.Piecewise((0, sp.Eq(datum, 0)), (datum * sp.log(mean), True)) + sp.loggamma(datum + 1)

@@ -37,12 +37,17 @@ class Model:
         mass: A constant matrix M in M y' = rhs, possibly singular.
         noise: ``{state: g}`` for a Wiener process each, or ``{state: [g1, ..., gm]}`` for m shared ones.
         history: ``{state: expression of the time}``: what `delay` reads before the start. Default: the initial
-            value. It is the default of that in turn.
+            value. A state with a history and no initial value starts from its history.
         calculus: "ito" or "stratonovich".
         events: A list of `Event`.
         reactions: A list of `Reaction`. Their rate equations add to `rhs`, which may then be left out.
         complex: The states and parameters that are complex, besides those with a complex default.
         name: Names the emitted files and their symbols.
+
+    Each argument can be read back as an attribute, in SymPy's terms.
+
+    Attributes:
+        states: The states, in the order of the solver.
     """
 
     name: str

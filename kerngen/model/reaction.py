@@ -28,6 +28,12 @@ class Reaction:
         k: Mass action: the rate k A B^2, and in a jump process k A B (B - 1).
         rate: The rate, used as it is.
         name: For messages.
+
+    Attributes:
+        reactants: ``{species: how many}`` that it uses up.
+        products: ``{species: how many}`` that it makes.
+        reversible: Whether `rate` is the net rate of both directions. Only files have such reactions.
+        fast: Whether it is always at equilibrium. Only files have such reactions.
     """
 
     equation: str
@@ -37,7 +43,6 @@ class Reaction:
     name: str | None = None
     reactants: Side = field(init=False)
     products: Side = field(init=False)
-    # Only files have these: `rate` is the net rate of both directions, and the reaction is always at equilibrium.
     reversible: bool = field(default=False, init=False)
     fast: bool = field(default=False, init=False)
 
@@ -77,7 +82,7 @@ class Reaction:
 
     @property
     def title(self) -> str:
-        """As messages name it."""
+        """What messages call this reaction."""
         return f"{self.name or self.equation!r:.80}"
 
     def __repr__(self) -> str:

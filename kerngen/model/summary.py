@@ -15,7 +15,13 @@ __all__ = ["integral", "max", "mean", "min", "std", "time_of_max", "time_of_min"
 
 @dataclass(frozen=True)
 class Summary:
-    """One number for each trajectory. Made by the functions of ``kg.summary``."""
+    """One number for each trajectory. Made by the functions of ``kg.summary``.
+
+    Attributes:
+        kind: The name of the function that made it, such as "max".
+        expression: What is summarised.
+        after: The time from which it counts, or None for the start.
+    """
 
     kind: str
     expression: Any

@@ -91,6 +91,7 @@ class Table:
         return array
 
     def __call__(self, *point: Any) -> sp.Expr:
+        """The interpolated value as a SymPy expression. Give a formula for each axis."""
         if len(point) != len(self.axes):
             raise ModelError(f"{self._title} takes {len(self.axes)} argument(s), not {len(point)}.")
         return Lookup(TableAtom(self), *(sp.sympify(x, strict=True) for x in point))

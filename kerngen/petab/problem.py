@@ -34,7 +34,10 @@ def load(path: str | os.PathLike[str]) -> "Problem":
 
 
 class Problem:
-    """Made by `load`. Every x is on the linear scale, in the order of `names`, with the shape B + (P,)."""
+    """An estimation problem, as `load` reads it.
+
+    Every x is on the linear scale, in the order of `names`, with the shape B + (P,).
+    """
 
     def __init__(self, files: list[Path], estimates: list[Estimate], measurements: list[Measurement]) -> None:
         self._files, self._estimates, self._measurements = files, estimates, measurements
@@ -47,22 +50,25 @@ class Problem:
 
     @property
     def nominal(self) -> Array:
-        """Their nominal values, which are the default of x. NaN where the table has none."""
+        """The estimated parameters' nominal values, which are the default of x. NaN where the table has none."""
         return np.array([estimate.nominal for estimate in self._estimates], dtype=float)
 
     @property
     def bounds(self) -> Array:
-        """Their lower and upper bounds, with the shape (P, 2)."""
+        """The estimated parameters' lower and upper bounds, with the shape (P, 2)."""
         return np.array([(estimate.low, estimate.high) for estimate in self._estimates]).reshape(-1, 2)
 
     def negative_log_likelihood(
         self, x: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any
     ) -> Any:
-        """With the shape B, and without priors. NaN where a solve fails. The options are those of `solve`."""
+        """The negative log-likelihood of x, without priors: shape B.
+
+        It is NaN where a solve fails. The options are those of `solve`.
+        """
         return self._each(self._likelihood.value, x, options)
 
     def gradient(self, x: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any) -> Array:
-        """That of the negative log-likelihood by the linear values, with the shape B + (P,)."""
+        """The gradient of the negative log-likelihood by the linear values, with the shape B + (P,)."""
         found: Array = self._each(self._likelihood.gradient, x, options)
         return found
 

@@ -46,6 +46,7 @@ class EventLog:
         return self._own(self._t, self._axes + 1)
 
     def __getitem__(self, state: Any) -> Array:
+        """A state or an observable just before each logged firing, in the shape of `t`."""
         return self._own(self._states[state], self._axes + 1)
 
     def __repr__(self) -> str:

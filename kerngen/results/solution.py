@@ -88,10 +88,12 @@ class Solution:
         return self._saved(values)
 
     def __getitem__(self, name: Any) -> Array:
+        """A saved state, an observable or a summary, by its name or its symbol."""
         found = self._fresh.saved(name) if self._fresh else None
         return self._values[name] if found is None else found
 
     def __contains__(self, name: Any) -> bool:
+        """Whether ``sol[name]`` exists."""
         return not self._is_reduced and name in self._values
 
     __iter__ = None  # Python would otherwise try sol[0], sol[1], ...
@@ -198,7 +200,7 @@ class Solution:
 
     @property
     def var(self) -> Mapping[Any, Array]:
-        """With ``reduce="moments"``: their variance, with ddof = 1."""
+        """With ``reduce="moments"``: the variance of each saved value and summary, with ddof = 1."""
         return self._moment("var")
 
     @property

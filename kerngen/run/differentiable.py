@@ -220,18 +220,27 @@ def _by_element(model: Model, initial: dict[str, Any], is_operand: Callable[[Any
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DifferentiableSolution:
-    """As `Solution`, in a framework's arrays. ``sol["x"]``, `y`, `t_end` and `loss` are differentiable."""
+    """As `Solution`, in a framework's arrays. ``sol["x"]``, `y`, `t_end` and `loss` are differentiable.
+
+    Attributes:
+        t: The saved times.
+        status: How each trajectory ended, as the numbers of `Status`: shape B.
+        stats: As `Solution.stats`.
+        names: The saved states and observables, in the order of the last axis of `y`.
+        seed: The seed that repeats the noise. None without noise, or if it was given as an array.
+    """
 
     _values: dict[str, Any]
     t: Any
     status: Any
     stats: dict[str, Any]
     names: tuple[str, ...]
-    seed: int | None  # None without noise, or if it was given as an array.
+    seed: int | None
     _stack: Callable[..., Any]
     _has_loss: bool = False  # Or else a saved value or a summary may have that name.
 
     def __getitem__(self, key: Any) -> Any:
+        """A saved state, an observable or a summary, by its name or its symbol."""
         name = name_of(key)
         if name in self._values:
             return self._values[name]
@@ -244,6 +253,7 @@ class DifferentiableSolution:
         return stacked.reshape((*stacked.shape[:-1], *elements.shape))
 
     def __contains__(self, key: Any) -> bool:
+        """Whether ``sol[key]`` exists."""
         return name_of(key) in self._values or elements_of(name_of(key), self._values) is not None
 
     __iter__ = None

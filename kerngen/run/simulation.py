@@ -134,6 +134,7 @@ class Simulation:
         self._editor.assign_states(value)
 
     def __getitem__(self, name: Any) -> Any:
+        """A live view of a state, an array of states or a parameter: shape B, then any axes of its own."""
         name = name_of(name)
         if self._kept.has_constraints and self._editor.is_state(name):
             self._settle()

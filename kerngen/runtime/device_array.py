@@ -62,6 +62,7 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={device.target}:{device.index})"
 
     def __len__(self) -> int:
+        """The length of the first axis."""
         return len(self._view.outline())
 
     def __bool__(self) -> bool:
@@ -79,6 +80,7 @@ class DeviceArray:
         return np.asarray, (np.asarray(self),)
 
     def __getitem__(self, key: Any) -> "DeviceArray":
+        """Part of the array, by integers and slices. It stays on the device."""
         parts = key if isinstance(key, tuple) else (key,)
         if len(parts) == 2 and isinstance(parts[1], np.ndarray) and parts[1].dtype.kind == "i":
             if parts[0] is ...:
@@ -106,6 +108,7 @@ class DeviceArray:
         return duplicate(self, wanted)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """A copy on the host, for ``np.asarray``."""
         if copy is False:
             raise ValueError("An array on the GPU cannot become a NumPy array without a copy.")
         packed = self if self._view.outline().flags.c_contiguous else duplicate(self, self.shape)
@@ -125,7 +128,7 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """The values are complete whenever a user holds them, so no `stream` needs to wait."""
+        """For ``from_dlpack``. The values are already complete, so no `stream` needs to wait."""
         here = self.__dlpack_device__()
         if dl_device is not None and dl_device[0] == dlpack.HOST and copy is not False:
             return np.asarray(self).__dlpack__()

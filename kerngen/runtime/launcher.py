@@ -24,14 +24,23 @@ MOST_STACK_BYTES, _NEIGHBOURS = 2**15, 32
 
 @dataclass(frozen=True)
 class Device:
-    """Something that can run kernels: pass its `target`, and its `index` as ``device``, to `solve`."""
+    """Something that can run kernels: pass its `target`, and its `index` as ``device``, to `solve`.
+
+    Attributes:
+        target: "cuda", "hip", "metal", "opencl" or "cpu".
+        index: Its number among the devices of that target.
+        name: What its driver calls it.
+        gpu: Whether it is a GPU.
+        dtypes: The precisions that it has, among "float32" and "float64".
+        memory: Its memory, in bytes.
+    """
 
     target: str
     index: int
     name: str
     gpu: bool
     dtypes: tuple[str, ...]
-    memory: int  # In bytes.
+    memory: int
 
 
 def survey_each(count: int, describe: Callable[[int], Device]) -> tuple[list[Device], list[str]]:
