@@ -26,7 +26,9 @@ from kerngen.cli import main
 from tests.support import ROOT, require
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?<!<!-- not run -->\n)```(python|console)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+BLOCK = re.compile(
+    r"(?<!<!-- not run -->\n)```(python|console)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL
+)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")
 
@@ -78,7 +80,9 @@ def figures(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_exist(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", prose) if not (page.parent / link).exists()] == []
+    assert [
+        link for link in re.findall(r"\]\((?!http)([^)#]+)", prose) if not (page.parent / link).exists()
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -87,7 +91,9 @@ def test_code_prints_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     text = page.read_text(encoding="utf-8")
     for (start, end), printed in outputs(page):
-        assert agree(text[start:end], printed), f"The page shows\n{text[start:end]}but the code prints\n{printed}"
+        assert agree(text[start:end], printed), (
+            f"The page shows\n{text[start:end]}but the code prints\n{printed}"
+        )
     assert [name for name in figures(page) if not Path(name).exists()] == []
 
 
