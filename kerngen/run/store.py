@@ -39,6 +39,8 @@ RUN_ATTRIBUTE = "kerngen_run"
 _CHECKPOINT = "kerngen_moments.npz"
 # Until the run ends, a folder with the tally of each piece that has failures or doubts: no array holds causes.
 _TALLIES = "kerngen_tallies"
+# Earlier releases whose stores have this one's layout, and whose seeds give the same noise.
+_RESUMABLE_RELEASES = ("0.1.0",)
 
 
 def piece_shape(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
@@ -78,7 +80,7 @@ class Store:
         self._run = self._run_in(found) if found else {}
         self.complete = bool(found.get(schema.COMPLETE_ATTRIBUTE))
         # The record, and not the attribute kerngen_version, since the first release's records name none.
-        if found and self._run.get("release") != __version__:
+        if found and self._run.get("release") not in (__version__, *_RESUMABLE_RELEASES):
             raise InputError(self._of_another_release())
         self._arrays: dict[Key, Any] = {}
         self._shape: tuple[int, ...] = ()

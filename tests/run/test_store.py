@@ -212,6 +212,16 @@ def test_a_store_of_the_first_release_is_never_overwritten(out, finished):
         np.testing.assert_allclose(kg.open(out)["x"], np.exp([1, 2]), rtol=1e-5)
 
 
+def test_a_run_that_an_earlier_release_recorded_resumes(out, solved):
+    """Five of its pieces were solved by 0.1.0."""
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "interrupted_run.zarr.zip", out)
+    resumed = solve(out=out)
+    assert len(solved) == PIECES - 5
+    plain = solve()
+    np.testing.assert_allclose(resumed["x"], plain["x"], rtol=1e-12)
+    np.testing.assert_array_equal(resumed.events["halve"].count, plain.events["halve"].count)
+
+
 def test_a_store_of_another_release_is_never_overwritten(out, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("kerngen.run.store.__version__", "9.9")
