@@ -66,5 +66,5 @@ def on_post_page(html: str, page: Page, **_: object) -> None:
             owner, member = name.rsplit(".", 1)
             # A field may be described by its class, as an argument or an attribute.
             section = html.partition(f'id="{owner}"')[2].partition("<h3")[0]
-            if f'id="{name}"' not in html and f"<code>{member}</code>" not in section:
+            if f'id="{name}"' not in html and not re.search(rf"<b><code>(<[^>]*>)?{member}<", section):
                 log.warning(f"reference.md lacks {name}: list it there, and give it a docstring.")
