@@ -35,7 +35,11 @@ RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
 
 @dataclass(frozen=True)
 class Bundle:
-    """Generated sources: `files` maps each file's name to its text."""
+    """Generated sources, as `generate` returns them.
+
+    Attributes:
+        files: Each file's text, by its name.
+    """
 
     files: dict[str, str]
 
