@@ -35,6 +35,8 @@ GROUPS = {
     "fits": Group("A fit for each member", "fits"),
     "elementwise": Group("Fused functions", "features"),
     "forms": Group("Functions, arrays and complex numbers", "forms"),
+    "vendored": Group("Vendored code, built through CMake", "hosts"),
+    "splitting": Group("Chemistry in a million cells, at matched error", "hosts"),
     "lanes": Group("Uneven ensembles", "parallel"),
     "opencl": Group("OpenCL on the CPU", "parallel"),
     "cores": Group("Two cores", "parallel", 2),

@@ -8,6 +8,11 @@
 
 #include "model.h"
 
+/* Operator splitting cuts the span into this many calls, and the integrator must start each afresh. */
+#ifndef CALLS
+#define CALLS 1
+#endif
+
 static int rhs(double t, N_Vector y, N_Vector slope, void *swept) {
     slopes(NV_DATA_S(y), *(double *)swept, NV_DATA_S(slope));
     return 0;
@@ -40,8 +45,16 @@ void solve(long count, const double *swept, const double *start, double end, dou
     for (long member = 0; member < count; member++) {
         p = swept[member];
         memcpy(NV_DATA_S(y), start, sizeof(double[STATES]));
-        CVodeReInit(integrator, 0, y);
-        const int failed = CVode(integrator, end, y, &reached, CV_NORMAL) < 0;
+        int failed = 0;
+        double step = 0;
+        for (int n = 0; n < CALLS && !failed; n++) {
+            CVodeReInit(integrator, end * n / CALLS, y);
+#ifdef CARRIED_SHARE
+            CVodeSetInitStep(integrator, CARRIED_SHARE * step);
+#endif
+            failed = CVode(integrator, end * (n + 1) / CALLS, y, &reached, CV_NORMAL) < 0;
+            CVodeGetLastStep(integrator, &step);
+        }
         for (int i = 0; i < STATES; i++) ends[member * STATES + i] = failed ? NAN : NV_Ith_S(y, i);
     }
     CVodeFree(&integrator);

@@ -34,9 +34,11 @@ def installed() -> Path:
     return PREFIX
 
 
-def entrant(ensemble: Ensemble) -> Entrant:
+def entrant(ensemble: Ensemble, calls: int = 1, carried_share: float = 0) -> Entrant:
+    """Each of the `calls` but the first starts with that share of the last step, or with 0 chooses its own."""
     prefix = installed()
     flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
     flags += ["-lsundials_cvode", "-lsundials_core"]
+    flags += [f"-DCALLS={calls}", *[f"-DCARRIED_SHARE={carried_share}"] * bool(carried_share)]
     compiled = native.library("cvode.c", "cc", formulas.c_header(ensemble, jacobian=True), flags)
-    return native.entrant("CVODE", ensemble, compiled)
+    return native.entrant("CVODE, carried step" if carried_share else "CVODE", ensemble, compiled)
