@@ -14,6 +14,7 @@ from tests.conformance import test_functions as functions
 from tests.kernels import KERNELS
 from tests.vendored import ICPX, build_sycl, call, run_sycl, shown
 from tests.vendoring.test_build import LORENZ, build, printed
+from tests.vendoring.test_cmake import DECAY, Project
 from tests.vendoring.test_sycl import OPENING
 
 pytestmark = pytest.mark.skipif(not ICPX, reason="icpx is for `make test-vendors`")
@@ -110,3 +111,31 @@ def test_every_family_gives_the_numbers_of_plain_c_and_float32_has_no_double(nam
     assert_allclose(found["y"], wanted["y"], rtol=1e-10, atol=1e-12)
     kg.generate(model, "sycl", dtype="float32", **options).write(tmp_path)
     assert not has_doubles(tmp_path, f"{stem}.cpp")
+
+
+def test_cmake_builds_a_c_program_with_intels_compilers(tmp_path, monkeypatch):
+    folder = Path(ICPX).parent
+    # Conda's compilers find their own C library only through such a file.
+    monkeypatch.setenv("ICXCFG", str(folder / "x86_64-conda-linux-gnu-icx.cfg"))
+    text = f"""
+        add_executable(offloaded solving.c)
+        kerngen_add_model(offloaded {DECAY} TARGET sycl)
+        add_executable(plain main.c)
+        kerngen_add_model(plain {DECAY})
+        add_executable(vectors main.c)
+        kerngen_add_model(vectors {DECAY} SIMD)"""
+    project = Project(tmp_path, "C CXX", text)
+    program = """#include <stdio.h>
+        #include "decay.h"
+        int main(void) {
+            double y;
+            const decay_batch batch = {.count = 1, .t1 = 1, .y = &y};
+            if (decay_solve(&batch, NULL) == DECAY_OK) printf("%.17g", y);
+        }\n"""
+    project.write({"solving.c": program})
+    project.configure(
+        f"-DCMAKE_BUILD_RPATH={folder.parent}/lib", compilers=(str(folder / "icx"), str(ICPX))
+    ).build()
+    assert float(call(tmp_path, project.binary / "offloaded")) == pytest.approx(np.exp(-2), rel=1e-5)
+    project.check("plain")
+    project.check("vectors")
