@@ -32,6 +32,7 @@ from kerngen.vendoring.fortran.module import module_for
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
+_NARROW_LANES = 4
 
 # These shape the results of `_solve`, which a codelet does not have.
 RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
@@ -39,7 +40,11 @@ RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
 
 @dataclass(frozen=True)
 class Bundle:
-    """Generated sources: `files` maps each file's name to its text."""
+    """Generated sources, as `generate` returns them.
+
+    Attributes:
+        files: Each file's text, by its name.
+    """
 
     files: dict[str, str]
 
@@ -144,15 +149,20 @@ def make_bundle(
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
     sources = Sources(defaults, target, simd)
-    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize * sources.lanes.count
-    if stack > _USUAL_STACK_BYTES:
-        warn(
-            f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
-            "threads that much; a GPU's have less, so use kerngen's own launcher there."
-        )
+    _warn_of_stack(defaults.code.private_values * np.dtype(options.dtype).itemsize, sources.lanes.count)
     files = _finished(sources.solver(), model.name, target)
     files |= module_for(files, target) if fortran else {}
     return Bundle(files | (sources.example(fortran) if example else {}))
+
+
+def _warn_of_stack(each: int, lanes: int) -> None:
+    # The systems with the smallest stacks also have the narrowest vectors.
+    if each * min(lanes, _NARROW_LANES) > _USUAL_STACK_BYTES:
+        elsewhere = "; a GPU's have less, so use kerngen's own launcher there" * (lanes == 1)
+        warn(
+            f"Each thread that runs this solver needs up to {each * lanes / 2**20:.1f} MiB of stack. Give a CPU's "
+            f"threads that much{elsewhere}."
+        )
 
 
 def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:
