@@ -8,18 +8,31 @@ import click
 from kerngen.cli import values
 from kerngen.cli.loading import load_subject
 from kerngen.cli.reporting import report
-from kerngen.errors import InputError, TargetError, suggest
+from kerngen.errors import InputError, KerngenError, TargetError, suggest
+from kerngen.fused.function import Elementwise
 from kerngen.inputs.specify import dtype_named
 from kerngen.model.formulas import Formulas
 from kerngen.model.model import Model
 from kerngen.targets.catalogue import TARGETS
 from kerngen.vendoring import check as compilers
+from kerngen.vendoring import refusals
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
 
 _STALE = 1
 
 
-@click.command()
+class _Build(click.Command):
+    """Says why it lacks a flag of the other commands."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            refusals.refuse_option(error.option_name.lstrip("-").replace("-", "_"), error.option_name)
+            raise
+
+
+@click.command(cls=_Build)
 @click.argument("model")
 @click.option("--target", required=True, metavar="NAME", help=f"{', '.join(TARGETS)} or all.")
 @click.option(
@@ -73,7 +86,9 @@ def build(
     if target != "all" and target not in TARGETS:
         raise TargetError(f"Unknown target {target!r}. {suggest(target, [*TARGETS, 'all'])}")
     keywords = values.keywords(flags)
-    subject = load_subject(model, Model, Formulas)
+    if model.lower().endswith((".yaml", ".yml")):
+        raise InputError(refusals.PETAB)
+    subject = load_subject(model, Model, Elementwise)
     # All are made before any is written, so that a refusal leaves nothing half done.
     bundles = _bundles(subject, target, keywords, example, simd, fortran)
     stale = []
@@ -100,7 +115,7 @@ def build(
 def _bundles(
     subject: Any, target: str, keywords: dict[str, Any], example: bool, simd: bool, fortran: bool
 ) -> dict[str, Bundle]:
-    bundles, every = {}, target == "all"
+    bundles, refused, every = {}, dict[str, KerngenError](), target == "all"
     for name in TARGETS if every else [target]:
         record = TARGETS[name]
         single, codelet = not record.dialect.float64, record.host is None
@@ -115,11 +130,20 @@ def _bundles(
         else:
             # Among all the targets, each takes only the flags that mean something to it.
             hosted, has_lanes = not (every and codelet), not every or bool(record.simd_toolchain)
-            bundles[name] = make_bundle(
-                subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
-            )
+            try:
+                bundles[name] = make_bundle(
+                    subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
+                )
+            except KerngenError as error:
+                refused[name] = error
+                continue
             if single and "dtype" not in keywords:
                 report("Note", f"{name} has no float64, so its sources are float32.")
+    # What no target with a host can take is the input's fault.
+    if refused and not any(TARGETS[name].host for name in bundles):
+        raise next(iter(refused.values()))
+    for name, reason in refused.items():
+        report("Note", f"{name} is left out. {reason}")
     return bundles
 
 

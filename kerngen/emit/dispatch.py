@@ -18,7 +18,8 @@ _MACROS = ("INLINED", "WITH_FMA", "HAS_FMA")
 
 
 def dispatched(text: str) -> str:
-    fusing = {"fma", "real_fma"}  # With the inline functions that lead to one.
+    # Under any prefix, and with the inline functions that lead to one.
+    fusing = {"fma", "real_fma", *re.findall(r"#define (\w+_fma_)\b", text)}
     twins = []
 
     def rewrite(found: re.Match[str]) -> str:

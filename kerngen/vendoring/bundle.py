@@ -28,6 +28,7 @@ from kerngen.results.formats.atomic import replacing
 from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.refusals import refuse_option, refuse_subject
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
@@ -133,6 +134,7 @@ def make_bundle(
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
         return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
+    refuse_subject(model)
     require_model(model)
     for name in given:
         _check_name(name, target)
@@ -167,6 +169,7 @@ def _without_defaults(data: Sequence[Any]) -> dict[str, None]:
 
 
 def _check_name(name: str, target: str) -> None:
+    refuse_option(name, name)
     accepted = generate.__kwdefaults__ or {}
     if name in OPTIONS and name not in accepted:
         raise InputError(f"{name} steers a run from Python, and means nothing to generated sources.")

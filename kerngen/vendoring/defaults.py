@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kerngen.emit.printer import Printer
 from kerngen.errors import InputError
@@ -37,6 +38,12 @@ def _refuse_unused(model: Model, options: Options) -> None:
             raise InputError(f"{name} is for adaptive steps, and dt fixes them. Leave one out.")
     if options.seed is not None and not options.is_random(model):
         raise InputError("seed chooses the noise, and this model has none.")
+
+
+def _require_order(times: NDArray[np.float64]) -> None:
+    """Otherwise they would suit no span. NaN may pad them."""
+    if np.isinf(times).any() or ((times[1:] > times[:-1]).any() and (times[1:] < times[:-1]).any()):
+        raise InputError("saveat must be finite, and ordered: rising, or falling for a backward span.")
 
 
 class Defaults:
@@ -110,6 +117,8 @@ class Defaults:
         saveat = batch.times.saveat
         self.saves = batch.times.saves
         self.save_times = saveat.values.astype(np.float64) if isinstance(saveat, Input) else None
+        if self.save_times is not None:
+            _require_order(self.save_times)
         # Where the example ends: a loss needs all its times.
         needed = self.save_times if spec.loss and self.save_times is not None else ()
         self.end = next((float(time) for time in reversed(needed) if math.isfinite(time)), 1)

@@ -36,7 +36,7 @@ class HostEquations:
         lacking = [identifiers(model.arrays, "")[a] for a in self._lists if defaults.lists[a] is None]
         wanted = ["rhs", *["jacobian"] * self._code.has.implicit]
         if any(node.op == "past" for node in nodes):
-            self.functions, self.reason = [], "the equations have delays, which need the past"
+            self.functions, self.reason = list[str](), "the equations have delays, which need the past"
         elif lacking:
             self.functions, self.reason = [], f"the equations read {lacking[0]}, a list without a default"
         elif len(self._slopes) ** 2 > _MOST_ENTRIES:
@@ -69,7 +69,7 @@ class HostEquations:
         linker = Linker(dialect, dict.fromkeys(templates, own), shared)
         printer = printer_for(dialect, dtype, Lanes())
         linker.include(printer.called)
-        qualifiers = {name: shared.get(name, "") for name in QUALIFIERS}
+        qualifiers = {name: str(shared.get(name, "")) for name in QUALIFIERS}
         for routine in (
             Routine("slopes", "The right-hand side.", self._slopes.copy),
             Routine("partials", "The Jacobian's entries that are not always 0.", self._jacobian),

@@ -11,7 +11,7 @@ from kerngen.emit.names import identifiers
 from kerngen.emit.prefixes import prefixed
 from kerngen.emit.source import Lanes
 from kerngen.emit.templates import environment
-from kerngen.errors import InputError, ModelError
+from kerngen.errors import InputError, ModelError, TargetError
 from kerngen.inputs.options import MOST_STEPS
 from kerngen.kernel.agenda import LEAF_ITEMS, MOST_NUMBERS
 from kerngen.kernel.code import SECTIONS
@@ -205,6 +205,12 @@ class Sources:
         linker = self._code.linker(self._dialect, self.lanes, templates, **self._context)
         if self._vectors:
             self._vectors.vary(linker)
+        most, buffers = self._dialect.most_arguments, len(self._cell_buffers()) * self._advances
+        if most and buffers >= most:
+            raise TargetError(
+                f"A kernel for {self._target.name} takes at most {most - 1} arrays, and with this model's "
+                f"indexed parameters it would take {buffers}. Join some of those into one."
+            )
         for symbol in (f"{self._name}_{suffix}" for suffix in _SUFFIXES):
             if symbol in linker or self._name == "host":
                 raise ModelError(

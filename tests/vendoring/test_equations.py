@@ -78,7 +78,7 @@ def test_what_guards_the_steps_is_no_part_of_them(tmp_path):
     assert_allclose(np.ravel(matrices), [-0.25, -np.inf, np.nan])
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "simd", "opencl", "cuda"])
 def test_tables_lists_and_c_functions(target, tmp_path):
     line = kg.Table([0, 1, 2], [0, 2, 3], name="line")
     steps = kg.Table([0, 1, 2], [5, 6, 7], method="previous")

@@ -146,7 +146,7 @@ def test_edge_values(build, dtype, tmp_path):
     assert differences == []
 
 
-@pytest.mark.parametrize("target", ["opencl", "cuda"])
+@pytest.mark.parametrize("target", ["simd", "opencl", "cuda"])
 def test_a_device_treats_each_states_atol_as_python_does(target, tmp_path):
     body = """
     const m_real huge[] = {1e308, 1e-9}, negative[] = {-1, 1e-9};

@@ -10,10 +10,9 @@ from numpy.testing import assert_allclose
 import kerngen as kg
 from kerngen.emit.declarations import declared_in
 from kerngen.emit.prefixes import prefixed
-from kerngen.emit.source import Lanes
 from kerngen.targets.catalogue import TARGETS
 from tests.doubles.host_compiler import INCLUDE, clang
-from tests.kernels import KERNELS, code_of
+from tests.kernels import KERNELS
 from tests.support import require
 from tests.vendored import HERE, STRICT, call, require_opencl, run_program, shown
 
@@ -105,11 +104,12 @@ def test_two_copies_of_every_kernel_share_a_file(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["fixed-functions", "noise", "reverse-events", "delays"])
-def test_the_vector_dialect_takes_prefixes_too(name, tmp_path):
+def test_two_vector_kernels_share_a_file(name, tmp_path):
     model, options = KERNELS[name]()
-    text = code_of(renamed(model, "m"), options).source("cpu", Lanes(2, 2)).text
-    (tmp_path / "m.cpp").write_text(prefixed(text, "m"))
-    call(tmp_path, "g++", "-fsyntax-only", "-xc++", beside_users_code(tmp_path, ["m.cpp"], REALS[1]))
+    kg.generate(renamed(model, "one"), simd=True, **options).write(tmp_path)
+    kg.generate(decay("two"), simd=True).write(tmp_path)
+    unit = beside_users_code(tmp_path, ["one.cpp", "two.cpp"], REALS[1])
+    call(tmp_path, "g++", "-march=native", "-fsyntax-only", "-xc++", unit)
 
 
 @pytest.mark.parametrize("only", [[], ["-DONE_DEVICE_ONLY", "-DTWO_DEVICE_ONLY"]])
