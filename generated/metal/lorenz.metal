@@ -90,17 +90,17 @@ namespace lorenz_detail {
 
 /* ---- Types --------------------------------------------------------------------- */
 
-typedef float scalar;
-typedef scalar real;
-typedef int integer;
-typedef int mask;
+typedef float lorenz_scalar_;
+typedef lorenz_scalar_ lorenz_real_;
+typedef int lorenz_integer_;
+typedef int lorenz_mask_;
 
-#define STATES 3
+#define LORENZ_STATES_ 3
 
 typedef struct {
-    scalar rtol; /* relative tolerance; the absolute ones open the inputs */
-    scalar dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
-    scalar max_dt; /* the longest adaptive step */
+    lorenz_scalar_ rtol; /* relative tolerance; the absolute ones open the inputs */
+    lorenz_scalar_ dt; /* the fixed step, signed as most spans; or the first adaptive one (0: automatic) */
+    lorenz_scalar_ max_dt; /* the longest adaptive step */
     int count; /* trajectories in this launch */
     int stride; /* distance between rows of the outputs */
     int saves; /* save times for each trajectory */
@@ -110,129 +110,129 @@ typedef struct {
     int leave_if_stiff; /* whether a trajectory that proves stiff gives up */
     int workers; /* work-items that share the trajectories */
     int share; /* trajectories that a SIMD work-item takes at a time */
-} settings_t;
+} lorenz_settings_t_;
 
 /* Item k of an input is inputs[offset + k * row + i * step] for trajectory i. With length 0 it was not given. */
 typedef struct {
     int offset, step, row, length;
-} slot_t;
+} lorenz_slot_t_;
 
 /* What the trajectories of one launch share. */
 typedef struct {
-    settings_t settings;
-    scalar atol[STATES];
-    const device scalar *inputs;
-    const device slot_t *slots;
-    device scalar *values;
+    lorenz_settings_t_ settings;
+    lorenz_scalar_ atol[LORENZ_STATES_];
+    const device lorenz_scalar_ *inputs;
+    const device lorenz_slot_t_ *slots;
+    device lorenz_scalar_ *values;
     device int *counts;
     device int *progress;
-} job_t;
+} lorenz_job_t_;
 
 /* All that a trajectory carries from one step to the next. */
 typedef struct {
-    real y[3]; /* the last good state */
-    real p[3]; /* the parameters */
-    real slope[3]; /* y' at the last good state */
-    real t_low; /* what t is too coarse to hold */
-    real h; /* the length of the next step */
-    real last_log_error; /* log2 of the last accepted step's squared error */
-    real atol[3]; /* each state's absolute tolerance */
-    real t; /* the time */
-    real t1; /* the end of the span */
-    real direction; /* 1 forward in time, -1 backward */
-    integer stiffness; /* rises while stability limits the step */
-    integer review; /* the count of attempts at which those are fitted again */
-    integer index; /* the trajectory's column in the buffers */
-    integer status; /* RUNNING, or why it ended */
-    integer accepted; /* steps kept */
-    integer rejected; /* steps tried again */
-} run_t;
+    lorenz_real_ y[3]; /* the last good state */
+    lorenz_real_ p[3]; /* the parameters */
+    lorenz_real_ slope[3]; /* y' at the last good state */
+    lorenz_real_ t_low; /* what t is too coarse to hold */
+    lorenz_real_ h; /* the length of the next step */
+    lorenz_real_ last_log_error; /* log2 of the last accepted step's squared error */
+    lorenz_real_ atol[3]; /* each state's absolute tolerance */
+    lorenz_real_ t; /* the time */
+    lorenz_real_ t1; /* the end of the span */
+    lorenz_real_ direction; /* 1 forward in time, -1 backward */
+    lorenz_integer_ stiffness; /* rises while stability limits the step */
+    lorenz_integer_ review; /* the count of attempts at which those are fitted again */
+    lorenz_integer_ index; /* the trajectory's column in the buffers */
+    lorenz_integer_ status; /* RUNNING, or why it ended */
+    lorenz_integer_ accepted; /* steps kept */
+    lorenz_integer_ rejected; /* steps tried again */
+} lorenz_run_t_;
 
 /* One attempt at a step. */
 typedef struct {
-    real k[7][3]; /* the stages */
-    real gap[3]; /* between the states that the last two stages were taken at */
-    real error; /* the square of the error, in tolerances */
-    real t; /* where it starts */
-    real h; /* its length, with its sign */
-    real t_end; /* where it ends */
-    real y[3]; /* the state there */
-    mask arrives; /* whether that is the end of the span */
-} step_t;
+    lorenz_real_ k[7][3]; /* the stages */
+    lorenz_real_ gap[3]; /* between the states that the last two stages were taken at */
+    lorenz_real_ error; /* the square of the error, in tolerances */
+    lorenz_real_ t; /* where it starts */
+    lorenz_real_ h; /* its length, with its sign */
+    lorenz_real_ t_end; /* where it ends */
+    lorenz_real_ y[3]; /* the state there */
+    lorenz_mask_ arrives; /* whether that is the end of the span */
+} lorenz_step_t_;
 
-typedef run_t paused_t;
+typedef lorenz_run_t_ lorenz_paused_t_;
 
 /* ---- Helpers ------------------------------------------------------------------- */
 
-#define ZERO 0.0f
-#define HALF 0.5f
-#define ONE 1.0f
-#define SMALLEST (1e-36f) /* well above where numbers become subnormal */
-#define from_bits(n) as_type<float>((uint)(n))
-#define NOT_A_NUMBER (from_bits(0x7FC00000u))
-#define UNBOUNDED (from_bits(0x7F800000u)) /* infinity */
-#define ALL_LANES (ZERO < ONE) /* true, as a mask */
-#define NO_LANES (ONE < ZERO) /* false, as a mask */
-#define seldom(condition) (condition)
-#define UNROLL _Pragma("unroll")
-#define EACH(i, n) UNROLL for (int i = 0; i < (n); i++)
-#define pick(where, a, b) ((where) ? (a) : (b))
-#define spread_integer(n) (n)
-#define WIDTH 3 /* the states, then their tangents if any */
-#define RUNNING (-1)
-#define to_bits(x) as_type<uint>(x)
-#define any_lane(where) (where)
-#define count_if(where) ((where) ? 1 : 0)
-#define is_live(run) 1
-#define spread(x) (x)
-#define put_row(run, job, row, value, where) put_value(run, job, row, value, where)
-#define SUCCESS 0
-#define TERMINATED 1
-#define MAX_STEPS 2
-#define STEP_TOO_SMALL 3
-#define NOT_FINITE 4
-#define BAD_SCHEDULE 7
-#define STIFF (-2)
-#define START_SLOT 0
-#define END_SLOT 1
-#define STATE_SLOT 2
-#define PARAM_SLOT 5
-#define T_END_ROW 0
-#define STATUS_ROW 0
-#define ACCEPTED_ROW 1
-#define REJECTED_ROW 2
-#define STIFF_ROW 3
-#define NOTE_ROW 4
-#define FINAL_ROW 1
-#define SAVED_ROW 4
-#define STALLED_NOTE 16
-#define TOO_FAST_NOTE 13
-#define BLOW_UP_NOTE 10
-#define OVERFLOW_NOTE 7
-#define UNDEFINED_NOTE 4
-#define STIFFNESS_NOTE 3
-#define BAD_INPUT_NOTE 1
-#define PROGRESS_UNFINISHED 0
+#define LORENZ_ZERO_ 0.0f
+#define LORENZ_HALF_ 0.5f
+#define LORENZ_ONE_ 1.0f
+#define LORENZ_SMALLEST_ (1e-36f) /* well above where numbers become subnormal */
+#define LORENZ_from_bits_(n) as_type<float>((uint)(n))
+#define LORENZ_NOT_A_NUMBER_ (LORENZ_from_bits_(0x7FC00000u))
+#define LORENZ_UNBOUNDED_ (LORENZ_from_bits_(0x7F800000u)) /* infinity */
+#define LORENZ_ALL_LANES_ (LORENZ_ZERO_ < LORENZ_ONE_) /* true, as a mask */
+#define LORENZ_NO_LANES_ (LORENZ_ONE_ < LORENZ_ZERO_) /* false, as a mask */
+#define LORENZ_seldom_(condition) (condition)
+#define LORENZ_UNROLL_ _Pragma("unroll")
+#define LORENZ_EACH_(i, n) LORENZ_UNROLL_ for (int i = 0; i < (n); i++)
+#define LORENZ_pick_(where, a, b) ((where) ? (a) : (b))
+#define LORENZ_spread_integer_(n) (n)
+#define LORENZ_WIDTH_ 3 /* the states, then their tangents if any */
+#define LORENZ_RUNNING_ (-1)
+#define LORENZ_to_bits_(x) as_type<uint>(x)
+#define LORENZ_any_lane_(where) (where)
+#define LORENZ_count_if_(where) ((where) ? 1 : 0)
+#define LORENZ_is_live_(run) 1
+#define LORENZ_spread_(x) (x)
+#define LORENZ_put_row_(run, job, row, value, where) lorenz_put_value_(run, job, row, value, where)
+#define LORENZ_SUCCESS_ 0
+#define LORENZ_TERMINATED_ 1
+#define LORENZ_MAX_STEPS_ 2
+#define LORENZ_STEP_TOO_SMALL_ 3
+#define LORENZ_NOT_FINITE_ 4
+#define LORENZ_BAD_SCHEDULE_ 7
+#define LORENZ_STIFF_ (-2)
+#define LORENZ_START_SLOT_ 0
+#define LORENZ_END_SLOT_ 1
+#define LORENZ_STATE_SLOT_ 2
+#define LORENZ_PARAM_SLOT_ 5
+#define LORENZ_T_END_ROW_ 0
+#define LORENZ_STATUS_ROW_ 0
+#define LORENZ_ACCEPTED_ROW_ 1
+#define LORENZ_REJECTED_ROW_ 2
+#define LORENZ_STIFF_ROW_ 3
+#define LORENZ_NOTE_ROW_ 4
+#define LORENZ_FINAL_ROW_ 1
+#define LORENZ_SAVED_ROW_ 4
+#define LORENZ_STALLED_NOTE_ 16
+#define LORENZ_TOO_FAST_NOTE_ 13
+#define LORENZ_BLOW_UP_NOTE_ 10
+#define LORENZ_OVERFLOW_NOTE_ 7
+#define LORENZ_UNDEFINED_NOTE_ 4
+#define LORENZ_STIFFNESS_NOTE_ 3
+#define LORENZ_BAD_INPUT_NOTE_ 1
+#define LORENZ_PROGRESS_UNFINISHED_ 0
 
-static inline __attribute__((always_inline)) mask is_number(real x) {
-    return fabs(x) <= UNBOUNDED;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_number_(lorenz_real_ x) {
+    return fabs(x) <= LORENZ_UNBOUNDED_;
 }
 
-static inline __attribute__((always_inline)) mask is_finite(real x) {
-    return fabs(x) < UNBOUNDED;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_finite_(lorenz_real_ x) {
+    return fabs(x) < LORENZ_UNBOUNDED_;
 }
 
-static inline __attribute__((always_inline)) real smaller(real a, real b) {
-    return pick(a < b, a, b);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_smaller_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a < b, a, b);
 }
 
-static inline __attribute__((always_inline)) real larger(real a, real b) {
-    return pick(a > b, a, b);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_larger_(lorenz_real_ a, lorenz_real_ b) {
+    return LORENZ_pick_(a > b, a, b);
 }
 
-static inline __attribute__((always_inline)) void open_job(thread job_t *job, settings_t settings, const device scalar *inputs, const device slot_t *slots, device scalar *values, device int *counts, device int *progress) {
+static inline __attribute__((always_inline)) void lorenz_open_job_(thread lorenz_job_t_ *job, lorenz_settings_t_ settings, const device lorenz_scalar_ *inputs, const device lorenz_slot_t_ *slots, device lorenz_scalar_ *values, device int *counts, device int *progress) {
     job->settings = settings;
-    EACH(i, STATES) job->atol[i] = inputs[i];
+    LORENZ_EACH_(i, LORENZ_STATES_) job->atol[i] = inputs[i];
     job->inputs = inputs;
     job->slots = slots;
     job->values = values;
@@ -240,136 +240,136 @@ static inline __attribute__((always_inline)) void open_job(thread job_t *job, se
     job->progress = progress;
 }
 
-static inline __attribute__((always_inline)) void clear(thread run_t *run) {
-    EACH(i, 3) run->y[i] = ZERO;
-    EACH(i, 3) run->p[i] = ZERO;
-    EACH(i, 3) run->slope[i] = ZERO;
-    run->t_low = ZERO;
-    run->h = ZERO;
-    run->last_log_error = ZERO;
-    EACH(i, 3) run->atol[i] = ZERO;
-    run->t = ZERO;
-    run->t1 = ZERO;
-    run->direction = ZERO;
-    run->stiffness = spread_integer(0);
-    run->review = spread_integer(0);
-    run->index = spread_integer(0);
-    run->status = spread_integer(0);
-    run->accepted = spread_integer(0);
-    run->rejected = spread_integer(0);
+static inline __attribute__((always_inline)) void lorenz_clear_(thread lorenz_run_t_ *run) {
+    LORENZ_EACH_(i, 3) run->y[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->p[i] = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->slope[i] = LORENZ_ZERO_;
+    run->t_low = LORENZ_ZERO_;
+    run->h = LORENZ_ZERO_;
+    run->last_log_error = LORENZ_ZERO_;
+    LORENZ_EACH_(i, 3) run->atol[i] = LORENZ_ZERO_;
+    run->t = LORENZ_ZERO_;
+    run->t1 = LORENZ_ZERO_;
+    run->direction = LORENZ_ZERO_;
+    run->stiffness = LORENZ_spread_integer_(0);
+    run->review = LORENZ_spread_integer_(0);
+    run->index = LORENZ_spread_integer_(0);
+    run->status = LORENZ_spread_integer_(0);
+    run->accepted = LORENZ_spread_integer_(0);
+    run->rejected = LORENZ_spread_integer_(0);
 }
 
-static inline __attribute__((always_inline)) mask all_finite(const thread real *y) {
-    real zero = ZERO;
-    EACH(i, WIDTH) zero = fma(y[i], ZERO, zero);
-    return zero == ZERO;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_all_finite_(const thread lorenz_real_ *y) {
+    lorenz_real_ zero = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) zero = fma(y[i], LORENZ_ZERO_, zero);
+    return zero == LORENZ_ZERO_;
 }
 
-static inline __attribute__((always_inline)) void blend(thread real *to, const thread real *from, mask where) {
-    EACH(i, WIDTH) to[i] = pick(where, from[i], to[i]);
+static inline __attribute__((always_inline)) void lorenz_blend_(thread lorenz_real_ *to, const thread lorenz_real_ *from, lorenz_mask_ where) {
+    LORENZ_EACH_(i, LORENZ_WIDTH_) to[i] = LORENZ_pick_(where, from[i], to[i]);
 }
 
 /* The first reason to end is the one that is kept. */
-static inline __attribute__((always_inline)) void halt(thread run_t *run, mask where, int status) {
-    run->status = pick(where && run->status == RUNNING, spread_integer(status), run->status);
+static inline __attribute__((always_inline)) void lorenz_halt_(thread lorenz_run_t_ *run, lorenz_mask_ where, int status) {
+    run->status = LORENZ_pick_(where && run->status == LORENZ_RUNNING_, LORENZ_spread_integer_(status), run->status);
 }
 
 /* For the trajectory numbered `first`. */
-static inline __attribute__((always_inline)) real read_input(const thread job_t *job, int slot, int first) {
-    const device scalar *row = job->inputs + job->slots[slot].offset;
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_read_input_(const thread lorenz_job_t_ *job, int slot, int first) {
+    const device lorenz_scalar_ *row = job->inputs + job->slots[slot].offset;
     return row[job->slots[slot].step * first];
 }
 
-static inline __attribute__((always_inline)) int slot_length(const thread job_t *job, int slot) {
+static inline __attribute__((always_inline)) int lorenz_slot_length_(const thread lorenz_job_t_ *job, int slot) {
     return job->slots[slot].length;
 }
 
 /* Times this close to t differ from it only by rounding. */
-static inline __attribute__((always_inline)) real instant_width(real t) {
-    return fma(4.7683716e-07f, fabs(t), SMALLEST);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_instant_width_(lorenz_real_ t) {
+    return fma(4.7683716e-07f, fabs(t), LORENZ_SMALLEST_);
 }
 
-static inline __attribute__((always_inline)) void put_value(const thread run_t *run, const thread job_t *job, integer row, real value, mask where) {
+static inline __attribute__((always_inline)) void lorenz_put_value_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_integer_ row, lorenz_real_ value, lorenz_mask_ where) {
     if (where) job->values[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = value;
 }
 
 /* Into consecutive rows of an output buffer. */
-static inline __attribute__((always_inline)) void write_rows(const thread run_t *run, const thread job_t *job, device scalar *buffer, int row, int rows, const thread real *values, mask where) {
-    if (where) EACH(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
+static inline __attribute__((always_inline)) void lorenz_write_rows_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, device lorenz_scalar_ *buffer, int row, int rows, const thread lorenz_real_ *values, lorenz_mask_ where) {
+    if (where) LORENZ_EACH_(k, rows) buffer[(size_t)(row + k) * (size_t)job->settings.stride + (size_t)run->index] = values[k];
 }
 
-static inline __attribute__((always_inline)) void put_count(const thread run_t *run, const thread job_t *job, int row, integer count, mask where) {
+static inline __attribute__((always_inline)) void lorenz_put_count_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, int row, lorenz_integer_ count, lorenz_mask_ where) {
     if (where) job->counts[(size_t)row * (size_t)job->settings.stride + (size_t)run->index] = count;
 }
 
 /* ---- The model ----------------------------------------------------------------- */
 
 /* The state at the start: y where it is `given`, and the model's own value elsewhere. */
-static inline __attribute__((always_inline)) void initial_state(const thread run_t *run, const thread job_t *job, real t, const thread real *y, const thread real *given, thread real *out) {
+static inline __attribute__((always_inline)) void lorenz_initial_state_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ t, const thread lorenz_real_ *y, const thread lorenz_real_ *given, thread lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    out[0] = pick(0.0f < given[0], y_x, 1.0f);
-    out[1] = pick(0.0f < given[1], y_y, 0.0f);
-    out[2] = pick(0.0f < given[2], y_z, 0.0f);
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
+    out[0] = LORENZ_pick_(0.0f < given[0], y_x, 1.0f);
+    out[1] = LORENZ_pick_(0.0f < given[1], y_y, 0.0f);
+    out[2] = LORENZ_pick_(0.0f < given[2], y_z, 0.0f);
 }
 
 /* The parameters and the initial state of the trajectory numbered `first`. */
-static inline __attribute__((always_inline)) void load_state(thread run_t *run, const thread job_t *job, int first) {
-    EACH(i, 3) run->p[i] = read_input(job, PARAM_SLOT + i, first);
-    real y[STATES], given[STATES];
-    EACH(i, STATES) {
-        y[i] = read_input(job, STATE_SLOT + i, first);
-        given[i] = slot_length(job, STATE_SLOT + i) ? ONE : ZERO;
+static inline __attribute__((always_inline)) void lorenz_load_state_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, int first) {
+    LORENZ_EACH_(i, 3) run->p[i] = lorenz_read_input_(job, LORENZ_PARAM_SLOT_ + i, first);
+    lorenz_real_ y[LORENZ_STATES_], given[LORENZ_STATES_];
+    LORENZ_EACH_(i, LORENZ_STATES_) {
+        y[i] = lorenz_read_input_(job, LORENZ_STATE_SLOT_ + i, first);
+        given[i] = lorenz_slot_length_(job, LORENZ_STATE_SLOT_ + i) ? LORENZ_ONE_ : LORENZ_ZERO_;
     }
-    initial_state(run, job, run->t, y, given, run->y);
+    lorenz_initial_state_(run, job, run->t, y, given, run->y);
 }
 
 /* A parameter may be infinite, but not NaN. */
-static inline __attribute__((always_inline)) mask has_sound_state(const thread run_t *run) {
-    mask sound = all_finite(run->y);
-    EACH(i, 3) sound = sound && is_number(run->p[i]);
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_has_sound_state_(const thread lorenz_run_t_ *run) {
+    lorenz_mask_ sound = lorenz_all_finite_(run->y);
+    LORENZ_EACH_(i, 3) sound = sound && lorenz_is_number_(run->p[i]);
     return sound;
 }
 
 /* The right-hand side of the equations. */
-static inline __attribute__((always_inline)) void rhs(const thread run_t *run, const thread job_t *job, real t, const thread real *y, thread real *out) {
+static inline __attribute__((always_inline)) void lorenz_rhs_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ t, const thread lorenz_real_ *y, thread lorenz_real_ *out) {
     (void)job; (void)t;
-    const real y_y = y[1];
-    const real y_x = y[0];
-    const real p_sigma = run->p[0];
-    const real y_z = y[2];
-    const real p_rho = run->p[1];
-    const real p_beta = run->p[2];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ p_sigma = run->p[0];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ p_rho = run->p[1];
+    const lorenz_real_ p_beta = run->p[2];
     out[0] = p_sigma * (y_y - y_x);
     out[1] = fma(y_x, -(y_z - p_rho), -y_y);
     out[2] = fma(y_x, y_y, -(p_beta * y_z));
 }
 
 /* Each state's typical size if that is tiny, and otherwise 1. */
-static inline __attribute__((always_inline)) void state_scales(const thread run_t *run, const thread job_t *job, real t, const thread real *y, thread real *out) {
+static inline __attribute__((always_inline)) void lorenz_state_scales_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ t, const thread lorenz_real_ *y, thread lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
-    const real v0 = fabs(y_x);
-    const real v1 = fabs(y_y);
-    const real v2 = pick(v0 < v1, v1, v0);
-    const real v3 = fabs(y_z);
-    const real v4 = pick(v2 < v3, v3, v2);
-    const real v5 = pick(0.0f < v4 && v4 < 0.01f, v4, 1.0f);
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
+    const lorenz_real_ v0 = fabs(y_x);
+    const lorenz_real_ v1 = fabs(y_y);
+    const lorenz_real_ v2 = LORENZ_pick_(v0 < v1, v1, v0);
+    const lorenz_real_ v3 = fabs(y_z);
+    const lorenz_real_ v4 = LORENZ_pick_(v2 < v3, v3, v2);
+    const lorenz_real_ v5 = LORENZ_pick_(0.0f < v4 && v4 < 0.01f, v4, 1.0f);
     out[0] = v5;
     out[1] = v5;
     out[2] = v5;
 }
 
 /* What is saved of the state y. */
-static inline __attribute__((always_inline)) void observe(const thread run_t *run, const thread job_t *job, real t, const thread real *y, thread real *out) {
+static inline __attribute__((always_inline)) void lorenz_observe_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ t, const thread lorenz_real_ *y, thread lorenz_real_ *out) {
     (void)run; (void)job; (void)t;
-    const real y_x = y[0];
-    const real y_y = y[1];
-    const real y_z = y[2];
+    const lorenz_real_ y_x = y[0];
+    const lorenz_real_ y_y = y[1];
+    const lorenz_real_ y_z = y[2];
     out[0] = y_x;
     out[1] = y_y;
     out[2] = y_z;
@@ -377,74 +377,74 @@ static inline __attribute__((always_inline)) void observe(const thread run_t *ru
 
 /* ---- The method ---------------------------------------------------------------- */
 
-#define last_slope(step) ((step)->k[6]) /* y' at its end */
-#define STIFF_SCORE 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
-#define AT_STABILITY_LIMIT 2.457f /* of h times the largest eigenvalue */
-#define NEAR_STABILITY_LIMIT 0.5265f /* likewise */
-#define SLOW_DRIFT 0.0001f /* the squared relative change of the slope over such a step */
-#define ATOL_PER_RTOL 0.01f /* as in the defaults */
-#define LEAST_ATOL (1.1754944e-38f) /* the least normal number */
-#define REVIEW_ATTEMPTS 32 /* between looks at whether tiny states have grown */
+#define LORENZ_last_slope_(step) ((step)->k[6]) /* y' at its end */
+#define LORENZ_STIFF_SCORE_ 30 /* a step at the limit of stability adds 2, and any other takes off 1 */
+#define LORENZ_AT_STABILITY_LIMIT_ 2.457f /* of h times the largest eigenvalue */
+#define LORENZ_NEAR_STABILITY_LIMIT_ 0.5265f /* likewise */
+#define LORENZ_SLOW_DRIFT_ 0.0001f /* the squared relative change of the slope over such a step */
+#define LORENZ_ATOL_PER_RTOL_ 0.01f /* as in the defaults */
+#define LORENZ_LEAST_ATOL_ (1.1754944e-38f) /* the least normal number */
+#define LORENZ_REVIEW_ATTEMPTS_ 32 /* between looks at whether tiny states have grown */
 
-static inline __attribute__((always_inline)) void find_slope(const thread run_t *run, const thread job_t *job, thread real *slope) {
-    rhs(run, job, run->t, run->y, slope);
+static inline __attribute__((always_inline)) void lorenz_find_slope_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, thread lorenz_real_ *slope) {
+    lorenz_rhs_(run, job, run->t, run->y, slope);
 }
 
 /* After a jump, the last step's final stage is no longer the slope. */
-static inline __attribute__((always_inline)) void restart(thread run_t *run, const thread job_t *job, mask where) {
-    real slope[WIDTH];
-    find_slope(run, job, slope);
-    blend(run->slope, slope, where);
+static inline __attribute__((always_inline)) void lorenz_restart_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ slope[LORENZ_WIDTH_];
+    lorenz_find_slope_(run, job, slope);
+    lorenz_blend_(run->slope, slope, where);
 }
 
-static inline __attribute__((always_inline)) real time_at(const thread run_t *run, const thread step_t *step, real x) {
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_time_at_(const thread lorenz_run_t_ *run, const thread lorenz_step_t_ *step, lorenz_real_ x) {
     return step->t + fma(x, step->h, run->t_low);
 }
 
 /* Within 0.3%, from the bits and one step of Newton's method: far cheaper than a division. Not finite if x is not. */
-static inline __attribute__((always_inline)) real rough_reciprocal(real x) {
-    const real guess = from_bits(0x7EF311C7u - to_bits(x));
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_reciprocal_(lorenz_real_ x) {
+    const lorenz_real_ guess = LORENZ_from_bits_(0x7EF311C7u - LORENZ_to_bits_(x));
     return guess * fma(-x, guess, 2.0f);
 }
 
 /* The mean square of x, in tolerances for the larger of two states. Not finite if the second is not. */
-static inline __attribute__((always_inline)) real squared_norm(const thread run_t *run, const thread job_t *job, const thread real *x, const thread real *before, const thread real *after) {
-    real sum = ZERO;
-    EACH(i, WIDTH) {
-        const real size = larger(fabs(before[i]), fabs(after[i]));
-        const real ratio = x[i] * rough_reciprocal(fma(spread(job->settings.rtol), size, run->atol[i]));
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_squared_norm_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, const thread lorenz_real_ *x, const thread lorenz_real_ *before, const thread lorenz_real_ *after) {
+    lorenz_real_ sum = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        const lorenz_real_ size = lorenz_larger_(fabs(before[i]), fabs(after[i]));
+        const lorenz_real_ ratio = x[i] * lorenz_rough_reciprocal_(fma(LORENZ_spread_(job->settings.rtol), size, run->atol[i]));
         sum = fma(ratio, ratio, sum);
     }
     return sum * 0.33333334f;
 }
 
-static inline __attribute__((always_inline)) void attempt(const thread run_t *run, const thread job_t *job, thread step_t *step) {
-    real y[WIDTH];
-    EACH(i, WIDTH) step->k[0][i] = run->slope[i];
-    EACH(i, WIDTH) {
+static inline __attribute__((always_inline)) void lorenz_attempt_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, thread lorenz_step_t_ *step) {
+    lorenz_real_ y[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = fma(step->h * 0.161f, step->k[0][i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.161f), y, step->k[1]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.161f), y, step->k[1]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = fma(step->h * -0.008480655f, step->k[0][i], run->y[i]);
         y[i] = fma(step->h * 0.33548066f, step->k[1][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.327f), y, step->k[2]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.327f), y, step->k[2]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = fma(step->h * 2.8971531f, step->k[0][i], run->y[i]);
         y[i] = fma(step->h * -6.3594484f, step->k[1][i], y[i]);
         y[i] = fma(step->h * 4.3622956f, step->k[2][i], y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.9f), y, step->k[3]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9f), y, step->k[3]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.325865f * step->k[0][i];
         y[i] = fma(-11.748883f, step->k[1][i], y[i]);
         y[i] = fma(7.495539f, step->k[2][i], y[i]);
         y[i] = fma(-0.09249507f, step->k[3][i], y[i]);
         y[i] = fma(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 0.98002553f), y, step->k[4]);
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.98002553f), y, step->k[4]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         y[i] = 5.8614554f * step->k[0][i];
         y[i] = fma(-12.920969f, step->k[1][i], y[i]);
         y[i] = fma(8.159368f, step->k[2][i], y[i]);
@@ -452,9 +452,9 @@ static inline __attribute__((always_inline)) void attempt(const thread run_t *ru
         y[i] = fma(-0.02826905f, step->k[4][i], y[i]);
         y[i] = fma(step->h, y[i], run->y[i]);
     }
-    rhs(run, job, time_at(run, step, 1.0f), y, step->k[5]);
-    EACH(i, STATES) step->gap[i] = y[i];
-    EACH(i, WIDTH) {
+    lorenz_rhs_(run, job, lorenz_time_at_(run, step, 1.0f), y, step->k[5]);
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = y[i];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
         step->y[i] = 0.09646077f * step->k[0][i];
         step->y[i] = fma(0.01f, step->k[1][i], step->y[i]);
         step->y[i] = fma(0.47988966f, step->k[2][i], step->y[i]);
@@ -463,10 +463,10 @@ static inline __attribute__((always_inline)) void attempt(const thread run_t *ru
         step->y[i] = fma(2.3247106f, step->k[5][i], step->y[i]);
         step->y[i] = fma(step->h, step->y[i], run->y[i]);
     }
-    EACH(i, STATES) step->gap[i] = step->y[i] - step->gap[i];
-    rhs(run, job, step->t_end, step->y, step->k[6]);
-    EACH(i, WIDTH) {
-        real sum = 0.0017800111f * step->k[0][i];
+    LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = step->y[i] - step->gap[i];
+    lorenz_rhs_(run, job, step->t_end, step->y, step->k[6]);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) {
+        lorenz_real_ sum = 0.0017800111f * step->k[0][i];
         sum = fma(0.00081643445f, step->k[1][i], sum);
         sum = fma(-0.007880878f, step->k[2][i], sum);
         sum = fma(0.144711f, step->k[3][i], sum);
@@ -475,40 +475,40 @@ static inline __attribute__((always_inline)) void attempt(const thread run_t *ru
         sum = fma(-0.015151516f, step->k[6][i], sum);
         y[i] = step->h * sum;
     }
-    step->error = squared_norm(run, job, y, run->y, step->y);
+    step->error = lorenz_squared_norm_(run, job, y, run->y, step->y);
 }
 
-static inline __attribute__((always_inline)) real state_tolerance(const thread run_t *run, const thread job_t *job, int i, real y) {
-    return fma(spread(job->settings.rtol), fabs(y), run->atol[i]);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_state_tolerance_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, int i, lorenz_real_ y) {
+    return fma(LORENZ_spread_(job->settings.rtol), fabs(y), run->atol[i]);
 }
 
 /* The last two stages share their time, so their differences estimate h times the largest eigenvalue. */
-static inline __attribute__((always_inline)) void detect_stiffness(thread run_t *run, const thread job_t *job, const thread step_t *step, mask where) {
-    real rise = ZERO, gap = ZERO;
-    EACH(i, STATES) {
+static inline __attribute__((always_inline)) void lorenz_detect_stiffness_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, const thread lorenz_step_t_ *step, lorenz_mask_ where) {
+    lorenz_real_ rise = LORENZ_ZERO_, gap = LORENZ_ZERO_;
+    LORENZ_EACH_(i, LORENZ_STATES_) {
         /* In tolerances, or a large state's rounding would drown a small one's stiffness. */
-        const real per_tolerance = rough_reciprocal(state_tolerance(run, job, i, step->y[i]));
+        const lorenz_real_ per_tolerance = lorenz_rough_reciprocal_(lorenz_state_tolerance_(run, job, i, step->y[i]));
         rise = fma(fabs(step->k[6][i] - step->k[5][i]), per_tolerance, rise);
         gap = fma(fabs(step->gap[i]), per_tolerance, gap);
     }
     rise = rise * fabs(step->h);
     /* Stages that round to the same state say nothing either way. */
-    where = where && gap > ZERO;
-    mask at_limit = rise > AT_STABILITY_LIMIT * gap;
+    where = where && gap > LORENZ_ZERO_;
+    lorenz_mask_ at_limit = rise > LORENZ_AT_STABILITY_LIMIT_ * gap;
     /* A tight tolerance holds the step below that limit. The sign is then a slope that changes far more slowly. */
-    const mask restless = where && !at_limit && rise > NEAR_STABILITY_LIMIT * gap;
-    if (any_lane(restless)) {
-        real change[WIDTH];
-        EACH(i, WIDTH) change[i] = step->k[6][i] - step->k[0][i];
-        const real drift = squared_norm(run, job, change, step->y, step->y);
-        at_limit = at_limit || (restless && drift < SLOW_DRIFT * squared_norm(run, job, step->k[0], step->y, step->y));
+    const lorenz_mask_ restless = where && !at_limit && rise > LORENZ_NEAR_STABILITY_LIMIT_ * gap;
+    if (LORENZ_any_lane_(restless)) {
+        lorenz_real_ change[LORENZ_WIDTH_];
+        LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = step->k[6][i] - step->k[0][i];
+        const lorenz_real_ drift = lorenz_squared_norm_(run, job, change, step->y, step->y);
+        at_limit = at_limit || (restless && drift < LORENZ_SLOW_DRIFT_ * lorenz_squared_norm_(run, job, step->k[0], step->y, step->y));
     }
-    const integer score = pick(at_limit, run->stiffness + 2, run->stiffness - count_if(run->stiffness > 0));
-    run->stiffness = pick(where && run->stiffness < STIFF_SCORE, score, run->stiffness);
+    const lorenz_integer_ score = LORENZ_pick_(at_limit, run->stiffness + 2, run->stiffness - LORENZ_count_if_(run->stiffness > 0));
+    run->stiffness = LORENZ_pick_(where && run->stiffness < LORENZ_STIFF_SCORE_, score, run->stiffness);
 }
 
-static inline __attribute__((always_inline)) mask is_stiff(const thread run_t *run) {
-    return run->stiffness >= STIFF_SCORE;
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_is_stiff_(const thread lorenz_run_t_ *run) {
+    return run->stiffness >= LORENZ_STIFF_SCORE_;
 }
 
 /*
@@ -516,295 +516,316 @@ static inline __attribute__((always_inline)) mask is_stiff(const thread run_t *r
  * It rises again with that scale, or a state that grew from a seed would be held to less than its rounding.
  * The controller calls this once the attempts reach run->review, which is max_steps if no state is tiny.
  */
-static inline __attribute__((always_inline)) void fit_tolerances(thread run_t *run, const thread job_t *job, mask where) {
-    real scale[STATES];
-    mask lowered = NO_LANES;
-    state_scales(run, job, run->t, run->y, scale);
-    EACH(i, STATES) {
-        const real given = spread(job->atol[i]);
-        const real scaled = scale[i] * larger(given, ATOL_PER_RTOL * spread(job->settings.rtol));
-        const mask told = run->atol[i] == ZERO || run->y[i] != ZERO;
-        run->atol[i] = pick(where && told, larger(smaller(given, larger(scaled, LEAST_ATOL)), run->atol[i]), run->atol[i]);
+static inline __attribute__((always_inline)) void lorenz_fit_tolerances_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_mask_ where) {
+    lorenz_real_ scale[LORENZ_STATES_];
+    lorenz_mask_ lowered = LORENZ_NO_LANES_;
+    lorenz_state_scales_(run, job, run->t, run->y, scale);
+    LORENZ_EACH_(i, LORENZ_STATES_) {
+        const lorenz_real_ given = LORENZ_spread_(job->atol[i]);
+        const lorenz_real_ scaled = scale[i] * lorenz_larger_(given, LORENZ_ATOL_PER_RTOL_ * LORENZ_spread_(job->settings.rtol));
+        const lorenz_mask_ told = run->atol[i] == LORENZ_ZERO_ || run->y[i] != LORENZ_ZERO_;
+        run->atol[i] = LORENZ_pick_(where && told, lorenz_larger_(lorenz_smaller_(given, lorenz_larger_(scaled, LORENZ_LEAST_ATOL_)), run->atol[i]), run->atol[i]);
         lowered = lowered || run->atol[i] < given;
     }
-    const integer next = run->accepted + run->rejected + REVIEW_ATTEMPTS, last = spread_integer(job->settings.max_steps);
-    run->review = pick(where, pick(lowered && next < last, next, last), run->review);
+    const lorenz_integer_ next = run->accepted + run->rejected + LORENZ_REVIEW_ATTEMPTS_, last = LORENZ_spread_integer_(job->settings.max_steps);
+    run->review = LORENZ_pick_(where, LORENZ_pick_(lowered && next < last, next, last), run->review);
 }
 
 /* ---- Step control -------------------------------------------------------------- */
 
-#define ERROR_GAIN 0.014729378f /* the weight of this step's log2 squared error in z */
-#define MEMORY_GAIN 0.0034657358f /* and that of the last one's */
-#define LOG_SAFETY (-0.017121084f) /* so that steps settle at 0.9 of the longest that passes */
-#define LOG_LEAST_FACTOR (-0.4023595f) /* a step is at least a fifth of the last, */
-#define LOG_MOST_FACTOR 0.5756463f /* and at most 10 times as long */
-#define LEAST_LOG_ERROR (-26.0f) /* a smaller error is remembered as this */
-#define FIRST_LOG_ERROR (-13.0f) /* what is remembered before the first step */
-#define LONG_WAY 500.0f /* steps to the end, beyond which stiffness matters */
-#define LAST_ATTEMPTS 200 /* before max_steps, in which a named method looks for stiffness */
-#define NEGLIGIBLE_NORM (1e-10f) /* squared, in the choice of the first step */
-#define FIRST_CHANGE 0.01f /* the relative change of the state in its trial step, */
-#define FALLBACK_TRIAL (1e-06f) /* or that step, if the norms are negligible */
-#define MOST_TRIALS 100.0f /* the first step is at most this many trial steps */
-#define LOG_FIRST_MARGIN 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
-#define TIME_PRECISION (1.4551915e-11f) /* the shortest step, relative to the time */
-#define SHORTEST_RESTART 64.0f /* in shortest steps: the least that is chosen without an error estimate */
-#define STRETCH 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
-#define NEXT_STOP (run->t1) /* the next time that a step must end at */
+#define LORENZ_ERROR_GAIN_ 0.014729378f /* the weight of this step's log2 squared error in z */
+#define LORENZ_MEMORY_GAIN_ 0.0034657358f /* and that of the last one's */
+#define LORENZ_LOG_SAFETY_ (-0.017121084f) /* so that steps settle at 0.9 of the longest that passes */
+#define LORENZ_LOG_LEAST_FACTOR_ (-0.4023595f) /* a step is at least a fifth of the last, */
+#define LORENZ_LOG_MOST_FACTOR_ 0.5756463f /* and at most 10 times as long */
+#define LORENZ_LEAST_LOG_ERROR_ (-26.0f) /* a smaller error is remembered as this */
+#define LORENZ_FIRST_LOG_ERROR_ (-13.0f) /* what is remembered before the first step */
+#define LORENZ_LONG_WAY_ 500.0f /* steps to the end, beyond which stiffness matters */
+#define LORENZ_LAST_ATTEMPTS_ 200 /* before max_steps, in which a named method looks for stiffness */
+#define LORENZ_NEGLIGIBLE_NORM_ (1e-10f) /* squared, in the choice of the first step */
+#define LORENZ_FIRST_CHANGE_ 0.01f /* the relative change of the state in its trial step, */
+#define LORENZ_FALLBACK_TRIAL_ (1e-06f) /* or that step, if the norms are negligible */
+#define LORENZ_MOST_TRIALS_ 100.0f /* the first step is at most this many trial steps */
+#define LORENZ_LOG_FIRST_MARGIN_ 13.287712f /* log2 of 1e4: the first step aims at a hundredth of the tolerance */
+#define LORENZ_TIME_PRECISION_ (1.4551915e-11f) /* the shortest step, relative to the time */
+#define LORENZ_SHORTEST_RESTART_ 64.0f /* in shortest steps: the least that is chosen without an error estimate */
+#define LORENZ_STRETCH_ 1.0001f /* a step grows by this much to reach a stop, and leave no sliver */
+#define LORENZ_NEXT_STOP_ (run->t1) /* the next time that a step must end at */
 
-static inline __attribute__((always_inline)) real until(const thread run_t *run, real t) {
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_until_(const thread lorenz_run_t_ *run, lorenz_real_ t) {
     return t - run->t - run->t_low;
 }
 
-static inline __attribute__((always_inline)) real shortest_step(const thread run_t *run) {
-    return fma(TIME_PRECISION, fabs(run->t), SMALLEST);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_shortest_step_(const thread lorenz_run_t_ *run) {
+    return fma(LORENZ_TIME_PRECISION_, fabs(run->t), LORENZ_SMALLEST_);
 }
 
-static inline __attribute__((always_inline)) void propose_step(const thread run_t *run, thread step_t *step) {
-    const real left = until(run, NEXT_STOP);
+static inline __attribute__((always_inline)) void lorenz_propose_step_(const thread lorenz_run_t_ *run, thread lorenz_step_t_ *step) {
+    const lorenz_real_ left = lorenz_until_(run, LORENZ_NEXT_STOP_);
     step->t = run->t;
-    step->arrives = fabs(left) <= STRETCH * run->h;
-    step->h = pick(step->arrives, left, run->h * run->direction);
-    step->t_end = pick(step->arrives, NEXT_STOP, time_at(run, step, ONE));
+    step->arrives = fabs(left) <= LORENZ_STRETCH_ * run->h;
+    step->h = LORENZ_pick_(step->arrives, left, run->h * run->direction);
+    step->t_end = LORENZ_pick_(step->arrives, LORENZ_NEXT_STOP_, lorenz_time_at_(run, step, LORENZ_ONE_));
 }
 
-static inline __attribute__((always_inline)) void advance_time(thread run_t *run, const thread step_t *step, mask ok) {
-    const real length = step->h + run->t_low;
-    run->t_low = pick(ok, pick(step->arrives, ZERO, length - (step->t_end - run->t)), run->t_low);
-    run->t = pick(ok, step->t_end, run->t);
+static inline __attribute__((always_inline)) void lorenz_advance_time_(thread lorenz_run_t_ *run, const thread lorenz_step_t_ *step, lorenz_mask_ ok) {
+    const lorenz_real_ length = step->h + run->t_low;
+    run->t_low = LORENZ_pick_(ok, LORENZ_pick_(step->arrives, LORENZ_ZERO_, length - (step->t_end - run->t)), run->t_low);
+    run->t = LORENZ_pick_(ok, step->t_end, run->t);
 }
 
 /* Within 0.09, read from the bits: a true power would cost as much as a small model's step. NaN counts as huge. */
-static inline __attribute__((always_inline)) real rough_log2(real x) {
-    const real scaled = from_bits((to_bits(x) >> 8) | 0x4B000000u);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_log2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = LORENZ_from_bits_((LORENZ_to_bits_(x) >> 8) | 0x4B000000u);
     return fma(scaled, 3.0517578e-05f, -383.0f);
 }
 
 /* The inverse of rough_log2, for results in the normal range. */
-static inline __attribute__((always_inline)) real rough_exp2(real x) {
-    const real scaled = fma(x, 32768.0f, 12550144.0f);
-    return from_bits((to_bits(scaled) & 0x7FFFFFu) << 8);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_rough_exp2_(lorenz_real_ x) {
+    const lorenz_real_ scaled = fma(x, 32768.0f, 12550144.0f);
+    return LORENZ_from_bits_((LORENZ_to_bits_(scaled) & 0x7FFFFFu) << 8);
 }
 
 /* PI step control (Hairer and Wanner II, IV.2), in logarithms. Returns where the step is accepted. */
-static inline __attribute__((always_inline)) mask accept_step(thread run_t *run, const thread job_t *job, const thread step_t *step) {
-    const mask live = is_live(run);
-    const real error = step->error;
-    const mask ok = live && error <= ONE;
-    run->accepted = run->accepted + count_if(ok);
-    run->rejected = run->rejected + count_if(live && !ok);
-    const real log_error = rough_log2(error);
+static inline __attribute__((always_inline)) lorenz_mask_ lorenz_accept_step_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, const thread lorenz_step_t_ *step) {
+    const lorenz_mask_ live = LORENZ_is_live_(run);
+    const lorenz_real_ error = step->error;
+    const lorenz_mask_ ok = live && error <= LORENZ_ONE_;
+    run->accepted = run->accepted + LORENZ_count_if_(ok);
+    run->rejected = run->rejected + LORENZ_count_if_(live && !ok);
+    const lorenz_real_ log_error = lorenz_rough_log2_(error);
     /* The next step is this one times exp(4 z). */
-    real z = fma(-ERROR_GAIN, log_error, fma(MEMORY_GAIN, run->last_log_error, LOG_SAFETY));
-    z = smaller(larger(z, LOG_LEAST_FACTOR), LOG_MOST_FACTOR);
-    real factor = fma(fma(HALF, z, ONE), z, ONE);
+    lorenz_real_ z = fma(-LORENZ_ERROR_GAIN_, log_error, fma(LORENZ_MEMORY_GAIN_, run->last_log_error, LORENZ_LOG_SAFETY_));
+    z = lorenz_smaller_(lorenz_larger_(z, LORENZ_LOG_LEAST_FACTOR_), LORENZ_LOG_MOST_FACTOR_);
+    lorenz_real_ factor = fma(fma(LORENZ_HALF_, z, LORENZ_ONE_), z, LORENZ_ONE_);
     factor = factor * factor;
-    real h = fabs(step->h) * (factor * factor);
-    run->h = smaller(h, spread(job->settings.max_dt));
+    lorenz_real_ h = fabs(step->h) * (factor * factor);
+    run->h = lorenz_smaller_(h, LORENZ_spread_(job->settings.max_dt));
     /* After a rejection the error is taken to be rising, which holds back the step after the retry. */
-    run->last_log_error = pick(ok, larger(log_error, LEAST_LOG_ERROR), LEAST_LOG_ERROR);
+    run->last_log_error = LORENZ_pick_(ok, lorenz_larger_(log_error, LORENZ_LEAST_LOG_ERROR_), LORENZ_LEAST_LOG_ERROR_);
     return ok;
 }
 
-static inline __attribute__((always_inline)) real time_ahead(const thread run_t *run, real t) {
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_time_ahead_(const thread lorenz_run_t_ *run, lorenz_real_ t) {
     return fabs(run->t1 - t);
 }
 
-static inline __attribute__((always_inline)) void check_limits(thread run_t *run, const thread job_t *job, const thread step_t *step) {
-    const integer attempts = run->accepted + run->rejected;
-    const mask stuck = run->h < shortest_step(run), due = attempts >= run->review;
+static inline __attribute__((always_inline)) void lorenz_check_limits_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, const thread lorenz_step_t_ *step) {
+    const lorenz_integer_ attempts = run->accepted + run->rejected;
+    const lorenz_mask_ stuck = run->h < lorenz_shortest_step_(run), due = attempts >= run->review;
     /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const mask wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LAST_ATTEMPTS);
-    const mask long_way = wanted && time_ahead(run, step->t) > LONG_WAY * fabs(step->h);
-    if (!seldom(any_lane(stuck || due || long_way))) return;
-    detect_stiffness(run, job, step, long_way && step->error <= ONE && run->status == RUNNING);
-    if (job->settings.leave_if_stiff) halt(run, is_stiff(run), STIFF);
-    halt(run, stuck && !is_finite(step->error), NOT_FINITE);
-    halt(run, stuck, STEP_TOO_SMALL);
-    halt(run, attempts >= job->settings.max_steps, MAX_STEPS);
-    if (any_lane(due)) fit_tolerances(run, job, due);
+    const lorenz_mask_ wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
+    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * fabs(step->h);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due || long_way))) return;
+    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && run->status == LORENZ_RUNNING_);
+    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+    lorenz_halt_(run, stuck && !lorenz_is_finite_(step->error), LORENZ_NOT_FINITE_);
+    lorenz_halt_(run, stuck, LORENZ_STEP_TOO_SMALL_);
+    lorenz_halt_(run, attempts >= job->settings.max_steps, LORENZ_MAX_STEPS_);
+    if (LORENZ_any_lane_(due)) lorenz_fit_tolerances_(run, job, due);
 }
 
 /* Hairer, Norsett and Wanner, Solving Ordinary Differential Equations I, section II.4. Norms are squared. */
-static inline __attribute__((always_inline)) real guess_step(const thread run_t *run, const thread job_t *job) {
-    const real size = squared_norm(run, job, run->y, run->y, run->y);
-    real speed = squared_norm(run, job, run->slope, run->y, run->y);
-    real trial = pick(size > NEGLIGIBLE_NORM && speed > NEGLIGIBLE_NORM, FIRST_CHANGE * sqrt(size / speed), ZERO);
-    trial = smaller(pick(trial > ZERO, trial, FALLBACK_TRIAL), fabs(until(run, NEXT_STOP)));
-    real y[WIDTH], change[WIDTH];
-    EACH(i, WIDTH) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
-    rhs(run, job, fma(trial, run->direction, run->t), y, change);
-    EACH(i, WIDTH) change[i] = change[i] - run->slope[i];
-    const real bend = squared_norm(run, job, change, run->y, run->y) / (trial * trial);
-    speed = pick(bend > speed, bend, speed);
-    return smaller(rough_exp2(-0.1f * (rough_log2(speed) + LOG_FIRST_MARGIN)), MOST_TRIALS * trial);
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_guess_step_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    const lorenz_real_ size = lorenz_squared_norm_(run, job, run->y, run->y, run->y);
+    lorenz_real_ speed = lorenz_squared_norm_(run, job, run->slope, run->y, run->y);
+    lorenz_real_ trial = LORENZ_pick_(size > LORENZ_NEGLIGIBLE_NORM_ && speed > LORENZ_NEGLIGIBLE_NORM_, LORENZ_FIRST_CHANGE_ * sqrt(size / speed), LORENZ_ZERO_);
+    trial = lorenz_smaller_(LORENZ_pick_(trial > LORENZ_ZERO_, trial, LORENZ_FALLBACK_TRIAL_), fabs(lorenz_until_(run, LORENZ_NEXT_STOP_)));
+    lorenz_real_ y[LORENZ_WIDTH_], change[LORENZ_WIDTH_];
+    LORENZ_EACH_(i, LORENZ_WIDTH_) y[i] = fma(trial * run->direction, run->slope[i], run->y[i]);
+    lorenz_rhs_(run, job, fma(trial, run->direction, run->t), y, change);
+    LORENZ_EACH_(i, LORENZ_WIDTH_) change[i] = change[i] - run->slope[i];
+    const lorenz_real_ bend = lorenz_squared_norm_(run, job, change, run->y, run->y) / (trial * trial);
+    speed = LORENZ_pick_(bend > speed, bend, speed);
+    return lorenz_smaller_(lorenz_rough_exp2_(-0.1f * (lorenz_rough_log2_(speed) + LORENZ_LOG_FIRST_MARGIN_)), LORENZ_MOST_TRIALS_ * trial);
 }
 
 /* For a step that no error estimate chose. */
-static inline __attribute__((always_inline)) real within_limits(const thread run_t *run, const thread job_t *job, real h) {
-    return smaller(larger(h, SHORTEST_RESTART * shortest_step(run)), spread(job->settings.max_dt));
+static inline __attribute__((always_inline)) lorenz_real_ lorenz_within_limits_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ h) {
+    return lorenz_smaller_(lorenz_larger_(h, LORENZ_SHORTEST_RESTART_ * lorenz_shortest_step_(run)), LORENZ_spread_(job->settings.max_dt));
 }
 
-static inline __attribute__((always_inline)) void choose_first_step(thread run_t *run, const thread job_t *job) {
-    const mask automatic = !(run->h > ZERO);
-    if (any_lane(automatic)) run->h = pick(automatic, guess_step(run, job), run->h);
-    run->h = within_limits(run, job, run->h);
-    run->last_log_error = FIRST_LOG_ERROR;
+static inline __attribute__((always_inline)) void lorenz_choose_first_step_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    const lorenz_mask_ automatic = !(run->h > LORENZ_ZERO_);
+    if (LORENZ_any_lane_(automatic)) run->h = LORENZ_pick_(automatic, lorenz_guess_step_(run, job), run->h);
+    run->h = lorenz_within_limits_(run, job, run->h);
+    run->last_log_error = LORENZ_FIRST_LOG_ERROR_;
 }
 
 /* ---- Saving -------------------------------------------------------------------- */
 
 /* Write the saved quantities of the state y, or NaN where it is not `valid`. */
-static inline __attribute__((always_inline)) void save(const thread run_t *run, const thread job_t *job, real t, const thread real *y, mask valid, mask where) {
-    real values[3];
-    observe(run, job, t, y, values);
-    EACH(i, 3) {
-        put_row(run, job, SAVED_ROW + i, pick(valid, values[i], NOT_A_NUMBER), where);
+static inline __attribute__((always_inline)) void lorenz_save_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_real_ t, const thread lorenz_real_ *y, lorenz_mask_ valid, lorenz_mask_ where) {
+    lorenz_real_ values[3];
+    lorenz_observe_(run, job, t, y, values);
+    LORENZ_EACH_(i, 3) {
+        LORENZ_put_row_(run, job, LORENZ_SAVED_ROW_ + i, LORENZ_pick_(valid, values[i], LORENZ_NOT_A_NUMBER_), where);
     }
 }
 
-static inline __attribute__((always_inline)) void write_final_state(const thread run_t *run, const thread job_t *job, mask present) {
-    write_rows(run, job, job->values, FINAL_ROW, STATES, run->y, present);
+static inline __attribute__((always_inline)) void lorenz_write_final_state_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_mask_ present) {
+    lorenz_write_rows_(run, job, job->values, LORENZ_FINAL_ROW_, LORENZ_STATES_, run->y, present);
 }
 
 /* ---- The loop ------------------------------------------------------------------ */
 
 /* Needs status, t, t1, y and p, and h: the first step, or 0 to have it chosen. */
-static inline __attribute__((always_inline)) void start(thread run_t *run, const thread job_t *job) {
-    halt(run, !(is_finite(run->t) && is_finite(run->t1) && has_sound_state(run)), NOT_FINITE);
-    run->direction = pick(run->t1 < run->t, -ONE, ONE);
-    fit_tolerances(run, job, ALL_LANES);
-    restart(run, job, ALL_LANES);
-    halt(run, run->t == run->t1, SUCCESS);
-    choose_first_step(run, job);
+static inline __attribute__((always_inline)) void lorenz_start_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    lorenz_halt_(run, !(lorenz_is_finite_(run->t) && lorenz_is_finite_(run->t1) && lorenz_has_sound_state_(run)), LORENZ_NOT_FINITE_);
+    run->direction = LORENZ_pick_(run->t1 < run->t, -LORENZ_ONE_, LORENZ_ONE_);
+    lorenz_fit_tolerances_(run, job, LORENZ_ALL_LANES_);
+    lorenz_restart_(run, job, LORENZ_ALL_LANES_);
+    lorenz_halt_(run, run->t == run->t1, LORENZ_SUCCESS_);
+    lorenz_choose_first_step_(run, job);
 }
 
-static inline __attribute__((always_inline)) void take_step(thread run_t *run, const thread job_t *job) {
-    step_t step;
-    propose_step(run, &step);
-    attempt(run, job, &step);
-    mask ok = accept_step(run, job, &step);
-    blend(run->y, step.y, ok);
-    blend(run->slope, last_slope(&step), ok);
-    advance_time(run, &step, ok);
-    halt(run, ok && step.arrives, SUCCESS);
-    check_limits(run, job, &step);
+static inline __attribute__((always_inline)) void lorenz_take_step_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    lorenz_step_t_ step;
+    lorenz_propose_step_(run, &step);
+    lorenz_attempt_(run, job, &step);
+    lorenz_mask_ ok = lorenz_accept_step_(run, job, &step);
+    lorenz_blend_(run->y, step.y, ok);
+    lorenz_blend_(run->slope, LORENZ_last_slope_(&step), ok);
+    lorenz_advance_time_(run, &step, ok);
+    lorenz_halt_(run, ok && step.arrives, LORENZ_SUCCESS_);
+    lorenz_check_limits_(run, job, &step);
 }
 
 /* Step until the trajectory ends or `budget` attempts are spent. Returns how many are left. */
-static inline __attribute__((always_inline)) int advance(thread run_t *run, const thread job_t *job, int budget) {
-    const mask live = run->status == RUNNING;
-    if (!any_lane(live)) return budget;
+static inline __attribute__((always_inline)) int lorenz_advance_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, int budget) {
+    const lorenz_mask_ live = run->status == LORENZ_RUNNING_;
+    if (!LORENZ_any_lane_(live)) return budget;
     do {
-        take_step(run, job);
-    } while (--budget > 0 && !any_lane(live && run->status != RUNNING));
+        lorenz_take_step_(run, job);
+    } while (--budget > 0 && !LORENZ_any_lane_(live && run->status != LORENZ_RUNNING_));
     return budget;
 }
 
 /* ---- Trajectories and their buffers -------------------------------------------- */
 
-#define HUGE_STATE (1e+30f) /* from which a step, or a power in an equation, can overflow */
-#define SETTLED_ATTEMPTS 100 /* after which a short step is no longer the cautious first guess */
-#define BEYOND_ANY_LIMIT 2147483600.0f /* steps, more than max_steps can be */
+#define LORENZ_HUGE_STATE_ (1e+30f) /* from which a step, or a power in an equation, can overflow */
+#define LORENZ_SETTLED_ATTEMPTS_ 100 /* after which a short step is no longer the cautious first guess */
+#define LORENZ_BEYOND_ANY_LIMIT_ 2147483600.0f /* steps, more than max_steps can be */
 
 /* The note of a trajectory that failed in its steps, or 0. */
-static inline __attribute__((always_inline)) integer diagnose(thread run_t *run, const thread job_t *job) {
-    const integer none = spread_integer(0);
-    const real t = run->t;
-    real y[STATES], slope[WIDTH], speed = ZERO, value = ZERO, change = ZERO;
-    integer fastest = none, undefined = none, huge = none;
-    mask drives_itself = NO_LANES, accelerates = NO_LANES;
-    EACH(i, STATES) y[i] = run->y[i];
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_diagnose_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    const lorenz_integer_ none = LORENZ_spread_integer_(0);
+    const lorenz_real_ t = run->t;
+    lorenz_real_ y[LORENZ_STATES_], slope[LORENZ_WIDTH_], speed = LORENZ_ZERO_, value = LORENZ_ZERO_, change = LORENZ_ZERO_;
+    lorenz_integer_ fastest = none, undefined = none, huge = none;
+    lorenz_mask_ drives_itself = LORENZ_NO_LANES_, accelerates = LORENZ_NO_LANES_;
+    LORENZ_EACH_(i, LORENZ_STATES_) y[i] = run->y[i];
     /* At the state; a few tolerances further on; and there at a later time. */
     for (int ahead = 0; ahead < 3; ahead++) {
-        find_slope(run, job, slope);
-        EACH(i, STATES) {
-            const real own = fabs(slope[i]) / state_tolerance(run, job, i, y[i]);
-            const mask faster = ahead ? NO_LANES : own > speed;
-            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > ONE : NO_LANES);
-            speed = pick(faster, own, speed);
-            value = pick(faster, y[i], value);
-            change = pick(faster, slope[i], change);
-            fastest = pick(faster, spread_integer(i), fastest);
-            undefined = pick(undefined == 0 && !is_finite(slope[i]), spread_integer(UNDEFINED_NOTE + i), undefined);
-            huge = pick(fabs(y[i]) > HUGE_STATE, spread_integer(OVERFLOW_NOTE + i), huge);
+        lorenz_find_slope_(run, job, slope);
+        LORENZ_EACH_(i, LORENZ_STATES_) {
+            const lorenz_real_ own = fabs(slope[i]) / lorenz_state_tolerance_(run, job, i, y[i]);
+            const lorenz_mask_ faster = ahead ? LORENZ_NO_LANES_ : own > speed;
+            accelerates = accelerates || (ahead ? fastest == i && slope[i] / change > LORENZ_ONE_ : LORENZ_NO_LANES_);
+            speed = LORENZ_pick_(faster, own, speed);
+            value = LORENZ_pick_(faster, y[i], value);
+            change = LORENZ_pick_(faster, slope[i], change);
+            fastest = LORENZ_pick_(faster, LORENZ_spread_integer_(i), fastest);
+            undefined = LORENZ_pick_(undefined == 0 && !lorenz_is_finite_(slope[i]), LORENZ_spread_integer_(LORENZ_UNDEFINED_NOTE_ + i), undefined);
+            huge = LORENZ_pick_(fabs(y[i]) > LORENZ_HUGE_STATE_, LORENZ_spread_integer_(LORENZ_OVERFLOW_NOTE_ + i), huge);
         }
-        const real lead = pick(speed > ZERO, 4.0f / speed, ZERO) * run->direction;
-        const real later = fma(16.0f * run->direction, instant_width(t), t);
+        const lorenz_real_ lead = LORENZ_pick_(speed > LORENZ_ZERO_, 4.0f / speed, LORENZ_ZERO_) * run->direction;
+        const lorenz_real_ later = fma(16.0f * run->direction, lorenz_instant_width_(t), t);
         if (ahead == 1) drives_itself = accelerates;
-        if (ahead == 0) EACH(i, STATES) run->y[i] = fma(lead, pick(is_finite(slope[i]), slope[i], ZERO), y[i]);
+        if (ahead == 0) LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = fma(lead, LORENZ_pick_(lorenz_is_finite_(slope[i]), slope[i], LORENZ_ZERO_), y[i]);
         if (ahead == 1) run->t = later;
     }
     run->t = t;
-    EACH(i, STATES) run->y[i] = y[i];
-    const mask grows = value * change * run->direction > ZERO;
-    integer note = fastest + pick(grows && drives_itself, spread_integer(BLOW_UP_NOTE), spread_integer(TOO_FAST_NOTE));
-    note = pick(run->status == NOT_FINITE, pick(huge > 0, huge, undefined), note);
-    const mask forced = run->accepted + run->rejected >= SETTLED_ATTEMPTS && run->h < job->settings.max_dt;
-    const mask stalled = forced && fabs(run->t1 - t) > BEYOND_ANY_LIMIT * run->h;
-    note = pick(run->status == MAX_STEPS, pick(stalled, fastest + STALLED_NOTE, none), note);
-    note = pick(run->status == MAX_STEPS && is_stiff(run), spread_integer(STIFFNESS_NOTE), note);
+    LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = y[i];
+    const lorenz_mask_ grows = value * change * run->direction > LORENZ_ZERO_;
+    lorenz_integer_ note = fastest + LORENZ_pick_(grows && drives_itself, LORENZ_spread_integer_(LORENZ_BLOW_UP_NOTE_), LORENZ_spread_integer_(LORENZ_TOO_FAST_NOTE_));
+    note = LORENZ_pick_(run->status == LORENZ_NOT_FINITE_, LORENZ_pick_(huge > 0, huge, undefined), note);
+    const lorenz_mask_ forced = run->accepted + run->rejected >= LORENZ_SETTLED_ATTEMPTS_ && run->h < job->settings.max_dt;
+    const lorenz_mask_ stalled = forced && fabs(run->t1 - t) > LORENZ_BEYOND_ANY_LIMIT_ * run->h;
+    note = LORENZ_pick_(run->status == LORENZ_MAX_STEPS_, LORENZ_pick_(stalled, fastest + LORENZ_STALLED_NOTE_, none), note);
+    note = LORENZ_pick_(run->status == LORENZ_MAX_STEPS_ && lorenz_is_stiff_(run), LORENZ_spread_integer_(LORENZ_STIFFNESS_NOTE_), note);
     /* The stiff method may do better, but it could step clean over a blow-up, or hover beside a pole. */
-    const mask hindered = run->status == MAX_STEPS || (run->status == STEP_TOO_SMALL && !(grows && accelerates));
-    if (job->settings.leave_if_stiff) run->status = pick(hindered, spread_integer(STIFF), run->status);
-    const integer unsound = pick(run->status == NOT_FINITE, spread_integer(BAD_INPUT_NOTE), none);
-    return pick(is_finite(t) && is_finite(run->t1) && has_sound_state(run), note, unsound);
+    const lorenz_mask_ hindered = run->status == LORENZ_MAX_STEPS_ || (run->status == LORENZ_STEP_TOO_SMALL_ && !(grows && accelerates));
+    if (job->settings.leave_if_stiff) run->status = LORENZ_pick_(hindered, LORENZ_spread_integer_(LORENZ_STIFF_), run->status);
+    const lorenz_integer_ unsound = LORENZ_pick_(run->status == LORENZ_NOT_FINITE_, LORENZ_spread_integer_(LORENZ_BAD_INPUT_NOTE_), none);
+    return LORENZ_pick_(lorenz_is_finite_(t) && lorenz_is_finite_(run->t1) && lorenz_has_sound_state_(run), note, unsound);
 }
 
-static inline __attribute__((always_inline)) integer final_note(thread run_t *run, const thread job_t *job) {
-    const mask failed = run->status == MAX_STEPS || run->status == STEP_TOO_SMALL || run->status == NOT_FINITE;
-    integer note = spread_integer(0);
-    if (seldom(any_lane(failed))) note = pick(failed, diagnose(run, job), note);
-    return pick(run->status >= SUCCESS, note, spread_integer(0));
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_final_note_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    const lorenz_mask_ failed = run->status == LORENZ_MAX_STEPS_ || run->status == LORENZ_STEP_TOO_SMALL_ || run->status == LORENZ_NOT_FINITE_;
+    lorenz_integer_ note = LORENZ_spread_integer_(0);
+    if (LORENZ_seldom_(LORENZ_any_lane_(failed))) note = LORENZ_pick_(failed, lorenz_diagnose_(run, job), note);
+    return LORENZ_pick_(run->status >= LORENZ_SUCCESS_, note, LORENZ_spread_integer_(0));
 }
 
-static inline __attribute__((always_inline)) void load(thread run_t *run, const thread job_t *job, int first) {
-    clear(run);
+static inline __attribute__((always_inline)) void lorenz_load_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, int first) {
+    lorenz_clear_(run);
     run->index = first;
-    run->status = RUNNING;
-    run->t1 = read_input(job, END_SLOT, first);
-    run->t = read_input(job, START_SLOT, first);
-    load_state(run, job, first);
-    run->h = spread(job->settings.dt);
-    start(run, job);
+    run->status = LORENZ_RUNNING_;
+    run->t1 = lorenz_read_input_(job, LORENZ_END_SLOT_, first);
+    run->t = lorenz_read_input_(job, LORENZ_START_SLOT_, first);
+    lorenz_load_state_(run, job, first);
+    run->h = LORENZ_spread_(job->settings.dt);
+    lorenz_start_(run, job);
 }
 
 /* Write the results of a trajectory that has ended. Returns the note, for the tallies. */
-static inline __attribute__((always_inline)) integer finish(thread run_t *run, const thread job_t *job) {
-    const mask present = ALL_LANES;
-    const integer note = final_note(run, job);
-    const mask ok = run->status == SUCCESS || run->status == TERMINATED;
-    write_final_state(run, job, present);
-    save(run, job, run->t, run->y, ok, present);
-    put_row(run, job, T_END_ROW, run->t, present);
-    put_count(run, job, STATUS_ROW, run->status, present);
-    put_count(run, job, ACCEPTED_ROW, run->accepted, present);
-    put_count(run, job, REJECTED_ROW, run->rejected, present);
-    put_count(run, job, STIFF_ROW, count_if(is_stiff(run)), present);
-    put_count(run, job, NOTE_ROW, note, present);
+static inline __attribute__((always_inline)) lorenz_integer_ lorenz_finish_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job) {
+    const lorenz_mask_ present = LORENZ_ALL_LANES_;
+    const lorenz_integer_ note = lorenz_final_note_(run, job);
+    const lorenz_mask_ ok = run->status == LORENZ_SUCCESS_ || run->status == LORENZ_TERMINATED_;
+    lorenz_write_final_state_(run, job, present);
+    lorenz_save_(run, job, run->t, run->y, ok, present);
+    LORENZ_put_row_(run, job, LORENZ_T_END_ROW_, run->t, present);
+    lorenz_put_count_(run, job, LORENZ_STATUS_ROW_, run->status, present);
+    lorenz_put_count_(run, job, LORENZ_ACCEPTED_ROW_, run->accepted, present);
+    lorenz_put_count_(run, job, LORENZ_REJECTED_ROW_, run->rejected, present);
+    lorenz_put_count_(run, job, LORENZ_STIFF_ROW_, LORENZ_count_if_(lorenz_is_stiff_(run)), present);
+    lorenz_put_count_(run, job, LORENZ_NOTE_ROW_, note, present);
     return note;
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
-static inline __attribute__((always_inline)) void work(const thread job_t *job, device paused_t *paused, int item) {
-    if (item >= job->settings.count || (job->settings.resume && job->counts[item] != RUNNING)) return;
-    run_t run;
+static inline __attribute__((always_inline)) void lorenz_work_(const thread lorenz_job_t_ *job, device lorenz_paused_t_ *paused, int item) {
+    if (item >= job->settings.count || (job->settings.resume && job->counts[item] != LORENZ_RUNNING_)) return;
+    lorenz_run_t_ run;
     if (job->settings.resume) run = paused[item];
-    else load(&run, job, item);
-    (void)advance(&run, job, job->settings.budget);
-    if (run.status == RUNNING) {
+    else lorenz_load_(&run, job, item);
+    (void)lorenz_advance_(&run, job, job->settings.budget);
+    if (run.status == LORENZ_RUNNING_) {
         paused[item] = run;
-        job->counts[item] = RUNNING;
-        job->progress[PROGRESS_UNFINISHED] = 1;
+        job->counts[item] = LORENZ_RUNNING_;
+        job->progress[LORENZ_PROGRESS_UNFINISHED_] = 1;
     } else {
-        finish(&run, job);
+        lorenz_finish_(&run, job);
     }
 }
 
-static inline __attribute__((always_inline)) void open_cell(thread run_t *run, thread job_t *job, const thread lorenz_cell *cell, real t1, const thread lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_clear_cell_(thread lorenz_cell *cell) {
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
+    cell->t = cell->h = 0;
+    cell->params[LORENZ_PARAM_SIGMA] = 10.0f;
+    cell->params[LORENZ_PARAM_RHO] = 28.0f;
+    cell->params[LORENZ_PARAM_BETA] = 2.6666667f;
+    cell->atol = 0;
+    cell->accepted = cell->rejected = 0;
+}
+
+/* RUNNING, or why the cell cannot start. */
+static inline __attribute__((always_inline)) int lorenz_check_call_(const thread lorenz_cell *cell, lorenz_scalar_ t1, const thread lorenz_options *options) {
+    (void)cell; (void)t1;
+    if (!(options->rtol >= 0 && options->rtol <= 3.4028235e+38f)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->atol >= -1 && options->atol <= 3.4028235e+38f)) return LORENZ_BAD_SCHEDULE_;
+    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return LORENZ_BAD_SCHEDULE_;
+    if (options->max_steps < 1) return LORENZ_BAD_SCHEDULE_;
+    return LORENZ_RUNNING_;
+}
+
+static inline __attribute__((always_inline)) void lorenz_open_cell_job_(thread lorenz_job_t_ *job, const thread lorenz_cell *cell, lorenz_scalar_ t1, const thread lorenz_options *options) {
+    (void)t1;
     job->settings.rtol = options->rtol > 7.450581e-09f ? options->rtol : 7.450581e-09f;
     job->settings.dt = options->first_dt;
-    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : UNBOUNDED;
+    job->settings.max_dt = options->max_dt > 0 ? options->max_dt : LORENZ_UNBOUNDED_;
     job->settings.max_steps = options->max_steps < 2146435072 ? options->max_steps : 2146435072;
     const lorenz_real own_atol[] = {1e-06f};
     for (int i = 0; i < 3; i++) {
@@ -813,13 +834,42 @@ static inline __attribute__((always_inline)) void open_cell(thread run_t *run, t
     }
     job->settings.leave_if_stiff = job->settings.saves = job->settings.stride = 0;
     job->values = 0;
-    clear(run);
-    run->status = RUNNING;
+}
+
+static inline __attribute__((always_inline)) void lorenz_clear_seats_(thread lorenz_run_t_ *run) {
+    lorenz_clear_(run);
+}
+
+static inline __attribute__((always_inline)) void lorenz_seat_cell_(thread lorenz_run_t_ *run, const thread lorenz_cell *cell, lorenz_scalar_ t1, const thread lorenz_options *options) {
+    run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
-    EACH(i, STATES) run->y[i] = cell->y[i];
-    EACH(i, 3) run->p[i] = cell->params[i];
-    run->h = cell->h > ZERO && is_finite(cell->h) ? cell->h : options->first_dt;
+    LORENZ_EACH_(i, LORENZ_STATES_) run->y[i] = cell->y[i];
+    LORENZ_EACH_(i, 3) run->p[i] = cell->params[i];
+    run->h = cell->h > 0 && cell->h <= 3.4028235e+38f ? cell->h : options->first_dt;
+}
+
+static inline __attribute__((always_inline)) void lorenz_start_cells_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
+    (void)t0; (void)t1; (void)options;
+    lorenz_start_(run, job);
+}
+
+/* Needs h: the step for the next call to try. */
+static inline __attribute__((always_inline)) void lorenz_end_cells_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
+    (void)job; (void)t0; (void)t1; (void)options;
+    const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
+    run->h = h;
+}
+
+/* Returns its status. */
+static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const thread lorenz_run_t_ *run, thread lorenz_cell *cell, const thread lorenz_options *options) {
+    (void)options;
+    cell->t = run->t;
+    LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
+    cell->accepted = run->accepted;
+    cell->rejected = run->rejected;
+    if (cell->accepted) cell->h = run->h;
+    return run->status;
 }
 
 } /* namespace lorenz_detail */
@@ -828,39 +878,29 @@ static inline __attribute__((always_inline)) void open_cell(thread run_t *run, t
 
 static inline __attribute__((unused)) void lorenz_init_cell(thread lorenz_cell *cell) {
     using namespace lorenz_detail;
-    EACH(i, STATES) cell->y[i] = NOT_A_NUMBER;
-    cell->t = cell->h = ZERO;
-    cell->params[LORENZ_PARAM_SIGMA] = 10.0f;
-    cell->params[LORENZ_PARAM_RHO] = 28.0f;
-    cell->params[LORENZ_PARAM_BETA] = 2.6666667f;
-    cell->atol = 0;
-    cell->accepted = cell->rejected = 0;
+    lorenz_clear_cell_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(thread lorenz_cell *cell, lorenz_real t1, const thread lorenz_options *options) {
     using namespace lorenz_detail;
-    if (!(options->rtol >= 0 && options->rtol <= 3.4028235e+38f)) return BAD_SCHEDULE;
-    if (!(options->atol >= -1 && options->atol <= 3.4028235e+38f)) return BAD_SCHEDULE;
-    if (!(options->first_dt >= 0 && options->max_dt >= 0)) return BAD_SCHEDULE;
-    if (options->max_steps < 1) return BAD_SCHEDULE;
-    run_t run;
-    job_t job;
-    open_cell(&run, &job, cell, t1, options);
-    if (run.status != RUNNING) return run.status;
-    start(&run, &job);
+    const int refusal = lorenz_check_call_(cell, t1, options);
+    if (refusal != LORENZ_RUNNING_) return refusal;
+    lorenz_run_t_ run;
+    lorenz_job_t_ job;
+    lorenz_open_cell_job_(&job, cell, t1, options);
+    lorenz_clear_seats_(&run);
+    lorenz_seat_cell_(&run, cell, t1, options);
+    lorenz_start_cells_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
-    real meant = ZERO;
-    while (run.status == RUNNING) {
+    lorenz_real_ meant = LORENZ_ZERO_;
+    while (run.status == LORENZ_RUNNING_) {
         meant = run.h;
-        take_step(&run, &job);
+        lorenz_take_step_(&run, &job);
     }
-    if (run.accepted) cell->h = run.status == SUCCESS ? larger(meant, run.h) : ZERO;
-    cell->t = run.t;
-    EACH(i, STATES) cell->y[i] = run.y[i];
-    cell->accepted = run.accepted;
-    cell->rejected = run.rejected;
-    return run.status;
+    run.h = lorenz_larger_(meant, run.h);
+    lorenz_end_cells_(&run, &job, cell->t, t1, options);
+    return lorenz_unseat_cell_(&run, cell, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -880,36 +920,36 @@ static inline __attribute__((always_inline)) void lorenz_private_item(const thre
     const device lorenz_real *atol,
     const device lorenz_real *params) {
     using namespace lorenz_detail;
-    if (item >= call->count || status[item] != SUCCESS) return;
-    const size_t column = (size_t)item, count = (size_t)call->count;
-    device real *state = y + column * (size_t)call->cell_stride;
+    if (item >= call->count || status[item] != LORENZ_SUCCESS_) return;
     lorenz_cell cell;
-    lorenz_init_cell(&cell);
+    const size_t column = (size_t)item, count = (size_t)call->count;
+    device lorenz_real *state = y + column * (size_t)call->cell_stride;
+    lorenz_clear_cell_(&cell);
     cell.t = call->t0;
-    EACH(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
+    LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {
-        EACH(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
+        LORENZ_EACH_(i, 3) cell.params[i] = params[call->param_columns > 1 ? (size_t)i * count + column : (size_t)i];
     }
     if (call->has_h) cell.h = h[item];
     if (call->has_atol) cell.atol = atol;
     status[item] = lorenz_advance_cell(&cell, call->t1, &call->options);
-    EACH(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
+    LORENZ_EACH_(i, 3) state[(size_t)i * (size_t)call->state_stride] = cell.y[i];
     if (call->has_h) h[item] = cell.h;
     if (call->has_t_end) t_end[item] = cell.t;
 }
 
-kernel void lorenz_kernel(constant lorenz_detail::settings_t &settings [[buffer(0)]],
+kernel void lorenz_kernel(constant lorenz_detail::lorenz_settings_t_ &settings [[buffer(0)]],
     const device float *inputs [[buffer(1)]],
-    const device lorenz_detail::slot_t *slots [[buffer(2)]],
+    const device lorenz_detail::lorenz_slot_t_ *slots [[buffer(2)]],
     device float *values [[buffer(3)]],
     device int *counts [[buffer(4)]],
-    device lorenz_detail::paused_t *paused [[buffer(5)]],
+    device lorenz_detail::lorenz_paused_t_ *paused [[buffer(5)]],
     device int *progress [[buffer(6)]],
     uint item [[thread_position_in_grid]]) {
     using namespace lorenz_detail;
-    job_t job;
-    open_job(&job, settings, inputs, slots, values, counts, progress);
-    work(&job, paused, (int)item);
+    lorenz_job_t_ job;
+    lorenz_open_job_(&job, settings, inputs, slots, values, counts, progress);
+    lorenz_work_(&job, paused, (int)item);
 }
 
 kernel void lorenz_advance_kernel(constant lorenz_private_call &given [[buffer(0)]],
@@ -926,82 +966,82 @@ kernel void lorenz_advance_kernel(constant lorenz_private_call &given [[buffer(0
 
 #endif
 
-#undef STATES
-#undef ZERO
-#undef HALF
-#undef ONE
-#undef SMALLEST
-#undef from_bits
-#undef NOT_A_NUMBER
-#undef UNBOUNDED
-#undef ALL_LANES
-#undef NO_LANES
-#undef seldom
-#undef UNROLL
-#undef EACH
-#undef pick
-#undef spread_integer
-#undef WIDTH
-#undef RUNNING
-#undef to_bits
-#undef any_lane
-#undef count_if
-#undef is_live
-#undef spread
-#undef put_row
-#undef SUCCESS
-#undef TERMINATED
-#undef MAX_STEPS
-#undef STEP_TOO_SMALL
-#undef NOT_FINITE
-#undef BAD_SCHEDULE
-#undef STIFF
-#undef START_SLOT
-#undef END_SLOT
-#undef STATE_SLOT
-#undef PARAM_SLOT
-#undef T_END_ROW
-#undef STATUS_ROW
-#undef ACCEPTED_ROW
-#undef REJECTED_ROW
-#undef STIFF_ROW
-#undef NOTE_ROW
-#undef FINAL_ROW
-#undef SAVED_ROW
-#undef STALLED_NOTE
-#undef TOO_FAST_NOTE
-#undef BLOW_UP_NOTE
-#undef OVERFLOW_NOTE
-#undef UNDEFINED_NOTE
-#undef STIFFNESS_NOTE
-#undef BAD_INPUT_NOTE
-#undef PROGRESS_UNFINISHED
-#undef last_slope
-#undef STIFF_SCORE
-#undef AT_STABILITY_LIMIT
-#undef NEAR_STABILITY_LIMIT
-#undef SLOW_DRIFT
-#undef ATOL_PER_RTOL
-#undef LEAST_ATOL
-#undef REVIEW_ATTEMPTS
-#undef ERROR_GAIN
-#undef MEMORY_GAIN
-#undef LOG_SAFETY
-#undef LOG_LEAST_FACTOR
-#undef LOG_MOST_FACTOR
-#undef LEAST_LOG_ERROR
-#undef FIRST_LOG_ERROR
-#undef LONG_WAY
-#undef LAST_ATTEMPTS
-#undef NEGLIGIBLE_NORM
-#undef FIRST_CHANGE
-#undef FALLBACK_TRIAL
-#undef MOST_TRIALS
-#undef LOG_FIRST_MARGIN
-#undef TIME_PRECISION
-#undef SHORTEST_RESTART
-#undef STRETCH
-#undef NEXT_STOP
-#undef HUGE_STATE
-#undef SETTLED_ATTEMPTS
-#undef BEYOND_ANY_LIMIT
+#undef LORENZ_STATES_
+#undef LORENZ_ZERO_
+#undef LORENZ_HALF_
+#undef LORENZ_ONE_
+#undef LORENZ_SMALLEST_
+#undef LORENZ_from_bits_
+#undef LORENZ_NOT_A_NUMBER_
+#undef LORENZ_UNBOUNDED_
+#undef LORENZ_ALL_LANES_
+#undef LORENZ_NO_LANES_
+#undef LORENZ_seldom_
+#undef LORENZ_UNROLL_
+#undef LORENZ_EACH_
+#undef LORENZ_pick_
+#undef LORENZ_spread_integer_
+#undef LORENZ_WIDTH_
+#undef LORENZ_RUNNING_
+#undef LORENZ_to_bits_
+#undef LORENZ_any_lane_
+#undef LORENZ_count_if_
+#undef LORENZ_is_live_
+#undef LORENZ_spread_
+#undef LORENZ_put_row_
+#undef LORENZ_SUCCESS_
+#undef LORENZ_TERMINATED_
+#undef LORENZ_MAX_STEPS_
+#undef LORENZ_STEP_TOO_SMALL_
+#undef LORENZ_NOT_FINITE_
+#undef LORENZ_BAD_SCHEDULE_
+#undef LORENZ_STIFF_
+#undef LORENZ_START_SLOT_
+#undef LORENZ_END_SLOT_
+#undef LORENZ_STATE_SLOT_
+#undef LORENZ_PARAM_SLOT_
+#undef LORENZ_T_END_ROW_
+#undef LORENZ_STATUS_ROW_
+#undef LORENZ_ACCEPTED_ROW_
+#undef LORENZ_REJECTED_ROW_
+#undef LORENZ_STIFF_ROW_
+#undef LORENZ_NOTE_ROW_
+#undef LORENZ_FINAL_ROW_
+#undef LORENZ_SAVED_ROW_
+#undef LORENZ_STALLED_NOTE_
+#undef LORENZ_TOO_FAST_NOTE_
+#undef LORENZ_BLOW_UP_NOTE_
+#undef LORENZ_OVERFLOW_NOTE_
+#undef LORENZ_UNDEFINED_NOTE_
+#undef LORENZ_STIFFNESS_NOTE_
+#undef LORENZ_BAD_INPUT_NOTE_
+#undef LORENZ_PROGRESS_UNFINISHED_
+#undef LORENZ_last_slope_
+#undef LORENZ_STIFF_SCORE_
+#undef LORENZ_AT_STABILITY_LIMIT_
+#undef LORENZ_NEAR_STABILITY_LIMIT_
+#undef LORENZ_SLOW_DRIFT_
+#undef LORENZ_ATOL_PER_RTOL_
+#undef LORENZ_LEAST_ATOL_
+#undef LORENZ_REVIEW_ATTEMPTS_
+#undef LORENZ_ERROR_GAIN_
+#undef LORENZ_MEMORY_GAIN_
+#undef LORENZ_LOG_SAFETY_
+#undef LORENZ_LOG_LEAST_FACTOR_
+#undef LORENZ_LOG_MOST_FACTOR_
+#undef LORENZ_LEAST_LOG_ERROR_
+#undef LORENZ_FIRST_LOG_ERROR_
+#undef LORENZ_LONG_WAY_
+#undef LORENZ_LAST_ATTEMPTS_
+#undef LORENZ_NEGLIGIBLE_NORM_
+#undef LORENZ_FIRST_CHANGE_
+#undef LORENZ_FALLBACK_TRIAL_
+#undef LORENZ_MOST_TRIALS_
+#undef LORENZ_LOG_FIRST_MARGIN_
+#undef LORENZ_TIME_PRECISION_
+#undef LORENZ_SHORTEST_RESTART_
+#undef LORENZ_STRETCH_
+#undef LORENZ_NEXT_STOP_
+#undef LORENZ_HUGE_STATE_
+#undef LORENZ_SETTLED_ATTEMPTS_
+#undef LORENZ_BEYOND_ANY_LIMIT_

@@ -17,6 +17,7 @@ from kerngen.targets.catalogue import TARGETS
 from kerngen.vendoring import check as compilers
 from kerngen.vendoring import refusals
 from kerngen.vendoring.bundle import RESULT_OPTIONS, Bundle, make_bundle, stale_files
+from kerngen.vendoring.fortran.module import has_module
 
 _STALE = 1
 
@@ -40,7 +41,7 @@ class _Build(click.Command):
 )
 @click.option("--simd", is_flag=True, help="For cpu: the vector kernel, as C++ behind the same C header.")
 @click.option("--fortran", is_flag=True, help="Add a Fortran module over the C interface.")
-@click.option("--example", is_flag=True, help="Add a C main and a Makefile.")
+@click.option("--example", is_flag=True, help="Add a C main, with --fortran a Fortran one, and a Makefile.")
 @click.option(
     "--check", is_flag=True, help="Compile with the vendor's compiler; report registers and spills."
 )
@@ -130,9 +131,10 @@ def _bundles(
         else:
             # Among all the targets, each takes only the flags that mean something to it.
             hosted, has_lanes = not (every and codelet), not every or bool(record.simd_toolchain)
+            has_calls = not every or has_module(record, isinstance(subject, Formulas))
             try:
                 bundles[name] = make_bundle(
-                    subject, name, keywords, example and hosted, simd and has_lanes, fortran and hosted
+                    subject, name, keywords, example and hosted, simd and has_lanes, fortran and has_calls
                 )
             except KerngenError as error:
                 refused[name] = error

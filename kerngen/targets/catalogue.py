@@ -1,13 +1,13 @@
 """The list of targets."""
 
 from kerngen.errors import TargetError, suggest
-from kerngen.targets import cpu, cuda, hip, ipu, metal, opencl
+from kerngen.targets import cpu, cuda, hip, ipu, metal, opencl, sycl
 from kerngen.targets.target import Target
 
 # In order of preference.
 TARGETS = {
     target.name: target
-    for target in (cuda.TARGET, hip.TARGET, metal.TARGET, opencl.TARGET, cpu.TARGET, ipu.TARGET)
+    for target in (cuda.TARGET, hip.TARGET, metal.TARGET, opencl.TARGET, cpu.TARGET, sycl.TARGET, ipu.TARGET)
 }
 # Those that run from Python.
 RUNTIMES = {name: target.runtime for name, target in TARGETS.items() if target.runtime}

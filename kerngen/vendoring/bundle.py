@@ -28,10 +28,12 @@ from kerngen.results.formats.atomic import replacing
 from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring.defaults import Defaults
+from kerngen.vendoring.fortran.module import module_for
 from kerngen.vendoring.refusals import refuse_option, refuse_subject
 from kerngen.vendoring.sources import Sources
 
 _USUAL_STACK_BYTES = 2**19  # Of a thread on macOS, and the most of one on an NVIDIA GPU.
+_NARROW_LANES = 4
 
 # These shape the results of `_solve`, which a codelet does not have.
 RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
@@ -39,7 +41,11 @@ RESULT_OPTIONS = ("saveat", "save", "summaries", "loss")
 
 @dataclass(frozen=True)
 class Bundle:
-    """Generated sources: `files` maps each file's name to its text."""
+    """Generated sources, as `generate` returns them.
+
+    Attributes:
+        files: Each file's text, by its name.
+    """
 
     files: dict[str, str]
 
@@ -98,8 +104,8 @@ def generate(
 ) -> Bundle:
     """The sources of a solver for `model`, or of a function from `elementwise`, with a C header.
 
-    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "metal" or "ipu". The last two have only float32,
-    which is their default.
+    `target` is "cpu" (plain C99), "cuda", "hip", "opencl", "sycl", "metal" or "ipu". The last two have only
+    float32, which is their default.
 
     Keyword Args:
         method, dtype, dt, saveat, save, summaries, sensitivities, loss, differentiation: As for `solve`; they
@@ -133,7 +139,8 @@ def make_bundle(
     if simd and not target_named(target).simd_toolchain:
         raise InputError(f"simd is for the cpu target, not for {target}.")
     if isinstance(model, Formulas):
-        return Bundle(_finished(files_for(model, target, example=example, simd=simd, **given), model.name, target))
+        files = _finished(files_for(model, target, example=example, simd=simd, **given), model.name, target)
+        return Bundle(files | (module_for(files, target, elementwise=True) if fortran else {}))
     refuse_subject(model)
     require_model(model)
     for name in given:
@@ -144,13 +151,20 @@ def make_bundle(
     dialect_for(target, options.dtype)
     defaults = Defaults(real_form(model), options)
     sources = Sources(defaults, target, simd)
-    stack = defaults.code.private_values * np.dtype(options.dtype).itemsize * sources.lanes.count
-    if stack > _USUAL_STACK_BYTES:
+    _warn_of_stack(defaults.code.private_values * np.dtype(options.dtype).itemsize, sources.lanes.count)
+    files = _finished(sources.solver(), model.name, target)
+    files |= module_for(files, target) if fortran else {}
+    return Bundle(files | (sources.example(fortran) if example else {}))
+
+
+def _warn_of_stack(each: int, lanes: int) -> None:
+    # The systems with the smallest stacks also have the narrowest vectors.
+    if each * min(lanes, _NARROW_LANES) > _USUAL_STACK_BYTES:
+        elsewhere = "; a GPU's have less, so use kerngen's own launcher there" * (lanes == 1)
         warn(
-            f"Each thread that runs this solver needs up to {stack / 2**20:.1f} MiB of stack. Give a CPU's "
-            "threads that much; a GPU's have less, so use kerngen's own launcher there."
+            f"Each thread that runs this solver needs up to {each * lanes / 2**20:.1f} MiB of stack. Give a CPU's "
+            f"threads that much{elsewhere}."
         )
-    return Bundle(_finished(sources.solver(), model.name, target) | (sources.example() if example else {}))
 
 
 def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:

@@ -23,6 +23,7 @@ from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
 from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.equations import HostEquations
+from kerngen.vendoring.fortran import text as fortran_text
 from kerngen.vendoring.vectors import Vectors
 from kerngen.version import __version__
 
@@ -49,7 +50,7 @@ _WITH_DATA = {
 _MOST_WORKERS, _SCRATCH_BYTES = 2**16, 2**29
 _SUFFIXES = """
     real options cell cells batch list device vertex memory_vertex solve advance kernel open close message
-    status_name default_params pack_tables set_table init_cell advance_cell rhs jacobian
+    status_name default_params pack_tables set_table init_cell advance_cell rhs jacobian solve_on
     """.split()
 
 
@@ -114,7 +115,7 @@ class Sources:
             "advances": self._advances,
             "opens": bool(separate),
             "device_parameter": f"{name}_device *device, " if separate else "",
-            "stream_parameter": ", void *stream" if host and host.streams else "",
+            "stream_parameter": f", void *{host.stream_name}" if host and host.streams else "",
             "source_name": self._source_name,
             "host_name": self._host_name,
             "defaults": defaults,
@@ -266,7 +267,7 @@ class Sources:
             )
         return files
 
-    def example(self) -> dict[str, str]:
+    def example(self, fortran: bool = False) -> dict[str, str]:
         if not self._context["hosted"]:
             raise InputError(
                 f"The {self._target.name} target is a codelet with no host code, so it has no example."
@@ -278,7 +279,8 @@ class Sources:
                     f"The example solves the default trajectory, and there is no default for "
                     f"{', '.join(names)}. Give one with {flags}."
                 )
-        return {
-            f"{self._name}_example.c": self._render("host/example"),
-            "Makefile": self._render(self._target.template("makefile")),
-        }
+        files = {f"{self._name}_example.c": self._render("host/example")}
+        if fortran:
+            program = self._render("fortran/example", fortran_string=fortran_text.string_literal)
+            files[f"{self._name}_example.f90"] = fortran_text.fitted(program)
+        return files | {"Makefile": self._render(self._target.template("makefile"), fortran=fortran)}
