@@ -12,7 +12,7 @@ TARGET = Target(
         constant="static __device__ const",
         inline="static __device__ __forceinline__",
         outline="static __device__ __attribute__((noinline))",
-        public="static __device__ inline",
+        public="static __device__ inline __attribute__((unused))",
     ),
     toolchain=Toolchain(
         "nvcc -cubin -arch=sm_90 --fmad=false -Xptxas -v",
