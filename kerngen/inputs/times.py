@@ -15,7 +15,7 @@ from kerngen.runtime.device_array import DeviceArray
 
 MOST_SAVES = 100_000_000
 # In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.
-UNRESOLVED = 4 * LIMITS["float64"][0], 256 * LIMITS["float32"][0]
+_UNRESOLVED = 4 * LIMITS["float64"][0], 256 * LIMITS["float32"][0]
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
     sources = [source for source in (times.t0, times.t1, times.saveat) if isinstance(source, Input)]
     if any(isinstance(source.values, DeviceArray) for source in sources):
         slack = _slack(sources, dtype)
-        limits = MOST_STEPS * (dt or math.inf), *(UNRESOLVED if dtype == "float32" else (0, 0)), slack
+        limits = MOST_STEPS * (dt or math.inf), *(_UNRESOLVED if dtype == "float32" else (0, 0)), slack
         if unsound := _unsound_member(sources, limits):
             check_times(unsound, dt, dtype)
         return
@@ -130,7 +130,7 @@ def check_times(times: Times, dt: float | None, dtype: str) -> None:
     length, scale = np.abs(t1 - t0), np.maximum(np.abs(t0), np.abs(t1))
     if dt is not None and (length > MOST_STEPS * dt).any():
         raise InputError(f"dt={dt:g} would take more than {MOST_STEPS:,} steps over the span.")
-    if dtype == "float32" and ((length > UNRESOLVED[0] * scale) & (length < UNRESOLVED[1] * scale)).any():
+    if dtype == "float32" and ((length > _UNRESOLVED[0] * scale) & (length < _UNRESOLVED[1] * scale)).any():
         raise InputError(
             "t_span is too short for float32 to resolve so far from 0. Shift the time, or use float64."
         )

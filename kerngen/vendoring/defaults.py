@@ -14,7 +14,6 @@ from kerngen.inputs.batch import Batch
 from kerngen.inputs.controls import greatest_atol, least_rtol, make_controls
 from kerngen.inputs.draws import MOST_TURNOVER
 from kerngen.inputs.options import LIMITS, Options
-from kerngen.inputs.times import UNRESOLVED
 from kerngen.kernel.code import SolverCode
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -129,7 +128,7 @@ class Defaults:
         self.least, self.greatest = self._printer.number(least), self._printer.number(greatest)
         self.least_rtol = self._printer.number(least_rtol(dtype, code.has.implicit))
         self.greatest_rtol = self._printer.number(MOST_TURNOVER if spec.method == "tau_leap" else greatest)
-        self.greatest_atol, self.shortest_span = self._printer.number(greatest_atol(dtype)), UNRESOLVED[1]
+        self.greatest_atol = self._printer.number(greatest_atol(dtype))
         self._controls = make_controls(model, spec, options)
         # What an atol of -1 stands for: one number if all the states share it.
         self.own_atol = self._controls.atol[: None if len(set(self._controls.atol)) > 1 else 1]

@@ -42,7 +42,7 @@ def steps(dtype):
 def times(dtype):
     eps, greatest = float(np.finfo(dtype).eps), limits(dtype)[2]
     spans = [(1, 1), (1, 0), (0, INF), (-INF, 0), (NAN, 1), (0, NAN), (NAN, INF), (0, 2**-100)]
-    spans += [(1024, 1024 + 2**-10), (1024, 1024.5), (-greatest, greatest)]
+    spans += [(1024, 1024.5), (-greatest, greatest)]
     saves = [(0, 0.5, 1), (0.5, 0.5, 0.5), (0, 1, 0.5), (-(2**-10), 0, 1), (0, 0.5, NAN), (0, NAN, 1)]
     saves += [(0, 0.5, INF), (0.5, NAN, -1), (0, 0.5, 1 + 2 * eps), (0, 0.5, 1 + 8 * eps), (-2 * eps, 0.5, 1)]
     both = [((1, 0), (1, 0.5, 0)), ((1, 0), (0, 0.5, 1)), ((NAN, 0), (1, 0.5, 0)), ((1, 1), (1 + eps, 1, 1))]
@@ -164,3 +164,19 @@ def test_a_device_treats_each_states_atol_as_python_does(target, tmp_path):
     sol = kg.solve(SWINGING, (0, 1), target="cpu", method="tsit5", saveat=3, atol={x: 1e308})
     assert_allclose([c["solved"], c["y"]], [sol.y[-1]] * 2, rtol=1e-12)
     assert c["status"] == kg.Status.BAD_SCHEDULE
+
+
+def test_floats_of_a_callers_own_may_make_a_short_span(tmp_path):
+    """Python refuses one, since its doubles would be rounded. The first release's C took it."""
+    model = kg.Model({"x": "-1024 * x"}, initial={"x": 1}, name="m")
+    body = """
+    m_real y[1];
+    CHECK(SOLVE(&((m_batch){.count = 1, .t0 = 1024, .t1 = 1024 + 1 / 1024.f, .y = y}), NULL) == M_OK);
+    m_cell cell;
+    m_init_cell(&cell);
+    cell.y[0] = 1;
+    CHECK(m_advance_cell(&cell, 1 / 1024.f, NULL) == M_STATUS_SUCCESS);
+    SHOW(y); SHOW(cell.y);
+    """
+    c = run_main(tmp_path, model, "cpu", body, dtype="float32")
+    assert [*c["y"], *c["cell.y"]] == pytest.approx([np.exp(-1)] * 2, rel=1e-3)

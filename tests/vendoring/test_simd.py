@@ -8,9 +8,9 @@ import sympy as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerngen as kg
-from tests.kernels import KERNELS
 from tests import problems
 from tests.doubles.host_compiler import clang
+from tests.kernels import KERNELS
 from tests.support import require
 from tests.vendored import HERE, SANITIZED, VECTORS, call, run_main, shown
 from tests.vendoring.test_schedules import declared
@@ -59,7 +59,7 @@ def program(model, header):
     SOLVE(&batch, NULL);
     for (int i = 0; i < M_STATES * N; i++) start[i] = WHOLE ? start[i] + (m_real)(i % 7) : start[i] * scales[i % N];
     start[3] = NAN;
-    batch = (m_batch){.count = N, .t1 = 0.5, .initial = start, .y = y, .status = status, .accepted = accepted, .saved = saved};
+    batch.t1 = 0.5, batch.initial = start, batch.y = y, batch.accepted = accepted, batch.saved = saved;
     """.replace("WHOLE", str(int(bool(model.reactions))))
     if "param_columns" in header:
         body += """
@@ -74,7 +74,8 @@ def program(model, header):
         "fired": "M_EVENTS",
     }.items():
         if f"*{member};" in header:
-            body += f"static {'int' if member == 'fired' else 'm_real'} {member}[{rows} * N]; batch.{member} = {member};\n"
+            kind = "int" if member == "fired" else "m_real"
+            body += f"static {kind} {member}[{rows} * N]; batch.{member} = {member};\n"
             results.append(member)
     body += "CHECK(SOLVE(&batch, NULL) == M_SOME_FAILED);\n" + "".join(f"SHOW({name});" for name in results)
     if "m_advance(" not in header:
@@ -106,7 +107,7 @@ def program(model, header):
         for name, columns in (("A", 1), ("L", "N")):
             body += f"cells.lists[M_LIST_{name}].values = entries, cells.lists[M_LIST_{name}].columns = {columns};\n"
             body += f"cells.lists[M_LIST_{name}].length = M_MATRIX_{name}_LENGTH;\n"
-    body += "for (int n = 0; n < 5; n++) CHECK(ADVANCE(&cells, (m_real)(n * 0.1), (m_real)((n + 1) * 0.1), &options) == M_OK);\n"
+    body += "for (int n = 0; n < 5; n++) CHECK(ADVANCE(&cells, n * 0.1, (n + 1) * 0.1, &options) == M_OK);\n"
     return body + "".join(f'show_as("cells.{name}", {name});' for name in results)
 
 
@@ -167,8 +168,7 @@ def test_a_batch_gives_pythons_bits_and_one_cell_gives_the_batchs(tmp_path):
     cell.y[0] = 1, cell.y[1] = cell.y[2] = 0, cell.params[M_PARAM_RHO] = 28;
     options.max_steps = 0;
     CHECK(m_advance_cell(&cell, 3, &options) == M_STATUS_BAD_SCHEDULE && cell.t == 0);
-    options.max_steps = 1000;
-    CHECK(m_advance_cell(&cell, 3, &options) == M_STATUS_SUCCESS && cell.t == 3 && cell.h > 0);
+    CHECK(m_advance_cell(&cell, 3, NULL) == M_STATUS_SUCCESS && cell.t == 3 && cell.h > 0);
     SHOW(y); SHOW(cell.y);
     """
     c = run_main(tmp_path, LORENZ, "simd", body)
@@ -228,6 +228,10 @@ def test_what_cannot_be_vectors_is_refused(tmp_path):
         kg.generate(LORENZ, "cuda", simd=True)
     with pytest.raises(kg.InputError, match="simd is for models"):
         kg.generate(kg.elementwise([x], x**2), simd=True)
-    kg.generate(LORENZ, simd=True).write(tmp_path)
+
+
+@pytest.mark.parametrize(("source", "flag"), [("m.c", "-Ofast"), ("m.cpp", "-ffinite-math-only")])
+def test_fast_math_does_not_compile(source, flag, tmp_path):
+    kg.generate(LORENZ, simd=source == "m.cpp").write(tmp_path)
     with pytest.raises(AssertionError, match="-fno-fast-math"):
-        call(tmp_path, "g++", "-ffast-math", "-E", "m.cpp")
+        call(tmp_path, "gcc", flag, "-E", source)
