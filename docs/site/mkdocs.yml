@@ -76,6 +76,7 @@ nav:
       - targets.md
       - scaling.md
       - vendoring.md
+      - c-interface.md
   - Look-up:
       - reference.md
       - limits.md

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -303,3 +304,13 @@ def test_the_reaction_diffusion_programs(tmp_path):
         # What is left is the error of the splitting and of the diffusion's Euler steps.
         assert_allclose(found.ravel(), expected, rtol=5e-3)
         assert found.sum() == pytest.approx(16, rel=1e-10)
+
+
+def test_the_manuals_recipe_works_as_it_is_copied(tmp_path):
+    page = (ROOT / "docs" / "vendoring.md").read_text(encoding="utf-8")
+    *files, commands, output = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:5]
+    for name, text in zip(re.findall(r"^`(\S+)`:$", page, re.MULTILINE), files, strict=True):
+        (tmp_path / name).write_text(text)
+    require("cmake")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    assert call(tmp_path, "sh", "-ec", commands, PATH=path).endswith(output)
