@@ -6,14 +6,18 @@ PYTHON ?= $(BIN)/python
 # Where there is no C++ compiler, and always on Windows, the ziglang extra brings one.
 COMPILER := $(if $(filter Windows_NT,$(OS)),[ziglang],$(if $(shell command -v clang++ || command -v g++),,[ziglang]))
 
-.PHONY: run test lint docs bench generated gpu-check test-vendors test-arm test-windows
+.PHONY: run test test-long lint docs bench generated gpu-check test-vendors test-arm test-windows
 
 run: $(VENV)/.core
 	$(PYTHON) examples/lorenz.py
 
 # With STRICT=1, a test whose system toolchain is absent fails instead of being skipped.
 test: $(VENV)/.test
-	STRICT=$(STRICT) $(PYTHON) -m pytest -n auto --dist worksteal $(ARGS)
+	STRICT=$(STRICT) $(PYTHON) -m pytest -n auto --dist worksteal -m "not long" $(ARGS)
+
+# Public suites, vendors' compilers, and the many kernels that repeat a test on each target.
+test-long: $(VENV)/.test
+	STRICT=$(STRICT) $(PYTHON) -m pytest -n auto --dist worksteal -m long $(ARGS)
 
 lint: $(VENV)/.test
 	$(PYTHON) -m ruff check

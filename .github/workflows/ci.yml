@@ -51,3 +51,4 @@ jobs:
         run: choco install make --no-progress
       - run: make run
       - run: make test
+      - run: make test-long
