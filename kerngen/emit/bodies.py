@@ -42,6 +42,7 @@ _NEEDS_FINITE = re.compile(r"\b(?:for|while|goto)\b|\[")
 _ENDS_IN_RETURN = re.compile(r"(?:\A|[;}])\s*return\b[^;{}]*;\Z")
 _OPENING, _CLOSING = "/* The body of the c_function {}. */", "/* The end of that body. */"
 _OPENED = re.compile(re.escape(_OPENING).replace(r"\{\}", r"(\w+)"))
+_WHOLE = re.compile(f"{_OPENED.pattern}.*?{re.escape(_CLOSING)}", re.DOTALL)
 # With the indented lines that show its place. Later ones repeat it, for another compiler, or follow from it.
 _FIRST_ERROR = re.compile(r"^(?=.*\berror\b).*?c_function\.(\w+)[:(]\d.*(?:\n[ \t].*)*", re.MULTILINE)
 
@@ -141,6 +142,11 @@ class Bodies:
 
 def body_name(body: Body) -> str:
     return wrapper_name(body).replace("call", "body", 1)
+
+
+def pasting_bodies(text: str) -> list[range]:
+    """Where emitted text has a body that builds names with ##."""
+    return [range(*found.span()) for found in _WHOLE.finditer(text) if "##" in found[0]]
 
 
 def _math_name(word: str) -> str | None:

@@ -14,7 +14,7 @@ _FUNCTION = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _FIRST_SECTION = re.compile(r"^(?:namespace |/\* ---- )", re.MULTILINE)
-_MACROS = ("INLINED", "WITH_FMA", "HAS_FMA")
+_MACROS = ("INLINED", "WITH_FMA", "WITHOUT_FMA", "HAS_FMA")
 
 
 def dispatched(text: str) -> str:
@@ -37,11 +37,14 @@ def dispatched(text: str) -> str:
         twins.append(name)
         arguments = ", ".join(re.findall(r"(\w+)\s*(?:,|$)", parameters))
         leave = "return " * (returns != "void ")
+        call = f"({parameters}) {{\n    {leave}{name}_body({arguments});\n}}\n\n"
+        # Neither form is inlined where it is chosen, or the stack would hold the frames of both.
         return (
             f"INLINED {returns}{name}_body({parameters}) {{{body}\n\n"
-            f"WITH_FMA {returns}{name}_fused({parameters}) {{\n    {leave}{name}_body({arguments});\n}}\n\n"
+            f"WITH_FMA {returns}{name}_fused{call}"
+            f"WITHOUT_FMA {returns}{name}_unfused{call}"
             f"{qualifiers}{returns}{name}({parameters}) {{\n"
-            f"    if (HAS_FMA) {leave}{name}_fused({arguments});\n    else {leave}{name}_body({arguments});\n}}"
+            f"    if (HAS_FMA) {leave}{name}_fused({arguments});\n    else {leave}{name}_unfused({arguments});\n}}"
         )
 
     rewritten, first = _FUNCTION.sub(rewrite, text), _FIRST_SECTION.search(text)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 
+from kerngen.emit.bodies import pasting_bodies
 from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
 from kerngen.emit.declarations import PROSE, declared_in
 
@@ -44,7 +45,11 @@ class _Macro:
 
 def _macros_in(text: str) -> dict[str, list[_Macro]]:
     macros = defaultdict[str, list[_Macro]](list)
+    # A name that is pasted together cannot be followed, so the macros of such a body keep the user's own names.
+    kept = pasting_bodies(text)
     for found in _DIRECTIVE.finditer(text):
+        if any(found.start() in body for body in kept):
+            continue
         guard, directive, name, bracket = found.groups()
         if directive == "define":
             start = found.start(1 if guard == name else 3)

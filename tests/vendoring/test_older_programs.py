@@ -155,6 +155,17 @@ def test_an_atol_of_minus_one_is_the_one_that_was_built_in(tmp_path):
         assert given == built_in < relative
 
 
+@pytest.mark.parametrize("level", ["-O1", "-O2"])
+def test_choosing_fma_at_run_time_does_not_double_the_stack(level, tmp_path):
+    i, u = sp.Idx("i", 500), sp.IndexedBase("u")
+    kg.generate(kg.Model({u[i]: -(u[i] ** 2)}, initial={u[i]: 1}, name="m")).write(tmp_path)
+    call(tmp_path, "gcc", "-std=c99", level, "-fstack-usage", "-S", "m.c")
+    frames = re.findall(r"(m_\w+)\S*\t(\d+)", (tmp_path / "m.su").read_text())
+    large = {name for name, size in frames if int(size) > 8 * 500}
+    # Neither entry has a frame of its own above that of the form which it calls.
+    assert large and not any({name, f"{name}_fused"} <= large for name in ("m_advance_cell", "m_kernel"))
+
+
 def split_runs(folder, model, t1, starts, calls, **options):
     """From each start: x from `_solve`, and x with its gradients from `_advance` in each number of `calls`."""
     directions = len(options.get("sensitivities", ()))

@@ -14,7 +14,7 @@ from kerngen.targets.catalogue import TARGETS
 from tests.doubles.host_compiler import INCLUDE, clang
 from tests.kernels import KERNELS
 from tests.support import require
-from tests.vendored import HERE, STRICT, call, require_opencl, run_program, shown
+from tests.vendored import HERE, STRICT, call, require_opencl, run_main, run_program, shown
 
 x, a = sp.symbols("x a")
 # Its macros have the names of a kernel's macro and of a public member.
@@ -152,6 +152,19 @@ def test_separate_hosts_share_a_file(target, extension, flags, tmp_path):
     write_all(tmp_path, target)
     unit = beside_users_code(tmp_path, [f"{name}_host.{extension}" for name in ("one", "two")], REALS[1])
     call(tmp_path, require(bool(clang()), "clang++") and clang(), *flags, *STRICT, "-fsyntax-only", unit)
+
+
+def test_a_body_may_paste_the_names_of_its_macros_together(tmp_path):
+    body = "#define A1 2\n#define HALF 3\n#define JOIN(a, b) a##b\nreturn fabs(u) * JOIN(A, 1) / JOIN(HA, LF);"
+    model = kg.Model({x: -kg.c_function("rate", ["u"], body)(x) - HALVED(x)}, initial={x: 1}, name="m")
+    main = "m_real y[1]; CHECK(SOLVE(&((m_batch){.count = 1, .t1 = 1, .y = y}), NULL) == M_OK); SHOW(y);"
+    assert_allclose(run_main(tmp_path, model, "cpu", main)["y"], np.exp(-2 / 3 - 1 / 2), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", "clear start end seat load store fetch finish".split())
+def test_the_code_for_cells_takes_no_name_from_models(name):
+    """A function called load_cells would refuse the model "load", whose type has that name."""
+    assert f"}} {name}_cells;" in kg.generate(decay(name), simd=True).files[f"{name}.h"]
 
 
 def test_declarations_are_found_in_any_form():
