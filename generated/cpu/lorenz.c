@@ -15,6 +15,10 @@
 #include <stddef.h>
 #include <string.h>
 
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "Fast math would make the results wrong. Compile this file with -fno-fast-math."
+#endif
+
 #include "lorenz.h"
 
 /* Built for any x86 processor, the solver has a second form for those with FMA. Both give the same bits. */
@@ -856,6 +860,8 @@ void lorenz_init_cell(lorenz_cell *cell) {
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 LORENZ_INLINED_ int lorenz_advance_cell_body(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
+    const lorenz_options usual = LORENZ_DEFAULT_OPTIONS;
+    if (!options) options = &usual;
     const int refusal = lorenz_check_call_(cell, t1, options);
     if (refusal != LORENZ_RUNNING_) return refusal;
     lorenz_run_t_ run;

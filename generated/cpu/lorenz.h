@@ -156,7 +156,7 @@ typedef struct {
 
 void lorenz_init_cell(lorenz_cell *cell);
 
-/* Takes one trajectory from cell->t to t1, and returns its status. */
+/* Takes one trajectory from cell->t to t1, and returns its status. `options` may be NULL. */
 int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options);
 
 #ifdef __cplusplus

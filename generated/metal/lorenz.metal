@@ -888,6 +888,8 @@ static inline __attribute__((unused)) void lorenz_init_cell(thread lorenz_cell *
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(thread lorenz_cell *cell, lorenz_real t1, const thread lorenz_options *options) {
     using namespace lorenz_detail;
+    const lorenz_options usual = LORENZ_DEFAULT_OPTIONS;
+    if (!options) options = &usual;
     const int refusal = lorenz_check_call_(cell, t1, options);
     if (refusal != LORENZ_RUNNING_) return refusal;
     lorenz_run_t_ run;

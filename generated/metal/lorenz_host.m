@@ -931,6 +931,8 @@ static const char *lorenz_host_source_[] = {
     "/* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */\n",
     "static inline __attribute__((unused)) int lorenz_advance_cell(thread lorenz_cell *cell, lorenz_real t1, const thread lorenz_options *options) {\n",
     "    using namespace lorenz_detail;\n",
+    "    const lorenz_options usual = LORENZ_DEFAULT_OPTIONS;\n",
+    "    if (!options) options = &usual;\n",
     "    const int refusal = lorenz_check_call_(cell, t1, options);\n",
     "    if (refusal != LORENZ_RUNNING_) return refusal;\n",
     "    lorenz_run_t_ run;\n",
@@ -1371,9 +1373,6 @@ static int lorenz_host_complete_(lorenz_batch *batch, const lorenz_options *opti
 const int spans = batch->each_t0 || batch->each_t1 ? count : 1;
     for (int i = 0; i < spans; i++) {
         if (!lorenz_host_sound_span_(lorenz_host_start_(batch, i), lorenz_host_end_(batch, i), options)) return LORENZ_ERROR_TIMES;
-        /* Floats cannot resolve so short a span so far from 0. */
-        const double length = fabs(lorenz_host_end_(batch, i) - lorenz_host_start_(batch, i));
-        if (length > 0 && length < 3.0517578125e-05 * fmax(fabs(lorenz_host_start_(batch, i)), fabs(lorenz_host_end_(batch, i)))) return LORENZ_ERROR_TIMES;
     }
     return LORENZ_OK;
 }

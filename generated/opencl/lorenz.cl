@@ -881,6 +881,8 @@ static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
 static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
+    const lorenz_options usual = LORENZ_DEFAULT_OPTIONS;
+    if (!options) options = &usual;
     const int refusal = lorenz_check_call_(cell, t1, options);
     if (refusal != LORENZ_RUNNING_) return refusal;
     lorenz_run_t_ run;

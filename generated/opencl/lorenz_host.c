@@ -918,6 +918,8 @@ static const char *lorenz_host_source_[] = {
     "\n",
     "/* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */\n",
     "static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {\n",
+    "    const lorenz_options usual = LORENZ_DEFAULT_OPTIONS;\n",
+    "    if (!options) options = &usual;\n",
     "    const int refusal = lorenz_check_call_(cell, t1, options);\n",
     "    if (refusal != LORENZ_RUNNING_) return refusal;\n",
     "    lorenz_run_t_ run;\n",
