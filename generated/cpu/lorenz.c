@@ -25,11 +25,17 @@
 #if defined(__x86_64__) && defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__FMA__) && \
     !defined(__SYCL_DEVICE_ONLY__) && !defined(__CUDACC__) && !defined(__HIP__) && !defined(__NVCOMPILER)
 #define LORENZ_INLINED_ static inline __attribute__((always_inline))
+#if defined(_WIN32) && !defined(__clang__) /* It would spill wider vectors to a stack that it has not aligned. */
+#define LORENZ_WITH_FMA_ static __attribute__((target("fma,prefer-vector-width=128")))
+#else
 #define LORENZ_WITH_FMA_ static __attribute__((target("fma")))
+#endif
+#define LORENZ_WITHOUT_FMA_ static __attribute__((noinline))
 #define LORENZ_HAS_FMA_ __builtin_cpu_supports("fma")
 #else
 #define LORENZ_INLINED_ static inline
 #define LORENZ_WITH_FMA_ static inline
+#define LORENZ_WITHOUT_FMA_ static inline
 #define LORENZ_HAS_FMA_ 0
 #endif
 
@@ -732,9 +738,13 @@ LORENZ_WITH_FMA_ void lorenz_load_fused_(lorenz_run_t_ *run, const lorenz_job_t_
     lorenz_load_body_(run, job, first);
 }
 
+LORENZ_WITHOUT_FMA_ void lorenz_load_unfused_(lorenz_run_t_ *run, const lorenz_job_t_ *job, int first) {
+    lorenz_load_body_(run, job, first);
+}
+
 static void lorenz_load_(lorenz_run_t_ *run, const lorenz_job_t_ *job, int first) {
     if (LORENZ_HAS_FMA_) lorenz_load_fused_(run, job, first);
-    else lorenz_load_body_(run, job, first);
+    else lorenz_load_unfused_(run, job, first);
 }
 
 /* Write the results of a trajectory that has ended. */
@@ -756,9 +766,13 @@ LORENZ_WITH_FMA_ void lorenz_finish_fused_(lorenz_run_t_ *run, const lorenz_job_
     lorenz_finish_body_(run, job);
 }
 
+LORENZ_WITHOUT_FMA_ void lorenz_finish_unfused_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
+    lorenz_finish_body_(run, job);
+}
+
 static void lorenz_finish_(lorenz_run_t_ *run, const lorenz_job_t_ *job) {
     if (LORENZ_HAS_FMA_) lorenz_finish_fused_(run, job);
-    else lorenz_finish_body_(run, job);
+    else lorenz_finish_unfused_(run, job);
 }
 
 /* Run one trajectory within the launch's budget. If that is not enough, leave it for the next launch. */
@@ -777,7 +791,7 @@ LORENZ_INLINED_ void lorenz_work_(const lorenz_job_t_ *job, lorenz_paused_t_ *pa
     }
 }
 
-static inline void lorenz_clear_cell_(lorenz_cell *cell) {
+static inline void lorenz_clear_members_(lorenz_cell *cell) {
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
     cell->t = cell->h = 0;
     cell->params[LORENZ_PARAM_SIGMA] = 10.0;
@@ -820,7 +834,7 @@ static inline void lorenz_clear_seats_(lorenz_run_t_ *run) {
     lorenz_clear_(run);
 }
 
-static inline void lorenz_seat_cell_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+static inline void lorenz_occupy_seat_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
     run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
@@ -829,20 +843,20 @@ static inline void lorenz_seat_cell_(lorenz_run_t_ *run, const lorenz_cell *cell
     run->h = cell->h > 0 && cell->h <= 1.7976931348623157e+308 ? cell->h : options->first_dt;
 }
 
-LORENZ_INLINED_ void lorenz_start_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+LORENZ_INLINED_ void lorenz_start_seated_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
     (void)t0; (void)t1; (void)options;
     lorenz_start_(run, job);
 }
 
 /* Needs h: the step for the next call to try. */
-static inline void lorenz_end_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+static inline void lorenz_end_seated_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
     (void)job; (void)t0; (void)t1; (void)options;
     const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
     run->h = h;
 }
 
 /* Returns its status. */
-static inline int lorenz_unseat_cell_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
+static inline int lorenz_leave_seat_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
     (void)options;
     cell->t = run->t;
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
@@ -855,7 +869,7 @@ static inline int lorenz_unseat_cell_(const lorenz_run_t_ *run, lorenz_cell *cel
 /* ---- What the host calls ------------------------------------------------------- */
 
 void lorenz_init_cell(lorenz_cell *cell) {
-    lorenz_clear_cell_(cell);
+    lorenz_clear_members_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
@@ -868,8 +882,8 @@ LORENZ_INLINED_ int lorenz_advance_cell_body(lorenz_cell *cell, lorenz_real t1, 
     lorenz_job_t_ job;
     lorenz_open_cell_job_(&job, cell, t1, options);
     lorenz_clear_seats_(&run);
-    lorenz_seat_cell_(&run, cell, t1, options);
-    lorenz_start_cells_(&run, &job, cell->t, t1, options);
+    lorenz_occupy_seat_(&run, cell, t1, options);
+    lorenz_start_seated_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
     lorenz_real_ meant = LORENZ_ZERO_;
     while (run.status == LORENZ_RUNNING_) {
@@ -877,17 +891,21 @@ LORENZ_INLINED_ int lorenz_advance_cell_body(lorenz_cell *cell, lorenz_real t1, 
         lorenz_take_step_(&run, &job);
     }
     run.h = lorenz_larger_(meant, run.h);
-    lorenz_end_cells_(&run, &job, cell->t, t1, options);
-    return lorenz_unseat_cell_(&run, cell, options);
+    lorenz_end_seated_(&run, &job, cell->t, t1, options);
+    return lorenz_leave_seat_(&run, cell, options);
 }
 
 LORENZ_WITH_FMA_ int lorenz_advance_cell_fused(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     return lorenz_advance_cell_body(cell, t1, options);
 }
 
+LORENZ_WITHOUT_FMA_ int lorenz_advance_cell_unfused(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
+    return lorenz_advance_cell_body(cell, t1, options);
+}
+
 int lorenz_advance_cell(lorenz_cell *cell, lorenz_real t1, const lorenz_options *options) {
     if (LORENZ_HAS_FMA_) return lorenz_advance_cell_fused(cell, t1, options);
-    else return lorenz_advance_cell_body(cell, t1, options);
+    else return lorenz_advance_cell_unfused(cell, t1, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -910,7 +928,7 @@ static inline void lorenz_private_item(const lorenz_private_call *call, int item
     lorenz_cell cell;
     const size_t column = (size_t)item, count = (size_t)call->count;
     lorenz_real *state = y + column * (size_t)call->cell_stride;
-    lorenz_clear_cell_(&cell);
+    lorenz_clear_members_(&cell);
     cell.t = call->t0;
     LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {
@@ -946,6 +964,16 @@ LORENZ_WITH_FMA_ void lorenz_kernel_fused(lorenz_settings_t_ settings,
     lorenz_kernel_body(settings, inputs, slots, values, counts, paused, progress);
 }
 
+LORENZ_WITHOUT_FMA_ void lorenz_kernel_unfused(lorenz_settings_t_ settings,
+    const double *inputs,
+    const lorenz_slot_t_ *slots,
+    double *values,
+    int *counts,
+    lorenz_paused_t_ *paused,
+    int *progress) {
+    lorenz_kernel_body(settings, inputs, slots, values, counts, paused, progress);
+}
+
 void lorenz_kernel(lorenz_settings_t_ settings,
     const double *inputs,
     const lorenz_slot_t_ *slots,
@@ -954,7 +982,7 @@ void lorenz_kernel(lorenz_settings_t_ settings,
     lorenz_paused_t_ *paused,
     int *progress) {
     if (LORENZ_HAS_FMA_) lorenz_kernel_fused(settings, inputs, slots, values, counts, paused, progress);
-    else lorenz_kernel_body(settings, inputs, slots, values, counts, paused, progress);
+    else lorenz_kernel_unfused(settings, inputs, slots, values, counts, paused, progress);
 }
 
 static void lorenz_advance_kernel(lorenz_private_call call,
@@ -1197,9 +1225,13 @@ LORENZ_WITH_FMA_ int lorenz_rhs_fused(lorenz_real t, const lorenz_real *y, const
     return lorenz_rhs_body(t, y, params, slope);
 }
 
+LORENZ_WITHOUT_FMA_ int lorenz_rhs_unfused(lorenz_real t, const lorenz_real *y, const lorenz_real *params, lorenz_real *slope) {
+    return lorenz_rhs_body(t, y, params, slope);
+}
+
 int lorenz_rhs(lorenz_real t, const lorenz_real *y, const lorenz_real *params, lorenz_real *slope) {
     if (LORENZ_HAS_FMA_) return lorenz_rhs_fused(t, y, params, slope);
-    else return lorenz_rhs_body(t, y, params, slope);
+    else return lorenz_rhs_unfused(t, y, params, slope);
 }
 
 static int lorenz_host_sound_options_(const lorenz_options *options) {
@@ -1393,4 +1425,5 @@ int lorenz_advance(const lorenz_cells *cells, lorenz_real t0, lorenz_real t1, co
 #endif
 #undef LORENZ_INLINED_
 #undef LORENZ_WITH_FMA_
+#undef LORENZ_WITHOUT_FMA_
 #undef LORENZ_HAS_FMA_

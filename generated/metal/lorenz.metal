@@ -801,7 +801,7 @@ static inline __attribute__((always_inline)) void lorenz_work_(const thread lore
     }
 }
 
-static inline __attribute__((always_inline)) void lorenz_clear_cell_(thread lorenz_cell *cell) {
+static inline __attribute__((always_inline)) void lorenz_clear_members_(thread lorenz_cell *cell) {
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
     cell->t = cell->h = 0;
     cell->params[LORENZ_PARAM_SIGMA] = 10.0f;
@@ -844,7 +844,7 @@ static inline __attribute__((always_inline)) void lorenz_clear_seats_(thread lor
     lorenz_clear_(run);
 }
 
-static inline __attribute__((always_inline)) void lorenz_seat_cell_(thread lorenz_run_t_ *run, const thread lorenz_cell *cell, lorenz_scalar_ t1, const thread lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_occupy_seat_(thread lorenz_run_t_ *run, const thread lorenz_cell *cell, lorenz_scalar_ t1, const thread lorenz_options *options) {
     run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
@@ -853,20 +853,20 @@ static inline __attribute__((always_inline)) void lorenz_seat_cell_(thread loren
     run->h = cell->h > 0 && cell->h <= 3.4028235e+38f ? cell->h : options->first_dt;
 }
 
-static inline __attribute__((always_inline)) void lorenz_start_cells_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_start_seated_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
     (void)t0; (void)t1; (void)options;
     lorenz_start_(run, job);
 }
 
 /* Needs h: the step for the next call to try. */
-static inline __attribute__((always_inline)) void lorenz_end_cells_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_end_seated_(thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const thread lorenz_options *options) {
     (void)job; (void)t0; (void)t1; (void)options;
     const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
     run->h = h;
 }
 
 /* Returns its status. */
-static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const thread lorenz_run_t_ *run, thread lorenz_cell *cell, const thread lorenz_options *options) {
+static inline __attribute__((always_inline)) int lorenz_leave_seat_(const thread lorenz_run_t_ *run, thread lorenz_cell *cell, const thread lorenz_options *options) {
     (void)options;
     cell->t = run->t;
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
@@ -882,7 +882,7 @@ static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const threa
 
 static inline __attribute__((unused)) void lorenz_init_cell(thread lorenz_cell *cell) {
     using namespace lorenz_detail;
-    lorenz_clear_cell_(cell);
+    lorenz_clear_members_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
@@ -896,8 +896,8 @@ static inline __attribute__((unused)) int lorenz_advance_cell(thread lorenz_cell
     lorenz_job_t_ job;
     lorenz_open_cell_job_(&job, cell, t1, options);
     lorenz_clear_seats_(&run);
-    lorenz_seat_cell_(&run, cell, t1, options);
-    lorenz_start_cells_(&run, &job, cell->t, t1, options);
+    lorenz_occupy_seat_(&run, cell, t1, options);
+    lorenz_start_seated_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
     lorenz_real_ meant = LORENZ_ZERO_;
     while (run.status == LORENZ_RUNNING_) {
@@ -905,8 +905,8 @@ static inline __attribute__((unused)) int lorenz_advance_cell(thread lorenz_cell
         lorenz_take_step_(&run, &job);
     }
     run.h = lorenz_larger_(meant, run.h);
-    lorenz_end_cells_(&run, &job, cell->t, t1, options);
-    return lorenz_unseat_cell_(&run, cell, options);
+    lorenz_end_seated_(&run, &job, cell->t, t1, options);
+    return lorenz_leave_seat_(&run, cell, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -930,7 +930,7 @@ static inline __attribute__((always_inline)) void lorenz_private_item(const thre
     lorenz_cell cell;
     const size_t column = (size_t)item, count = (size_t)call->count;
     device lorenz_real *state = y + column * (size_t)call->cell_stride;
-    lorenz_clear_cell_(&cell);
+    lorenz_clear_members_(&cell);
     cell.t = call->t0;
     LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {

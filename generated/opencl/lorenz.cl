@@ -798,7 +798,7 @@ static inline __attribute__((always_inline)) void lorenz_work_(const lorenz_job_
     }
 }
 
-static inline __attribute__((always_inline)) void lorenz_clear_cell_(lorenz_cell *cell) {
+static inline __attribute__((always_inline)) void lorenz_clear_members_(lorenz_cell *cell) {
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = LORENZ_NOT_A_NUMBER_;
     cell->t = cell->h = 0;
     cell->params[LORENZ_PARAM_SIGMA] = 10.0;
@@ -841,7 +841,7 @@ static inline __attribute__((always_inline)) void lorenz_clear_seats_(lorenz_run
     lorenz_clear_(run);
 }
 
-static inline __attribute__((always_inline)) void lorenz_seat_cell_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_occupy_seat_(lorenz_run_t_ *run, const lorenz_cell *cell, lorenz_scalar_ t1, const lorenz_options *options) {
     run->status = LORENZ_RUNNING_;
     run->t = cell->t;
     run->t1 = t1;
@@ -850,20 +850,20 @@ static inline __attribute__((always_inline)) void lorenz_seat_cell_(lorenz_run_t
     run->h = cell->h > 0 && cell->h <= 1.7976931348623157e+308 ? cell->h : options->first_dt;
 }
 
-static inline __attribute__((always_inline)) void lorenz_start_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_start_seated_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
     (void)t0; (void)t1; (void)options;
     lorenz_start_(run, job);
 }
 
 /* Needs h: the step for the next call to try. */
-static inline __attribute__((always_inline)) void lorenz_end_cells_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
+static inline __attribute__((always_inline)) void lorenz_end_seated_(lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_scalar_ t0, lorenz_scalar_ t1, const lorenz_options *options) {
     (void)job; (void)t0; (void)t1; (void)options;
     const lorenz_real_ h = LORENZ_pick_(run->status == LORENZ_SUCCESS_, run->h, LORENZ_ZERO_);
     run->h = h;
 }
 
 /* Returns its status. */
-static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
+static inline __attribute__((always_inline)) int lorenz_leave_seat_(const lorenz_run_t_ *run, lorenz_cell *cell, const lorenz_options *options) {
     (void)options;
     cell->t = run->t;
     LORENZ_EACH_(i, LORENZ_STATES_) cell->y[i] = run->y[i];
@@ -876,7 +876,7 @@ static inline __attribute__((always_inline)) int lorenz_unseat_cell_(const loren
 /* ---- What the host calls ------------------------------------------------------- */
 
 static inline __attribute__((unused)) void lorenz_init_cell(lorenz_cell *cell) {
-    lorenz_clear_cell_(cell);
+    lorenz_clear_members_(cell);
 }
 
 /* Takes one trajectory from cell->t to t1, and returns its status. Unsound options or times give BAD_SCHEDULE. */
@@ -889,8 +889,8 @@ static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell,
     lorenz_job_t_ job;
     lorenz_open_cell_job_(&job, cell, t1, options);
     lorenz_clear_seats_(&run);
-    lorenz_seat_cell_(&run, cell, t1, options);
-    lorenz_start_cells_(&run, &job, cell->t, t1, options);
+    lorenz_occupy_seat_(&run, cell, t1, options);
+    lorenz_start_seated_(&run, &job, cell->t, t1, options);
     /* The span's end cuts the last step short, which says nothing against the length that was meant for it. */
     lorenz_real_ meant = LORENZ_ZERO_;
     while (run.status == LORENZ_RUNNING_) {
@@ -898,8 +898,8 @@ static inline __attribute__((unused)) int lorenz_advance_cell(lorenz_cell *cell,
         lorenz_take_step_(&run, &job);
     }
     run.h = lorenz_larger_(meant, run.h);
-    lorenz_end_cells_(&run, &job, cell->t, t1, options);
-    return lorenz_unseat_cell_(&run, cell, options);
+    lorenz_end_seated_(&run, &job, cell->t, t1, options);
+    return lorenz_leave_seat_(&run, cell, options);
 }
 
 #ifndef LORENZ_DEVICE_ONLY
@@ -922,7 +922,7 @@ static inline __attribute__((always_inline)) void lorenz_private_item(const lore
     lorenz_cell cell;
     const size_t column = (size_t)item, count = (size_t)call->count;
     __global lorenz_real *state = y + column * (size_t)call->cell_stride;
-    lorenz_clear_cell_(&cell);
+    lorenz_clear_members_(&cell);
     cell.t = call->t0;
     LORENZ_EACH_(i, 3) cell.y[i] = state[(size_t)i * (size_t)call->state_stride];
     if (call->param_columns) {
