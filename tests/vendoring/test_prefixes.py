@@ -155,7 +155,9 @@ def test_separate_hosts_share_a_file(target, extension, flags, tmp_path):
 
 
 def test_a_body_may_paste_the_names_of_its_macros_together(tmp_path):
-    body = "#define A1 2\n#define HALF 3\n#define JOIN(a, b) a##b\nreturn fabs(u) * JOIN(A, 1) / JOIN(HA, LF);"
+    body = (
+        "#define A1 2\n#define HALF 3\n#define JOIN(a, b) a##b\nreturn fabs(u) * JOIN(A, 1) / JOIN(HA, LF);"
+    )
     model = kg.Model({x: -kg.c_function("rate", ["u"], body)(x) - HALVED(x)}, initial={x: 1}, name="m")
     main = "m_real y[1]; CHECK(SOLVE(&((m_batch){.count = 1, .t1 = 1, .y = y}), NULL) == M_OK); SHOW(y);"
     assert_allclose(run_main(tmp_path, model, "cpu", main)["y"], np.exp(-2 / 3 - 1 / 2), rtol=1e-5)
