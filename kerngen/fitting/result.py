@@ -1,6 +1,6 @@
 """The result of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +14,14 @@ from kerngen.fitting.method import Outcome
 from kerngen.fitting.objective import Objective
 from kerngen.fitting.search import Search
 from kerngen.fitting.uncertainty import name_flat, standard_errors
-from kerngen.inputs.arrays import Array
+from kerngen.inputs.arrays import Array, by_name
 from kerngen.model.expressions import name_of
 from kerngen.results.named import NamedArrays
 from kerngen.status import Status
-from kerngen.wording import listing
+from kerngen.wording import MOST_ITEMS, listing
 
 _BESIDE_ESTIMATES = ("loss", "status", "cause", "evaluations", "start")  # In the table of starts.
+_MOST_LINES = 1000
 
 
 class Fit:
@@ -124,10 +125,13 @@ def as_starts(given: Any, estimates: Estimates, shape: tuple[int, ...]) -> Any:
     """An earlier fit's `best`, or rows of its `starts`, as starts by name. Anything else stays as it is."""
     if isinstance(given, _ByEstimate):
         return given.one_each(shape)
-    if hasattr(given, "columns"):
-        beside = {f"{name}_" if name in estimates.names else name for name in _BESIDE_ESTIMATES}
-        return {name: given[name] for name in given.columns if name not in beside}
-    return given
+    return estimate_columns(given, estimates.names) if hasattr(given, "columns") else given
+
+
+def estimate_columns(table: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Without the columns that a fit's `starts` has beside the estimates."""
+    beside = {f"{name}_" if name in names else name for name in _BESIDE_ESTIMATES}
+    return {name: column for name, column in by_name(table, "starts").items() if name not in beside}
 
 
 class _ByEstimate(NamedArrays):
@@ -154,3 +158,10 @@ class _ByEstimate(NamedArrays):
             return super().__repr__()
         pairs = zip(self._names, self._values, strict=True)
         return f"<{listing(pairs, lambda pair: f'{pair[0]}={pair[1]:.6g}')}>"
+
+    def __str__(self) -> str:
+        """A line for each estimate, if the repr would leave some out."""
+        if self._values.ndim > 1 or not MOST_ITEMS < len(self._names) <= _MOST_LINES:
+            return repr(self)
+        width = max(map(len, self._names))
+        return "\n".join(f"{n:<{width}}  {v:.6g}" for n, v in zip(self._names, self._values, strict=True))

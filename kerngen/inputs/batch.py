@@ -163,6 +163,11 @@ class Batch:
         listed, params = inventory(self._model), {}
         declared = {**listed.params, **listed.arrays}
         for name in given.keys() - declared.keys():
+            if (whole := name.partition("[")[0]) in listed.arrays:
+                raise InputError(
+                    f"params names the element {name!r}, but an array is given whole. To sweep one element, "
+                    f"give a copy of {whole!r} for each member, with the batch's axes first."
+                )
             known = [*declared, *(table.name for table in listed.tables if table.name)]
             hint = "It is a state: pass it in initial." if name in listed.states else suggest(name, known)
             if hasattr(given[name], "iloc") and name not in listed.states:

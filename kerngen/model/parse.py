@@ -259,6 +259,7 @@ class _Parser:
             for index in [value] if isinstance(value, sp.Idx) else self._indices():
                 if index.name == name_of(value) and index.lower is not None:
                     return sp.Tuple(value, index.lower, index.upper)
+            raise _UnreadableError(f"the index {name_of(value)!r} has no range here; {_LIMITS}")
         if not (isinstance(value, tuple) and len(value) == 3 and isinstance(value[0], sp.Symbol | sp.Idx)):
             raise _UnreadableError(_LIMITS)
         return sp.Tuple(*map(_numeric, value))

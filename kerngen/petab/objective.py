@@ -61,6 +61,21 @@ class Posterior(Objective):
         return panels(self._likelihood, x, self.options._replace(executor=None, on_failure="ignore"))
 
 
+def log_posterior(likelihood: Likelihood, estimates: Sequence[Estimate], x: Array, options: Options) -> Array:
+    """A density of the linear values, for `x` of shape (S, P). Only points within the bounds are solved."""
+    outside = (x < [each.low for each in estimates]) | (x > [each.high for each in estimates])
+    inside, density = ~outside.any(axis=1), np.full(len(x), -np.inf)
+    loss = likelihood.value(x[inside], options)
+    with np.errstate(all="ignore"):
+        for estimate, values in zip(estimates, x[inside].T, strict=True):
+            if estimate.prior:
+                loss += estimate.prior.terms(values)[0]
+            if estimate.prior_is_of_log:
+                loss += np.log(values)
+    density[inside] = np.where(np.isfinite(loss), -loss, -np.inf)
+    return density
+
+
 def fit(likelihood: Likelihood, listed: Sequence[Estimate], starts: Any, seed: Any, options: Options) -> Fit:
     if not listed:
         raise InputError("There is nothing to fit: the parameter table estimates no parameter.")

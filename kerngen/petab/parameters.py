@@ -26,6 +26,8 @@ class Estimate:
     is_log: bool
     prior: Prior | None
     starts: Prior | None
+    # Whether its prior, or the flat one that stands for none, is a density of its logarithm.
+    prior_is_of_log: bool
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,9 @@ def _estimate(name: str, row: Row, version: int) -> Estimate:
     if prior:
         low, high = prior.low, prior.high
     starts = read_prior(row, _STARTS[version], version, scale, low, high, clipped=True)
-    return Estimate(name, row.finite("nominalValue", math.nan), low, high, bool(BASES[scale]), prior, starts)
+    is_log = bool(BASES[scale])
+    of_log = version == 1 and is_log and not (prior and prior.of_linear)
+    return Estimate(name, row.finite("nominalValue", math.nan), low, high, is_log, prior, starts, of_log)
 
 
 def _with_default_prior(estimate: Estimate) -> Estimate:

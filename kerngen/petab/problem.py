@@ -1,5 +1,6 @@
 """A PEtab problem: its likelihood, gradient, simulations and fit."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerngen.errors import InputError, suggest
-from kerngen.fitting.result import Fit
+from kerngen.fitting.result import Fit, estimate_columns
 from kerngen.inputs.arrays import Array, numbers
 from kerngen.inputs.options import Options
 from kerngen.petab.likelihood import Likelihood, solve_options
 from kerngen.petab.listing import read_listing, require_local
 from kerngen.petab.measurements import Measurement, read_measurements
-from kerngen.petab.objective import fit
+from kerngen.petab.objective import fit, log_posterior
 from kerngen.petab.parameters import Estimate, read_parameters
 from kerngen.petab.simulations import simulation_table
 
@@ -67,6 +68,13 @@ class Problem:
         """
         return self._each(self._likelihood.value, x, options)
 
+    def log_posterior(self, x: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any) -> Any:
+        """The logarithm of the likelihood times the priors, up to a constant, for a sampler: shape B.
+
+        It is a density of the linear values, and -inf outside the bounds or where the likelihood is NaN.
+        """
+        return self._each(functools.partial(log_posterior, self._likelihood, self._estimates), x, options)
+
     def gradient(self, x: ArrayLike | Mapping[str, ArrayLike] | None = None, **options: Any) -> Array:
         """The gradient of the negative log-likelihood by the linear values, with the shape B + (P,)."""
         found: Array = self._each(self._likelihood.gradient, x, options)
@@ -96,6 +104,10 @@ class Problem:
 
     def _points(self, x: Any) -> Array:
         names = self.names
+        if isinstance(x, Fit):
+            raise InputError("x takes values of the estimates, not a Fit. Pass its `best`.")
+        if hasattr(x, "columns"):
+            x = estimate_columns(x, names)
         if x is None or hasattr(x, "keys"):
             return self._by_name({} if x is None else {key: x[key] for key in x.keys()})  # noqa: SIM118
         points = np.asarray(numbers(x, "x", "float64"), dtype=float)

@@ -1,5 +1,6 @@
 """A solution in a few lines of text."""
 
+import itertools
 import math
 from typing import Any
 
@@ -67,11 +68,20 @@ def describe(contents: Contents) -> str:
         for key in contents.having(*roles, "event_count")
         if key[0] != "param" or ("value", key[1]) not in contents.arrays
     ]
-    rows += [(title(key), _extent(contents, key) + _size(contents, key)) for key in keys[:_MAX_LINES]]
+    rows += [(title(key), _extent(contents, key) + _size(contents, key)) for key in _fair_share(keys)]
     if keys[_MAX_LINES:]:
         rows.append(("...", f"and {len(keys) - _MAX_LINES} more"))
     width = max((len(name) for name, _ in rows), default=0)
     return "\n".join(lines + [f"  {name:<{width}}  {text}" for name, text in rows])
+
+
+def _fair_share(keys: list[Key]) -> list[Key]:
+    """Those that get a line. Each role takes its turn, so that many states do not hide a summary."""
+    turns = {
+        key: turn for _, own in itertools.groupby(keys, lambda key: key[0]) for turn, key in enumerate(own)
+    }
+    shown = set(sorted(keys, key=turns.__getitem__)[:_MAX_LINES])
+    return [key for key in keys if key in shown]
 
 
 def _outcome(contents: Contents) -> str:
