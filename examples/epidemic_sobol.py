@@ -50,7 +50,7 @@ def main(arguments):
     figure, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True, layout="constrained")
     for ax, (output, indices) in zip(axes, study.analysis.items(), strict=True):
         for name, first, total in zip(BOUNDS, indices["S1"], indices["ST"], strict=True):
-            print(f"{name} explains {first:.0%} of the variance of the {output}, and {total:.0%} with others.")
+            print(f"{name} explains {first:z.0%} of the {output}'s variance, and {total:.0%} with others.")
         ax.barh(list(BOUNDS), indices["ST"], xerr=indices["ST_conf"])
         ax.set(title=output, xlabel="total Sobol index")
     figure.savefig(arguments.picture, dpi=90)

@@ -44,7 +44,8 @@ def compute(quick):
 
 def main(arguments):
     rhos, sigmas, exponents, classic = compute(arguments.quick)
-    print(f"At sigma = 10 and rho = 28: {classic.mean(axis=0).round(3)} (published: 0.9056, 0, -14.5723).")
+    found = ", ".join(f"{exponent:.3f}" for exponent in classic.mean(axis=0))
+    print(f"At sigma = 10 and rho = 28 they are {found} (published: 0.9056, 0, -14.5723).")
     gap = exponents.sum(axis=-1) + (sigmas[:, None] + 1 + 8 / 3)
     print(f"Over the grid, the exponents add up to the Jacobian's trace to within {np.abs(gap).max():.1g}.")
     figure, axes = plt.subplots(1, 3, figsize=(13, 3.8), sharey=True, layout="constrained")

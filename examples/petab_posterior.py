@@ -28,7 +28,10 @@ def compute(quick, path=CONVERSION):
     best, chance = np.log([fit.best[name] for name in problem.names]), np.random.RandomState(0)
     inside = chance.uniform(*np.log(problem.bounds.T), (max(64, 4 * len(best)), len(best)))
     start = emcee.State(best + 0.01 * (inside - best), random_state=chance.get_state())
-    sampler, steps = emcee.EnsembleSampler(*inside.shape, log_density, vectorize=True), 500 if quick else 10_000
+    sampler, steps = (
+        emcee.EnsembleSampler(*inside.shape, log_density, vectorize=True),
+        500 if quick else 10_000,
+    )
     sampler.run_mcmc(start, steps)
     return problem, fit, np.exp(sampler.get_chain(discard=steps // 3, flat=True))
 

@@ -12,6 +12,7 @@ from scipy.integrate import solve_ivp
 from scipy.interpolate import RegularGridInterpolator
 from scipy.linalg import expm
 from scipy.optimize import least_squares
+from scipy.stats import sobol_indices, uniform
 
 from tests.support import ROOT
 
@@ -24,12 +25,12 @@ def run(monkeypatch, tmp_path, capsys):
     matplotlib.use("agg")
     monkeypatch.syspath_prepend(ROOT / "examples")
 
-    def run(name):
+    def run(name, **options):
         module = importlib.import_module(name)
         monkeypatch.setattr(module, "compute", functools.cache(module.compute))
-        module.main(argparse.Namespace(quick=True, picture=tmp_path / "picture.png"))
+        module.main(argparse.Namespace(quick=True, picture=tmp_path / "picture.png", **options))
         assert capsys.readouterr().out and (tmp_path / "picture.png").stat().st_size > 5000
-        return module, module.compute(True)
+        return module, module.compute(True, *options.values())
 
     return run
 
@@ -221,3 +222,61 @@ def test_universal_equation(run):
     curves = [solve_ivp(slope, (0, 1), start, t_eval=example.TIMES, **TIGHT).y.T for start in starts]
     np.testing.assert_allclose(np.mean((curves - counts) ** 2), errors[-1], rtol=1e-2)
     assert errors[-1] < errors[0] / 1000
+
+
+def test_epidemic_sobol(run):
+    example, study = run("epidemic_sobol")
+    shares = example.SHARES
+
+    def mixing(school):
+        return example.CONTACTS + np.multiply.outer(school - example.CONTACTS[0, 0], np.diag([1, 0, 0, 0]))
+
+    def size(inputs):
+        """By the final size equation, which needs no solver."""
+        transmission, days, school, seeded = inputs
+        matrices, attacked = mixing(school) * (transmission * days)[:, None, None], np.ones((len(days), 4))
+        for _ in range(200):
+            attacked = 1 - (1 - seeded[:, None]) * np.exp(-np.einsum("sij,sj->si", matrices, attacked))
+        return attacked @ shares
+
+    np.testing.assert_allclose(study.results[:, 1], size(study.samples.T), rtol=1e-5)
+    ranges = [uniform(low, high - low) for low, high in example.BOUNDS.values()]
+    indices = sobol_indices(func=size, n=2048, dists=ranges)
+    np.testing.assert_allclose(study.analysis["size"]["ST"], indices.total_order, atol=0.03)
+    for (transmission, days, school, seeded), peak in zip(
+        study.samples[::1000], study.results[::1000, 0], strict=True
+    ):
+
+        def slope(_, y, matrix=transmission * mixing(school) / shares, days=days):
+            infections = y[:4] * (matrix @ y[4:])
+            return np.r_[-infections, infections - y[4:] / days]
+
+        start, times = np.r_[(1 - seeded) * shares, seeded * shares], np.linspace(0, 300, 30_000)
+        curves = solve_ivp(slope, (0, 300), start, t_eval=times, **TIGHT).y
+        assert peak == pytest.approx(curves[4:].sum(axis=0).max(), rel=1e-5)
+
+
+def test_lyapunov_spectrum(run):
+    _, (rhos, sigmas, exponents, classic) = run("lyapunov_spectrum")
+    np.testing.assert_allclose(classic.mean(axis=0), [0.9056, 0, -14.5723], atol=0.01)
+    np.testing.assert_allclose(exponents.sum(axis=-1) + sigmas[:, None], -1 - 8 / 3, atol=2e-4)
+    # The first column settles on a fixed point, where the exponents are the eigenvalues' real parts.
+    x = np.sqrt(8 / 3 * (rhos[0] - 1))
+    for sigma, found in zip(sigmas, exponents[:, 0], strict=True):
+        rates = np.linalg.eigvals([[-sigma, sigma, 0], [1, -1, -x], [x, x, -8 / 3]]).real
+        np.testing.assert_allclose(np.sort(found), np.sort(rates), atol=0.01)
+
+
+def test_petab_posterior(run):
+    """Against the closed form, summed over a grid of the logarithms."""
+    folder = ROOT / "examples" / "conversion"
+    _, (_, _, samples) = run("petab_posterior", problem=str(folder / "problem.yaml"))
+    logs = np.array(np.meshgrid(np.linspace(-1, 0.6, 60), np.linspace(-4, 0, 60), np.linspace(-5, -1, 60)))
+    (forward, backward, sd), density = np.exp(logs), -((logs[1] + 1) ** 2) / 2
+    for time, seen in np.loadtxt(folder / "measurements.tsv", skiprows=1, usecols=(1, 2)):
+        converted = forward / (forward + backward) * (1 - np.exp(-(forward + backward) * time))
+        density -= ((seen - converted) / sd) ** 2 / 2 + logs[2]
+    for grid, drawn in zip(logs, np.log(samples).T, strict=True):
+        mean = np.average(grid, weights=np.exp(density))
+        spread = np.average((grid - mean) ** 2, weights=np.exp(density)) ** 0.5
+        assert abs(drawn.mean() - mean) < 0.15 * spread and drawn.std() == pytest.approx(spread, rel=0.15)

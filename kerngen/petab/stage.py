@@ -18,6 +18,7 @@ from kerngen.readers.load import faults_of
 from kerngen.results.failures import Failures
 from kerngen.results.solution import Solution
 from kerngen.run.ensemble import solve_unreported
+from kerngen.run.repeats import Repeats
 from kerngen.run.steady import as_solve
 from kerngen.status import Status
 
@@ -120,6 +121,10 @@ class Stage:
             return self._blueprint.model(self._defaults, {})
 
     @functools.cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats(self.model)
+
+    @functools.cached_property
     def _differentiable(self) -> Model:
         if not any(self._moving):
             return self.model
@@ -168,7 +173,12 @@ class Stage:
             starts, ends, options = self._starts, self._ends, options._replace(saveat=self._times[:, None])
         span = np.broadcast_to(starts, (len(self._starts), table.shape[1])), ends
         # Such models are mostly stiff, and more so at random points.
-        solution, failures = solve_unreported(model, span, options, stiff=options.dt is None)
+        stiff = options.dt is None
+        if tangents is None and not self.kind.is_steady:
+            # A sampler repeats this call with other numbers.
+            solution, failures = self._repeats.solve_unreported(span, options, stiff)
+        else:
+            solution, failures = solve_unreported(model, span, options, stiff)
         tally.add(solution.status, failures)
         return solution
 

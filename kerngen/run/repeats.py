@@ -3,6 +3,7 @@
 Such a call writes its numbers into the earlier one's launch. Its cost does not depend on the names that it leaves out.
 """
 
+import contextlib
 import functools
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -27,7 +28,7 @@ from kerngen.results.solution import Solution
 from kerngen.results.unpack import unpack
 from kerngen.run.assemble import assemble
 from kerngen.run.copies import borrowed
-from kerngen.run.ensemble import make_task, solve_batch, solve_ensemble
+from kerngen.run.ensemble import make_task, solve_batch, solve_ensemble, solve_unreported
 from kerngen.run.packing import LARGE_COLUMN, Packed
 from kerngen.run.prepared import Prepared
 from kerngen.run.task import Task
@@ -72,13 +73,32 @@ class Repeats:
                 repeat = Repeat(task, batch, options, given)
             except Unusual:
                 return solve_batch(task, batch, options)
-            for oldest in list(self._idle)[: 1 - _MOST_REPEATS]:
-                self._idle.pop(oldest, None)
         elif not repeat.takes(given):
             return solve_ensemble(self._model, t_span, read_options(keywords))
-        solution = repeat.solve(given, keywords.get("seed"))
-        self._idle[kind] = repeat
+        solution, failures = repeat.solve(given, keywords.get("seed"))
+        self._keep(kind, repeat)
+        failures.report(repeat.size, repeat.options)
         return solution
+
+    def solve_unreported(self, t_span: Any, options: Options, stiff: bool) -> tuple[Solution, Failures]:
+        """As the function of that name."""
+        with contextlib.suppress(Unusual):
+            kind, given = _split(t_span, options._asdict() | {"stiff": stiff})
+            repeat = self._idle.pop(kind, None)
+            if repeat is None:
+                batch = Batch(self._model, t_span, options)
+                repeat = Repeat(make_task(self._model, batch, options, stiff=stiff), batch, options, given)
+            elif not repeat.takes(given):
+                raise Unusual
+            found = repeat.solve(given, options.seed)
+            self._keep(kind, repeat)
+            return found
+        return solve_unreported(self._model, t_span, options, stiff)
+
+    def _keep(self, kind: Hashable, repeat: "Repeat") -> None:
+        self._idle[kind] = repeat
+        if len(self._idle) > _MOST_REPEATS:
+            self._idle.pop(next(iter(self._idle.copy())), None)
 
 
 def _split(t_span: Any, keywords: Mapping[str, Any]) -> tuple[Hashable, Given]:
@@ -140,7 +160,7 @@ class Repeat:
             or (spans_vary and isinstance(times.saveat, int))
         ):
             raise Unusual
-        self._task, self._options, self._shape, self._size = task, options, batch.shape, batch.size
+        self._task, self.options, self._shape, self.size = task, options, batch.shape, batch.size
         self._saves, self._count = times.saves, times.saveat if isinstance(times.saveat, int) else None
         self._prepared = Prepared(task, batch.chunk(0, batch.size), devices[0])
         self._launch, *others = self._prepared.launches
@@ -157,13 +177,13 @@ class Repeat:
         """Write these numbers into the launch, unless a period or a number's range calls for a message."""
         if self._periods and any(np.any(given[place] <= 0) for place in self._periods):
             return False
-        dtype = self._options.dtype
+        dtype = self.options.dtype
         if dtype == "float32" and not _within_float32(given):
             return False
         if (now := _times_of(given)) != self._times:
             span = given[_START], given[_END]
             times = read_times(span, given.get(_SAVEAT, self._count), "float64")
-            check_times(times, self._options.dt, dtype)
+            check_times(times, self.options.dt, dtype)
             if self._count:
                 column = self._launch.packed.columns[self._task.layout.slots["save"]]
                 column[:, 0] = even_points(times.t0.values, times.t1.values, self._count)
@@ -173,15 +193,15 @@ class Repeat:
             inputs[at] = values
         return True
 
-    def solve(self, given: Given, seed: Any) -> Solution:
-        task, options = self._task, self._options
+    def solve(self, given: Given, seed: Any) -> tuple[Solution, Failures]:
+        task, options = self._task, self.options
         if task.layout.noise:
             seed = self._launch.seed = one_seed(seed)
         outputs, failures = self._prepared.solve(options.progress)
-        failures.report(self._size, options)
         contents = functools.partial(_contents, task, options, given, seed, outputs, failures)
         plain = None if failures.by_status or COMPLEX in task.array_facts else outputs
-        return Solution(Fresh(contents, task.layout, self._shape, self._saves, plain, self._directions))
+        fresh = Fresh(contents, task.layout, self._shape, self._saves, plain, self._directions)
+        return Solution(fresh), failures
 
 
 def _dense_directions(task: Task) -> dict[str, Any]:

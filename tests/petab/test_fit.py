@@ -96,6 +96,59 @@ def test_priors_count_in_the_fit_alone(tmp_path, version, name, numbers, density
     fit = problem.fit(starts=5, seed=0)
     assert fit.loss == pytest.approx(losses.min(), abs=1e-5)
     assert fit.best["p"] == pytest.approx(grid[losses.argmin()], abs=1e-3)
+    # For a sampler, a density of the scaled value becomes one of the linear value.
+    inside = np.linspace(*problem.bounds[0], 7)
+    exact = np.log(density(inside) / inside ** name.startswith("parameterScale")) - likelihood(inside)
+    assert np.ptp(problem.log_posterior(inside[1:-1, None]) - exact[1:-1]) < 1e-9
+
+
+@pytest.mark.parametrize(("version", "power"), [(1, -1), (2, 0)])
+def test_the_posterior_without_priors_is_flat_on_the_scale_of_version_1(tmp_path, version, power):
+    problem = load(tmp_path, version)
+    k, a0 = np.array([[0.01], [0.5], [3]]), np.array([0, 2, 10])
+    exact = (
+        stats.norm.logpdf(2.1, a0, 0.5) + stats.norm.logpdf(0.7, a0 * np.exp(-2 * k), 0.5) + power * np.log(k)
+    )
+    np.testing.assert_allclose(problem.log_posterior({"k": k, "a0": a0}), exact, rtol=1e-6)
+    # Points outside the bounds are not solved, so the one that would overflow gives no warning.
+    found = problem.log_posterior([[-1e4, 2], [0.5, 2], [0.5, 10.1]])
+    np.testing.assert_allclose(found, [-np.inf, exact[1, 1], -np.inf], rtol=1e-6)
+    assert problem.log_posterior([20, 2]) == -np.inf
+    with pytest.warns(kg.KerngenWarning, match="1 of 1 trajectories failed"):
+        assert problem.log_posterior([0.5, 2], max_steps=1) == -np.inf
+
+
+@pytest.mark.parametrize("options", [{}, {"rtol": 1e-3}, {"max_steps": 40}])
+def test_repeated_calls_give_the_bits_of_the_general_path(tmp_path, options):
+    problem, chance = load(tmp_path), np.random.default_rng(0)
+    for count in [*range(12), 3, 3, 11, 11, 11]:
+        x = chance.uniform(-1, 10, (count, 2))
+        x[:, 0] = np.where(x[:, 0] < 0, np.nan, x[:, 0])
+        np.testing.assert_array_equal(
+            problem.negative_log_likelihood(x, on_failure="ignore", **options),
+            problem.negative_log_likelihood(x, on_failure="ignore", chunk=100, **options),
+        )
+
+
+def test_a_fits_rows_are_points_of_the_problem(tmp_path):
+    problem = load(tmp_path, 1, measurement=MEASURED)
+    fit = problem.fit(starts=3, seed=0)
+    np.testing.assert_allclose(problem.negative_log_likelihood(fit.starts), fit.starts.loss, rtol=1e-5)
+    with pytest.raises(kg.InputError, match="Pass its `best`"):
+        problem.simulate(fit)
+
+
+def test_printing_the_best_shows_every_estimate(tmp_path):
+    names = [f"p{k}" for k in range(10)]
+    problem = load(
+        tmp_path,
+        parameter="parameterId|lowerBound|upperBound|estimate" + "".join(f"\n{p}|-20|20|true" for p in names),
+        observable="observableId|observableFormula|noiseFormula"
+        + "".join(f"\nseen_{p}|{p}|1" for p in names),
+        measurement="observableId|time|measurement" + "".join(f"\nseen_p{k}|0|{k + 1}" for k in range(10)),
+    )
+    printed = str(problem.fit(starts=1, seed=0).best)
+    assert [line.split() for line in printed.splitlines()] == [[f"p{k}", str(k + 1)] for k in range(10)]
 
 
 @pytest.mark.parametrize(
