@@ -246,8 +246,9 @@ def test_epidemic_sobol(run):
     for (transmission, days, school, seeded), peak in zip(
         study.samples[::1000], study.results[::1000, 0], strict=True
     ):
+        matrix = transmission * mixing(school) / shares
 
-        def slope(_, y, matrix=transmission * mixing(school) / shares, days=days):
+        def slope(_, y, matrix=matrix, days=days):
             infections = y[:4] * (matrix @ y[4:])
             return np.r_[-infections, infections - y[4:] / days]
 

@@ -190,6 +190,7 @@ def test_a_bound_is_checked_only_where_a_term_counts():
         ({"rhs": {x: 1}, "observables": {flux[2 * few]: 1}}, r"flux\[1\] has no formula"),
         ({"rhs": {u[sp.Idx("q")]: 1}}, "index q, which needs whole-number limits"),
         ({"rhs": {u[k]: 1}}, r"u\[k\], which is no element.*sympy.Idx"),
+        ({"rhs": {u[i]: "Sum(u[other], other)"}}, r"'other' has no range here; write .*\(j, 0, 9\)"),
         ({"rhs": {x: sp.Sum(x / k, (k, 0, 20))}}, "contains zoo"),
         ({"rhs": {u[i]: u[j]}}, "leaves the index 'j' free"),
         ({"rhs": {u[i]: u[inner]}}, "leaves the index 'i' free"),

@@ -162,6 +162,21 @@ def test_bad_matrices_are_named():
             solve(sparse=True, params={"A": stray})
 
 
+@pytest.mark.parametrize("element", [A[0, 1], "A[0, 1]", "rates[1]"])
+def test_an_element_in_params_is_sent_to_its_array(element):
+    with pytest.raises(
+        kg.InputError, match=r"an array is given whole.*a copy of '(A|rates)' for each member"
+    ):
+        kg.solve(network().extend(params={sp.IndexedBase("rates"): [1, 2]}), (0, 1), params={element: [1, 2]})
+
+
+def test_many_states_do_not_hide_a_summary():
+    model = kg.Model({f"x{k}": k for k in range(14)}, initial={f"x{k}": 0 for k in range(14)})
+    lines = str(kg.solve(model, (0, 1), summaries={"top": kg.summary.max("x13")}, target="cpu")).splitlines()
+    assert [line.split()[0] for line in lines[2:]] == [*(f"x{k}" for k in range(11)), "top", "..."]
+    assert lines[-1].endswith("and 3 more")
+
+
 def test_nan_is_no_padding_in_a_matrix():
     rates = np.stack([RATES] * 3)
     rates[1, 2, 2] = rates[2, 0, 1] = np.nan
