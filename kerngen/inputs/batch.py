@@ -165,7 +165,7 @@ class Batch:
         for name in given.keys() - declared.keys():
             if (whole := name.partition("[")[0]) in listed.arrays:
                 raise InputError(
-                    f"params names the element {name!r}, but an array is given whole. To sweep one element, "
+                    f"{name!r} is an element, and an array is given whole. To sweep one element, "
                     f"give a copy of {whole!r} for each member, with the batch's axes first."
                 )
             known = [*declared, *(table.name for table in listed.tables if table.name)]
