@@ -76,6 +76,8 @@ class Printer:
                 return f"{bound(0, _SUM)} + {self.literal(0)}", _SUM
             case "eq" if node.args[0] is node.args[1]:
                 return f"is_number({texts[0]})", _ATOM
+            case "count":  # A range's index, where its elements are not printed as a loop.
+                return args[0]
             case "element":
                 return f"element(run, job, ARRAY_SLOT + {node.detail}, {texts[0]})", _ATOM
             case "entry":

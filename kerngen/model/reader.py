@@ -74,9 +74,11 @@ def listed_events(events: Any) -> list[Event]:
 
 def mass_matrix(matrix: Any) -> sp.ImmutableMatrix:
     try:
-        return sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
+        mass = sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
     except (TypeError, ValueError, NotImplementedError):
         raise ModelError("mass must be a square matrix of numbers.") from None
+    # SymPy stores 0.0 as an entry, which would seem to tie two states together.
+    return mass.xreplace({entry: sp.S.Zero for entry in mass.atoms(sp.Float) if entry.is_zero})
 
 
 def flatten(value: Any) -> Iterator[Any]:

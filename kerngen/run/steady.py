@@ -70,9 +70,10 @@ def as_solve(
 
 def _require_supported(model: Model, options: Options, periodic: bool) -> None:
     if options.is_random(model):
+        cause = "a model with noise" if model.noise else f"the random firings of {options.method}"
         raise InputError(
-            "steady_state is for models without noise or random firings, whose paths never come to rest. For the "
-            "stationary distribution, use solve over a long span."
+            f"steady_state does not take {cause}, whose paths never come to rest. For the stationary "
+            "distribution, use solve over a long span."
         )
     if inventory(model).delayed:
         raise InputError("steady_state does not take a model with delays. Use solve over a long span.")

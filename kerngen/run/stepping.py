@@ -35,6 +35,8 @@ _INPUTS = ("params", "initial", "seed", "samples", "data")
 
 
 def require_steps_only(options: Options) -> None:
+    if options.differentiation == "reverse":
+        raise InputError("A Simulation has no reverse mode, which needs a loss. Use forward mode.")
     for name, remedy in _NOT_IN_WINDOWS.items():
         if getattr(options, name) is not None:
             raise InputError(
@@ -48,7 +50,8 @@ class Stepping:
     def __init__(self, task: Task, options: Options) -> None:
         """`task` is that of a window without save times."""
         self.task, self.layout = task, task.layout
-        self.options = options._replace(**{name: Options._field_defaults[name] for name in _INPUTS})
+        unset = {name: Options._field_defaults[name] for name in _INPUTS}
+        self.options = options._replace(summaries=dict(options.summaries or {}), **unset)
         devices = choose(options.target, options.device, options.dtype)
         if len(devices) > 1:
             raise InputError(
@@ -62,11 +65,8 @@ class Stepping:
         """Without the classes of kerngen's insides, which a later release may change."""
         task, spec = self.task, self.task.spec
         keywords = {name: getattr(self.options, name) for name in sorted(OPTIONS) if name not in _INPUTS}
-        keywords |= {
-            "save": spec.save,
-            "summaries": dict(spec.summaries),
-            "sensitivities": spec.sensitivities,
-        }
+        # Summaries stay as they were given: the Spec's are in elements and parts, which cannot be read back.
+        keywords |= {"save": spec.save, "sensitivities": spec.sensitivities}
         keywords = {name: value for name, value in keywords.items() if value is not None}
         return {"model": task.model, "options": keywords, "given": sorted(spec.given), "tables": task.tables}
 

@@ -269,7 +269,7 @@ def test_a_stream_is_not_mistaken_for_a_solve(tmp_path):
         (GROWING, {"dt": 0.1}, "dt needs a period"),
         (GROWING, {"differentiation": "reverse"}, "Forward mode"),
         (GROWING, {"resting": True}, "Unknown option"),
-        (GROWING.extend(noise={x: 1}), {}, "without noise"),
+        (GROWING.extend(noise={x: 1}), {}, "a model with noise"),
         (BINDING, {"method": "gillespie"}, "random firings"),
         (kg.Model({x: -kg.delay(x, 1)}, initial={x: 1}), {}, "with delays"),
     ],

@@ -49,7 +49,8 @@ def require_differentiable(
     if model.model.noise and (branches.root_functions or not all(node.equals(0) for node in shifts)):
         raise InputError(
             "sensitivities cannot be combined with noise when the time of an event or switch depends on the "
-            "state or on one of their parameters: a path has no derivative by that time."
+            "state or on one of their parameters: a path has no derivative by that time. The same holds for "
+            "the estimates of a fit."
         )
     noise = zip(model.states, equations.dynamics.noise, strict=True)
     titled = [
