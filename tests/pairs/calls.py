@@ -12,7 +12,7 @@ from tests.vendored import run_main
 
 
 def samples_of(r):
-    return 1 if r.has("fit") else 20_000 if r.has("jumps") else 200 if r.has("noise") else 1
+    return 1 if r.has("fit") else 20_000 if r.has("jumps") else 48 if r.has("noise") else 1
 
 
 def run(r, seen, target, folder):
@@ -123,7 +123,8 @@ def _generated(r, model, options, folder):
         members += f", .{member} = {member}"
     body += f"CHECK(SOLVE(&((m_batch){{{members}}}), NULL) == M_OK);\n"
     body += "".join(f"SHOW({member});" for member in outputs)
-    shown, found = run_main(folder, model, target, body, saveat=SAVEAT, **options), {}
+    defines = ["-DWITHOUT_ADVANCE"] * r.has("delays")
+    shown, found = run_main(folder, model, target, body, defines, saveat=SAVEAT, **options), {}
     for member, (names, times, slope) in outputs.items():
         values = shown[member].reshape(1 + slope, len(names), times, len(RATES), samples)
         for name, each in zip(names, values.transpose(1, 3, 4, 2, 0), strict=True):

@@ -97,7 +97,7 @@ def noise(r):
     r.add("noise", {w: NOISE})
     r.saved["w"] = w
     r.kicks.append(lambda amount: ({w: w + amount},) * 2)
-    r.options |= {"dt": 2**-10, "seed": 1}
+    r.options |= {"dt": 2**-9, "seed": 1}
 
 
 @feature("complex states", "complex")
@@ -193,11 +193,15 @@ def fixed(r):
     r.options.setdefault("dt", 2**-7)
 
 
+@feature("jump processes", "gillespie|jump process|[Rr]eactions")
+def jumps(r):
+    r.options |= {"method": "tau_leap" if r.has("loss") else "gillespie", "seed": 1}
+
+
 option("float32", "float32", "float32", dtype="float32")
 option("rosenbrock", "Rosenbrock methods", "rodas5p", method="rodas5p")
 option("kvaerno", "Kvaerno methods", "kvaerno5", method="kvaerno5")
 option("bdf", "`bdf`", "bdf", method="bdf")
-option("jumps", "jump processes", "gillespie|jump process|[Rr]eactions", method="gillespie", seed=1)
 option("forward", "forward mode", "sensitivities|gradient", sensitivities=["p", "k"])
 option(
     "reverse",

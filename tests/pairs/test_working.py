@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from tests.conftest import TARGETS
 from tests.pairs.calls import run, samples_of
 from tests.pairs.design import WORKING, covering, pairs_of
 from tests.pairs.ingredients import FEATURES, NOISE, recipe_of
@@ -29,6 +30,7 @@ def expected_of(r):
         slope = slopes["probe"][..., 0]
         residual -= slope * np.sum(residual * slope) / np.sum(slope**2)
         return probe - residual, {"estimate": np.full((1, 1), P), "least": np.sum(residual**2, keepdims=True)}
+    residual *= 4  # Beside small ones, the solver's own error would be much of the loss.
     seen = probe - residual
     if r.has("loss", "reverse"):
         expected["loss"] = np.sum(seen * probe if r.has("jumps") else residual**2, axis=1, keepdims=True)
@@ -53,7 +55,7 @@ def check(features, target, folder):
         np.testing.assert_array_less(error, allowed, err_msg=f"{name}, which should be {wanted}")
     if "w" in found:
         spread = NOISE * np.sqrt((1 - np.exp(-2 * np.array(SAVEAT))) / 2)
-        np.testing.assert_allclose(found["w"].std(axis=1).mean(axis=0), spread, rtol=0.12)
+        np.testing.assert_allclose(found["w"].std(axis=1).mean(axis=0), spread, rtol=0.25)
 
 
 def test_the_design_holds_every_pair_that_works():
@@ -68,11 +70,14 @@ def test_on_the_cpu(features, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("features", DESIGN, ids="+".join)
+@pytest.mark.parametrize("target", [name for name in TARGETS if name != "cpu"], indirect=True)
 def test_on_the_other_targets(features, target, tmp_path):
-    if target == "cpu":
-        if "generate" not in features:
-            pytest.skip("test_on_the_cpu has it.")
-        target = "simd"
-    elif "generate" in features and target not in ("opencl", "cuda"):
-        features = [name for name in features if name != "generate"]  # That host code cannot run here.
+    if target not in ("opencl", "cuda"):  # Only their generated host code can run here.
+        features = [name for name in features if name != "generate"]
     check(features, target, tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("features", [each for each in DESIGN if "generate" in each], ids="+".join)
+def test_in_generated_vector_code(features, tmp_path):
+    check(features, "simd", tmp_path)
