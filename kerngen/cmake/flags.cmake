@@ -48,12 +48,12 @@ function(_kerngen_flags language vendor simd arch)
   endif()
 
   if(simd)
-    # The twins of _FLAGS and _tuning in runtime/compiler.py.
+    # Those of _FLAGS and _tuning in runtime/compiler.py that the source cannot set for itself.
     list(APPEND flags -std=c++17 -fno-math-errno -fno-exceptions -fno-rtti -fwrapv)
     if(id STREQUAL "GNU")
       set(oldest 12)
       list(APPEND flags
-        -fno-gcse --param=sra-max-scalarization-size-Ospeed=65536 --param=max-completely-peeled-insns=100000)
+        --param=sra-max-scalarization-size-Ospeed=65536 --param=max-completely-peeled-insns=100000)
     else()
       set(oldest 14)
       list(APPEND flags -mllvm -enable-misched=false)

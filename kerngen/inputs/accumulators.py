@@ -17,6 +17,7 @@ from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.lifetime import ModelCache, altered
 from kerngen.model.model import Model
+from kerngen.model.reader import mass_entries
 
 
 def read_accumulators(model: Model, given: Any) -> tuple[str, ...]:
@@ -42,7 +43,7 @@ def _require_unread(model: Model, names: tuple[str, ...]) -> None:
         for name in _read_among(graphs, formula, names):
             raise InputError(f"accumulators names {name!r}, but {where} reads it, so it cannot be left out.")
     states = graphs.states
-    for i, j in model.mass.todok() if model.mass is not None else ():
+    for i, j in mass_entries(model.mass):
         if i != j and (tied := {states[i], states[j]}.intersection(names)):
             raise InputError(
                 f"accumulators names {tied.pop()!r}, which the mass matrix ties to another state."

@@ -74,11 +74,14 @@ def listed_events(events: Any) -> list[Event]:
 
 def mass_matrix(matrix: Any) -> sp.ImmutableMatrix:
     try:
-        mass = sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
+        return sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
     except (TypeError, ValueError, NotImplementedError):
         raise ModelError("mass must be a square matrix of numbers.") from None
-    # SymPy stores 0.0 as an entry, which would seem to tie two states together.
-    return mass.xreplace({entry: sp.S.Zero for entry in mass.atoms(sp.Float) if entry.is_zero})
+
+
+def mass_entries(mass: sp.ImmutableMatrix | None) -> dict[tuple[int, int], sp.Expr]:
+    """Without the 0.0 that SymPy keeps as an entry, which would seem to tie two states together."""
+    return {} if mass is None else {at: entry for at, entry in mass.todok().items() if not entry.is_zero}
 
 
 def flatten(value: Any) -> Iterator[Any]:

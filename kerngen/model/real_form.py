@@ -15,7 +15,7 @@ from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.matrices import Entries
 from kerngen.model.ranges import Ranges
-from kerngen.model.reader import MAX_STATES, Reader
+from kerngen.model.reader import MAX_STATES, Reader, mass_entries
 
 Fields = Mapping[str, Any]  # Of a Model.
 
@@ -113,7 +113,7 @@ class _Lowering:
         places = {name: place for place, name in enumerate(order)}
         rows = [[places[part] for part in self._parts([state])] for state in self._written["rhs"]]
         mass = sp.zeros(len(order))
-        for (i, j), entry in self._written["mass"].todok().items():
+        for (i, j), entry in mass_entries(self._written["mass"]).items():
             a, b = entry.as_real_imag()
             if len(rows[i]) == 1 and (b != 0 or len(rows[j]) == 2):
                 raise ModelError(f"mass makes the equation of the real state {order[rows[i][0]]!r} complex.")

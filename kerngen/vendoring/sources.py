@@ -142,6 +142,7 @@ class Sources:
             "statuses": list(Status),
             "returns": [(n, k, _WITH_DATA.get(n, text) if code.has.data else text) for n, k, text in RETURNS],
             "most_steps": MOST_STEPS,
+            "tight": code.tight,
             "progress_items": len(PROGRESS),
         }
         environment().filters.update(
@@ -256,6 +257,7 @@ class Sources:
         if self._vectors:
             entries = ["init_cell", "advance_cell", "entry", "advance_entry"]
         entries = entries if self._advances else ["entry"]
+        entries += ["restore_options"] * bool(self._vectors)
         public = [f"{self._name.upper()}_{name}" for name in ("DECLARATIONS", "DEFAULT_OPTIONS")]
         source = linker.link(
             heading, entries, f"{self._name}_detail", SECTIONS, linker.render("declarations"), public

@@ -11,6 +11,7 @@ from kerngen.graph.sizes import feeds, larger, largest_upstream
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.equations import Equations
 from kerngen.kernel.spec import Spec
+from kerngen.model.reader import mass_entries
 
 DEFAULT_RTOL = {"float64": 1e-6, "float32": 1e-4}
 DEFAULT_ATOL = {"float64": 1e-9, "float32": 1e-6}
@@ -57,7 +58,7 @@ class Tolerances(Part):
             for y, feed, state in zip(model.y, found, given.states, strict=True)
         ]
         feeders = [feed.states for feed in found]
-        for i, j in given.mass.todok() if given.mass is not None else ():
+        for i, j in mass_entries(given.mass):
             feeders[i], feeders[j] = feeders[i] | 1 << j, feeders[j] | 1 << i
         scales = []
         for i, (name, size) in enumerate(zip(model.states, largest_upstream(sizes, feeders), strict=True)):
