@@ -12,12 +12,12 @@ from kerngen.inputs.options import Options
 from kerngen.inputs.specify import listed_names, saved_names
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.spec import Loss
+from kerngen.model.arguments import mass_entries
 from kerngen.model.complexes.names import in_parts
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.lifetime import ModelCache, altered
 from kerngen.model.model import Model
-from kerngen.model.reader import mass_entries
 
 
 def read_accumulators(model: Model, given: Any) -> tuple[str, ...]:

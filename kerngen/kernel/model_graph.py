@@ -16,12 +16,12 @@ from kerngen.graph.nodes import Graph, Node, ordered
 from kerngen.graph.past import Past
 from kerngen.graph.sums import Arrays
 from kerngen.graph.tables import TableData
+from kerngen.model.arguments import formulas_in
 from kerngen.model.arrays import LONG
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.model.reader import formulas_in
 
 # From this size on, tables drive the like-shaped terms of any model. Written out, they would compile slowly.
 _ROLLED_STATES = 200

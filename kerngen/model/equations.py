@@ -11,13 +11,13 @@ from sympy.core.function import AppliedUndef
 from sympy.utilities.iterables import strongly_connected_components
 
 from kerngen.errors import ModelError
+from kerngen.model.arguments import flatten, pairs
 from kerngen.model.complexes.declared import listed_names
 from kerngen.model.elimination import solve_linear_system
 from kerngen.model.event import Event
 from kerngen.model.expressions import as_expression, is_condition, name_of
 from kerngen.model.functions import delay
 from kerngen.model.ranges import is_range
-from kerngen.model.reader import flatten, pairs
 from kerngen.model.structure import match, slope_of
 
 

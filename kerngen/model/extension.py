@@ -8,21 +8,22 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
+from kerngen.model.arguments import (
+    element_pairs,
+    formulas_in,
+    functions_in,
+    listed_events,
+    mass_matrix,
+    nodes_in,
+    pairs,
+)
 from kerngen.model.complexes.declared import listed_names
 from kerngen.model.expressions import Loop, is_variable, name_of, parts_of, walk
 from kerngen.model.kinetics import REAL_AND_EXPLICIT, driven_states, fluxes, new_species
 from kerngen.model.observed import observed_element
 from kerngen.model.ranges import Ranges, require_distinct
 from kerngen.model.reaction import listed_reactions
-from kerngen.model.reader import (
-    Reader,
-    element_pairs,
-    formulas_in,
-    functions_in,
-    listed_events,
-    mass_matrix,
-    pairs,
-)
+from kerngen.model.reader import Reader
 from kerngen.model.spelling import respelt
 from kerngen.model.verbatim import as_written
 
@@ -113,7 +114,7 @@ def _merge(old: Mapping[Any, Any], new: list[tuple[Any, Any]]) -> dict[Any, Any]
 def _time(old: Fields, time: Any) -> Any:
     if time is None or name_of(time) == old["time"].name:
         return old["time"]
-    if any(node == old["time"] for node, _ in walk(formulas_in(old), {}, parts_of)):
+    if any(node == old["time"] for node in nodes_in(formulas_in(old))):
         raise ModelError(f"time is {time!s:.60}, but the model's formulas use {old['time']}.")
     return time
 
@@ -243,14 +244,9 @@ class _Reader(Reader):
             return observed_element(node, self._observed, functools.partial(self._definition, "observables"))
         if isinstance(node, sp.Derivative) and {name_of(v) for v in node.variables} == {time.name}:
             return functools.reduce(self._rate, node.variables, operands[0])
-        same = all(a is b for a, b in zip(operands, parts_of(node), strict=True))
-        return (
-            node
-            if same
-            else as_written(type(node), *operands)
-            if isinstance(node, Loop)
-            else node.func(*operands)
-        )
+        if all(a is b for a, b in zip(operands, parts_of(node), strict=True)):
+            return node
+        return as_written(type(node), *operands) if isinstance(node, Loop) else node.func(*operands)
 
     def _rate(self, formula: sp.Basic, _: sp.Symbol) -> sp.Basic:
         name = name_of(formula) if formula in self.scope.states.values() else ""

@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from kerngen.model.arguments import formulas_in, functions_in
 from kerngen.model.expressions import is_variable, name_of, parts_of, walk
 from kerngen.model.functions import delay
 from kerngen.model.kinetics import Channel, pinned_channels
@@ -18,7 +19,6 @@ from kerngen.model.matrices import Entries
 from kerngen.model.model import Model
 from kerngen.model.observed import observed_element
 from kerngen.model.parse import parse
-from kerngen.model.reader import formulas_in, functions_in
 from kerngen.model.size import check_size
 from kerngen.model.spelling import respelt
 from kerngen.model.table import Table

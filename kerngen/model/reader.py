@@ -1,7 +1,7 @@
 """Turns the many forms of Model's arguments into one checked form."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,26 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from kerngen.errors import ModelError, suggest
-from kerngen.model.arrays import Matrix
+from kerngen.model.arguments import (
+    MAX_STATES,
+    element_pairs,
+    flatten,
+    formulas_in,
+    functions_in,
+    has_axes,
+    listed_events,
+    mass_matrix,
+    nodes_in,
+    pairs,
+    read_default,
+)
 from kerngen.model.calls import Call
 from kerngen.model.complexes.declared import complete_names, given_names
 from kerngen.model.complexes.names import stem as stem_of
 from kerngen.model.event import Event
-from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of, parts_of, walk
+from kerngen.model.expressions import as_expression, is_condition, is_variable, name_of
 from kerngen.model.kinetics import REAL_AND_EXPLICIT, driven_states, fluxes, new_species, read_reactions
-from kerngen.model.matrices import Entries, is_sparse, matrix_of, sparse_entries
+from kerngen.model.matrices import matrix_of
 from kerngen.model.parse import parse
 from kerngen.model.ranged_events import expanded_events
 from kerngen.model.ranges import Pairs, Ranges, Share, split_name
@@ -25,118 +37,6 @@ from kerngen.model.scope import Scope, symbols_by_name
 from kerngen.model.size import check_size
 from kerngen.model.spelling import respelt
 from kerngen.model.survey import Survey
-
-MAX_STATES = 10_000
-# The arguments whose keys may be ranges, and whether they define an array.
-RANGED = {
-    "rhs": True,
-    "algebraic": True,
-    "observables": True,
-    "initial": False,
-    "noise": False,
-    "history": False,
-}
-
-
-def pairs(argument: Any, what: str) -> Pairs:
-    if argument is None:
-        return []
-    if not isinstance(argument, Mapping):
-        raise ModelError(f"{what} must be a dict, not a {type(argument).__name__}.")
-    return list(argument.items())
-
-
-def equation_pairs(rhs: Any) -> Pairs:
-    if rhs is None or isinstance(rhs, Mapping):
-        return pairs(rhs, "rhs")
-    try:
-        states, slopes = (list(part) for part in rhs)
-    except (TypeError, ValueError):
-        raise ModelError("rhs must be {state: derivative} or a pair (states, derivatives).") from None
-    if len(states) != len(slopes):
-        raise ModelError(f"rhs has {len(states)} states but {len(slopes)} expressions.")
-    return list(zip(states, slopes, strict=True))
-
-
-def element_pairs(arguments: Mapping[str, Any], ranges: Ranges) -> dict[str, Pairs]:
-    """The arguments in `RANGED`, with a pair for each element."""
-    given = {key: pairs(arguments.get(key), key) for key in RANGED if key != "rhs"}
-    given["rhs"] = equation_pairs(arguments.get("rhs", {}))
-    return {key: ranges.expanded(given[key], key, defines) for key, defines in RANGED.items()}
-
-
-def listed_events(events: Any) -> list[Event]:
-    listed = [events] if isinstance(events, Event) else events or []
-    if not isinstance(listed, list | tuple) or not all(isinstance(event, Event) for event in listed):
-        raise ModelError("events must be a list of kg.Event.")
-    return list(listed)
-
-
-def mass_matrix(matrix: Any) -> sp.ImmutableMatrix:
-    try:
-        return sp.ImmutableMatrix(matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix))
-    except (TypeError, ValueError, NotImplementedError):
-        raise ModelError("mass must be a square matrix of numbers.") from None
-
-
-def mass_entries(mass: sp.ImmutableMatrix | None) -> dict[tuple[int, int], sp.Expr]:
-    """Without the 0.0 that SymPy keeps as an entry, which would seem to tie two states together."""
-    return {} if mass is None else {at: entry for at, entry in mass.todok().items() if not entry.is_zero}
-
-
-def flatten(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        value = list(value.items())
-    if isinstance(value, Event):
-        value = [value.when, value.at, value.every, value.times, value.set, value.delay, value.priority]
-    if isinstance(value, Reaction):
-        value = [value.k, value.rate]
-    if isinstance(value, list | tuple | sp.MatrixBase):
-        for item in value:
-            yield from flatten(item)
-    else:
-        yield value
-
-
-def formulas_in(fields: Mapping[str, Any]) -> list[sp.Basic]:
-    """All SymPy objects among a Model's fields."""
-    holders = [
-        fields[key] for key in ("rhs", "algebraic", "params", "initial", "observables", "noise", "events")
-    ]
-    holders.append(fields.get("reactions"))
-    holders.append(fields.get("history"))
-    return [value for value in flatten(holders) if isinstance(value, sp.Basic)]
-
-
-def functions_in(arguments: Any) -> list[type[Call]]:
-    """The C functions that SymPy objects bring along, so that text can call them."""
-    nodes = walk((value for value in flatten(arguments) if isinstance(value, sp.Basic)), {}, parts_of)
-    return list(dict.fromkeys(type(node) for node, _ in nodes if isinstance(node, Call)))
-
-
-def _has_axes(default: Any) -> bool:
-    return isinstance(default, list | tuple) or np.ndim(default) > 0
-
-
-def _default(name: str, default: Any, indexed: bool, dtype: type) -> Any:
-    if default is None or (indexed and isinstance(default, Entries)):
-        return default
-    try:
-        if isinstance(default, str):
-            raise TypeError
-        if indexed and is_sparse(default) and default.ndim == 2:
-            return sparse_entries(default)
-        value: Any = np.array(default.tolist() if isinstance(default, sp.MatrixBase) else default, dtype)
-    except (TypeError, ValueError):
-        value = None
-    except OverflowError:
-        raise ModelError(f"The default of {name!r} is too large for float64.") from None
-    if value is None or value.ndim not in ((1, 2) if indexed else (0,)) or (not indexed and np.isnan(value)):
-        kind = "a list of numbers, a matrix of them," if indexed else "a number"
-        raise ModelError(f"The default of {name!r} must be {kind} or None. Sweeps go to solve().")
-    if value.ndim == 2:
-        return Entries(Matrix((len(value), value.shape[1])), value.ravel())
-    return tuple(value.tolist()) if indexed else value.item()
 
 
 class Reader:
@@ -153,22 +53,19 @@ class Reader:
         self._given["params"] = pairs(arguments["params"], "params")
         self._slopes, self._complex = self._given["rhs"], given_names(arguments)
         self._reactions = listed_reactions(arguments.get("reactions"))
-        declared = (key for what in ("rhs", "algebraic", "params") for key, _ in self._pairs(what))
+        declared = (key for what in ("rhs", "algebraic", "params") for key, _ in self._given[what])
         self._slopes += [(name, 0) for name in new_species(self._reactions, declared)]
-        equations = self._slopes + self._pairs("algebraic")
+        equations = self._slopes + self._given["algebraic"]
         if not (equations or arguments["observables"]):
             raise ModelError("rhs is empty: a model needs a state, or at least an observable.")
         others = [arguments[key] for key in ("initial", "observables", "noise", "events")]
         others += [arguments.get("history"), *self._ranges.formulas, *self._reactions]
         states = [state for state, _ in equations]
-        self._declare(states, self._pairs("params"), arguments["time"], [equations, *others])
-        self.scope.observables = [name_of(key) for key, _ in self._pairs("observables")]
+        self._declare(states, self._given["params"], arguments["time"], [equations, *others])
+        self.scope.observables = [name_of(key) for key, _ in self._given["observables"]]
         self._compound = self.scope.has_compound_names()
         self._ranges.require_whole(self.scope.states, "equation")
         self._ranges.require_whole(self.scope.observables, "formula")
-
-    def _pairs(self, what: str) -> Pairs:
-        return self._given[what]
 
     def fields(self) -> dict[str, Any]:
         """The attributes of the Model."""
@@ -178,20 +75,20 @@ class Reader:
             "time": self.scope.time,
             "states": tuple(self.scope.states.values()),
             "rhs": self.equations(self._slopes, "equation"),
-            "algebraic": self.equations(self._pairs("algebraic"), "constraint"),
-            "initial": self.initial(self._pairs("initial")),
+            "algebraic": self.equations(self._given["algebraic"], "constraint"),
+            "initial": self.initial(self._given["initial"]),
             "params": self.defaults,
-            "observables": self.observables(self._pairs("observables")),
+            "observables": self.observables(self._given["observables"]),
             "mass": self.mass(arguments["mass"], len(self._slopes)),
             "calculus": arguments["calculus"].lower(),
             "events": self.events(arguments["events"]),
             "_scope": self.scope,
         }
-        fields["noise"] = self.noise(self._pairs("noise"), fields["algebraic"])
+        fields["noise"] = self.noise(self._given["noise"], fields["algebraic"])
         if fields["noise"] and (fields["algebraic"] or fields["mass"] is not None):
             raise ModelError("noise cannot be combined with algebraic or mass: no method here solves both.")
         fields |= self._reacted(fields["rhs"])
-        if history := self.initial(self._pairs("history"), "history", "The history"):
+        if history := self.initial(self._given["history"], "history", "The history"):
             fields |= {"history": history, "initial": history | fields["initial"]}
         self.scope.close_shapes()
         if self._complex is not None:
@@ -225,10 +122,9 @@ class Reader:
         self._survey = Survey(self._complex is not None)
         self._arguments = [states, params, everything]
         check_size(flatten(everything))
-        self._symbols: dict[str, sp.Basic] | None = None
         # Its initial value may yet make a state complex.
         symbols = [self._symbol(state, real=self._complex is None) for state in states]
-        keys = [self._symbol(key, _has_axes(default), not self._is_complex(key)) for key, default in params]
+        keys = [self._symbol(key, has_axes(default), not self._is_complex(key)) for key, default in params]
         self.scope = Scope(self._time(time, symbols, keys), complex=self._complex)
         for state in symbols:
             if not is_variable(state) or (
@@ -243,10 +139,9 @@ class Reader:
             key: self._parameter(key, value) for key, (_, value) in zip(keys, params, strict=True)
         }
 
+    @functools.cached_property
     def _known(self) -> dict[str, sp.Basic]:
-        if self._symbols is None:
-            self._symbols = symbols_by_name(flatten(self._arguments))
-        return self._symbols
+        return symbols_by_name(flatten(self._arguments))
 
     @functools.cached_property
     def _functions(self) -> list[type[Call]]:
@@ -259,7 +154,7 @@ class Reader:
         if not isinstance(key, str):
             return key
         made = sp.IndexedBase(key) if array else sp.Symbol(key, real=True) if real else sp.Symbol(key)
-        return self._known().setdefault(key, made)
+        return self._known.setdefault(key, made)
 
     def _time(self, time: Any, states: list[Any], params: list[Any]) -> sp.Symbol:
         if time is None:
@@ -276,7 +171,7 @@ class Reader:
         if not (indexed or is_variable(key)):
             raise ModelError(f"{key!s:.60} cannot be a parameter: use a symbol or an IndexedBase.")
         self.scope.declare(key, self.scope.arrays if indexed else self.scope.params)
-        value = _default(name_of(key), default, indexed, complex if self._is_complex(key) else float)
+        value = read_default(name_of(key), default, indexed, complex if self._is_complex(key) else float)
         if indexed and (matrix := matrix_of(key, value)) is not None:
             self.scope.matrices[key.name] = matrix
         elif indexed and value is None:
@@ -290,7 +185,7 @@ class Reader:
         if symbol is not None:
             return symbol
         # An event's free index may be a symbol in one of its formulas, and text in another.
-        return sp.pi if name == "pi" else self._known().get(name, sp.Symbol(name))
+        return sp.pi if name == "pi" else self._known.get(name, sp.Symbol(name))
 
     def _written_out(self, formula: sp.Basic) -> sp.Basic:
         """In terms of the declared names, for a reader that knows further ones."""
@@ -299,10 +194,9 @@ class Reader:
     @functools.cached_property
     def _indices(self) -> list[sp.Idx]:
         """Those with limits that SymPy objects bring along, and whose name no other has."""
-        nodes = walk(
-            (value for value in flatten(self._arguments) if isinstance(value, sp.Basic)), {}, parts_of
-        )
-        found = {node for node, _ in nodes if isinstance(node, sp.Idx) and node.lower is not None}
+        found = {
+            node for node in nodes_in(self._arguments) if isinstance(node, sp.Idx) and node.lower is not None
+        }
         names = [index.name for index in found]
         return [
             index for index in found if names.count(index.name) == 1 and self.scope.find(index.name) is None
@@ -421,10 +315,8 @@ class Reader:
             # The elements of a model that is being extended keep the position of their one event.
             stem = split_name(event.name or "")[0]
             count, array = count + (stem != array), stem if stem in self._ranges.axes else None
-            name, known = (
-                event.name or f"event{count - 1}",
-                self._indices if isinstance(event.when, str) else (),
-            )
+            name = event.name or f"event{count - 1}"
+            known = self._indices if isinstance(event.when, str) else ()
             named += expanded_events(event, name, self._ranges, self._read, self._formula, known)
         positions: dict[str | None, int] = {}
         for position, event in enumerate(named):

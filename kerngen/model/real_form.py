@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
+from kerngen.model.arguments import MAX_STATES, mass_entries
 from kerngen.model.complexes.names import in_parts, part_names, stem
 from kerngen.model.complexes.pairs import ZERO
 from kerngen.model.complexes.splitter import Splitter, symbol_parts
@@ -15,7 +16,7 @@ from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.matrices import Entries
 from kerngen.model.ranges import Ranges
-from kerngen.model.reader import MAX_STATES, Reader, mass_entries
+from kerngen.model.reader import Reader
 
 Fields = Mapping[str, Any]  # Of a Model.
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import sympy as sp
 
+from kerngen.model.arguments import formulas_in
 from kerngen.model.expressions import is_variable, parts_of, walk
 from kerngen.model.lifetime import altered
 from kerngen.model.model import Model
 from kerngen.model.reaction import made
-from kerngen.model.reader import formulas_in
 
 _FORMULAS = ("rhs", "algebraic", "observables", "noise")
 

@@ -15,12 +15,12 @@ from kerngen.inputs.arrays import Array, Input, flat_range
 from kerngen.inputs.batch import Batch
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.kernel.spec import Spec
+from kerngen.model.arguments import formulas_in
 from kerngen.model.arrays import Item, Numbers, Place
 from kerngen.model.event import QUEUE_ARGUMENTS, Event, queue_arguments
 from kerngen.model.expressions import Loop, is_variable, name_of, operands, parts_of, unexpanded, walk, within
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
-from kerngen.model.reader import formulas_in
 from kerngen.model.survey import Survey
 from kerngen.model.table import Lookup, Table
 from kerngen.run.task import Task

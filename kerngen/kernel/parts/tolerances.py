@@ -11,7 +11,7 @@ from kerngen.graph.sizes import feeds, larger, largest_upstream
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.equations import Equations
 from kerngen.kernel.spec import Spec
-from kerngen.model.reader import mass_entries
+from kerngen.model.arguments import mass_entries
 
 DEFAULT_RTOL = {"float64": 1e-6, "float32": 1e-4}
 DEFAULT_ATOL = {"float64": 1e-9, "float32": 1e-6}

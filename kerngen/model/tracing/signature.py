@@ -10,10 +10,10 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
+from kerngen.model.arguments import MAX_STATES
 from kerngen.model.complexes.declared import mentions_i
 from kerngen.model.expressions import name_of
 from kerngen.model.matrices import is_sparse
-from kerngen.model.reader import MAX_STATES
 from kerngen.model.tracing.arrays import objects, promoted
 from kerngen.model.tracing.nodes import intern
 from kerngen.model.tracing.sparse import Sparse

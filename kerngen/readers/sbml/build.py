@@ -6,9 +6,9 @@ from typing import Any
 import sympy as sp
 
 from kerngen.errors import ModelError, warn
+from kerngen.model.arguments import MAX_STATES
 from kerngen.model.expressions import walk
 from kerngen.model.model import Model
-from kerngen.model.reader import MAX_STATES
 from kerngen.readers.sbml.events import convert_events
 from kerngen.readers.sbml.extents import resetting
 from kerngen.readers.sbml.fast import at_equilibrium, with_fixed_stoichiometry

@@ -10,10 +10,10 @@ from typing import Any, Self
 import sympy as sp
 
 from kerngen.errors import InputError, ModelError
+from kerngen.model.arguments import pairs
 from kerngen.model.expressions import name_of
 from kerngen.model.functions import delay
 from kerngen.model.model import Model
-from kerngen.model.reader import pairs
 from kerngen.readers.sbml.meanings import STARTED, Meanings, Running
 from kerngen.readers.sbml.network import Network, Species
 from kerngen.readers.sbml.operators import as_number, divide, minus, times
