@@ -73,6 +73,11 @@ class Item(sp.Function):
         return True
 
 
+def row_length(row: sp.Basic) -> int:
+    """Of an Item's row."""
+    return len(row.values if isinstance(row, Numbers) else row)
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """An indexed parameter with two indices. A kernel gets its entries as one list, row after row.

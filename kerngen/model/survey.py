@@ -12,7 +12,7 @@ from sympy.core.function import AppliedUndef
 from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
-from kerngen.model.arrays import Item, Numbers, Place
+from kerngen.model.arrays import Item, Numbers, Place, row_length
 from kerngen.model.calls import Call
 from kerngen.model.expressions import Loop, is_variable, terms_of, unexpanded, walk, within
 from kerngen.model.functions import FUNCTION_NAMES, REMEDIES, delay
@@ -164,8 +164,7 @@ def _is_computed(node: sp.Basic) -> bool:
 
 
 def _require_members(item: Item, terms: Terms) -> None:
-    row = item.args[0]
-    length, places = len(row.values if isinstance(row, Numbers) else row), terms.values(item.args[1])
+    length, places = row_length(item.args[0]), terms.values(item.args[1])
     for place in places[(places < 0) | (places >= length)][:1]:
         raise ModelError(f"An index is out of range: it reads member {place} of {length}, counted from 0.")
 

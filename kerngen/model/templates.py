@@ -15,7 +15,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
-from kerngen.model.arrays import LONG, Item, Place
+from kerngen.model.arrays import LONG, Item, Place, row_length
 from kerngen.model.calls import Call
 from kerngen.model.expressions import Loop, parts_of, walk
 from kerngen.model.functions import FUNCTION_NAMES
@@ -157,7 +157,7 @@ def _worked_out(node: sp.Basic, parts: list[Any]) -> sp.Basic:
 
 
 def _item(row: sp.Basic, index: sp.Basic) -> sp.Basic:
-    if index.is_Integer and not 0 <= index.p < len(row if isinstance(row, sp.Tuple) else row.values):
+    if index.is_Integer and not 0 <= index.p < row_length(row):
         return sp.zoo
     return Item(row, index)
 

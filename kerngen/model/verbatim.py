@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
@@ -14,18 +15,21 @@ from kerngen.model.functions import FUNCTION_NAMES
 
 
 def as_written(function: Any, *operands: Any) -> sp.Basic:
-    if function is sp.UnevaluatedExpr:
+    if function in (sp.UnevaluatedExpr, sp.Indexed):
         return function(*operands)
     if function in (sp.Sum, sp.Product):
         loop = sp.Basic.__new__(function, *operands)
         loop.is_commutative = True
         return loop
-    if function is sp.Indexed:
-        return function(*operands)
     if function in (sp.Piecewise, ExprCondPair, sp.Tuple):
         # These expand a Piecewise within a condition even with evaluate=False.
         return sp.Basic.__new__(function, *operands)
     return function(*operands, evaluate=False)
+
+
+def piecewise(*cases: Sequence[sp.Basic]) -> sp.Basic:
+    """As written, of pairs (value, condition)."""
+    return as_written(sp.Piecewise, *(as_written(ExprCondPair, *case) for case in cases))
 
 
 def pickled(value: Any) -> bytes:

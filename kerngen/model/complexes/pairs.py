@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy.codegen import cfunctions
-from sympy.functions.elementary.piecewise import ExprCondPair
 
 from kerngen.model.functions import logistic
-from kerngen.model.verbatim import as_written
+from kerngen.model.verbatim import as_written, piecewise
 
 ZERO, ONE, HALF, TWO = sp.S.Zero, sp.S.One, sp.S.Half, sp.Integer(2)
 _LARGEST_MULTIPLIED = 100  # Of a whole exponent.
@@ -60,8 +59,7 @@ def _of(function: Any, x: sp.Basic) -> sp.Basic:
 
 
 def _unless_zero(size: sp.Basic, value: sp.Basic, at_zero: sp.Basic) -> sp.Basic:
-    cases = (at_zero, as_written(sp.Eq, size, ZERO)), (value, sp.true)
-    return as_written(sp.Piecewise, *(as_written(ExprCondPair, *case) for case in cases))
+    return piecewise((at_zero, as_written(sp.Eq, size, ZERO)), (value, sp.true))
 
 
 def modulus(z: Pair) -> sp.Basic:

@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy as sp
-from sympy.functions.elementary.piecewise import ExprCondPair
 
 from kerngen.model.arrays import Item, Numbers
 from kerngen.model.tracing.nodes import CONDITIONS, Node, is_constant
 from kerngen.model.tracing.operations import OPERATIONS
-from kerngen.model.tracing.sums import Sums
-from kerngen.model.verbatim import as_written
+from kerngen.model.tracing.sums import ADDITIVE, PRODUCTS, Sums
+from kerngen.model.verbatim import as_written, piecewise
 
-_PRODUCTS = ("mul", "div", "neg")
 # Products that share their factors could unfold to exponentially many.
 _MOST_FACTORS = 16
 Factor = tuple[Node, bool]  # Whether it divides.
@@ -29,10 +27,6 @@ def _joined(kind: Any, parts: Sequence[sp.Basic]) -> sp.Basic:
     return kind._from_args(tuple(parts), is_commutative=True)
 
 
-def _piecewise(*pairs: Sequence[sp.Basic]) -> sp.Basic:
-    return as_written(sp.Piecewise, *(as_written(ExprCondPair, *pair) for pair in pairs))
-
-
 def _negative(value: sp.Basic) -> sp.Basic:
     if value.is_Number:
         return -value
@@ -46,7 +40,7 @@ def _factors(product: Node) -> tuple[bool, list[Factor]]:
     negated, factors, stack = False, list[Factor](), [(product, False)]
     while stack:
         node, divides = stack.pop()
-        if node.op not in _PRODUCTS or len(factors) + len(stack) >= _MOST_FACTORS:
+        if node.op not in PRODUCTS or len(factors) + len(stack) >= _MOST_FACTORS:
             factors.append((node, divides))
         elif node.op == "neg":
             negated = not negated
@@ -80,9 +74,9 @@ class Formulas:
         return self._value(root, 0)
 
     def _operands(self, node: Node) -> Sequence[Node]:
-        if node.op in ("add", "sub"):
+        if node.op in ADDITIVE:
             return [term for _, term in self._sums.of(node)]
-        return [factor for factor, _ in _factors(node)[1]] if node.op in _PRODUCTS else node.args
+        return [factor for factor, _ in _factors(node)[1]] if node.op in PRODUCTS else node.args
 
     def _visit(self, node: Node, operands: Sequence[Node]) -> None:
         level = max((self._levels[operand.number] for operand in operands), default=0) + (node.op == "sum")
@@ -104,7 +98,7 @@ class Formulas:
 
     def _value(self, node: Node, level: int) -> sp.Basic:
         formula = self._formula(node, level)
-        return _piecewise((sp.S.One, formula), (sp.S.Zero, sp.true)) if node.op in CONDITIONS else formula
+        return piecewise((sp.S.One, formula), (sp.S.Zero, sp.true)) if node.op in CONDITIONS else formula
 
     def _build(self, node: Node, level: int) -> sp.Basic:
         op, detail = node.op, node.detail
@@ -112,10 +106,10 @@ class Formulas:
             return _number(detail)
         if op == "input":
             return self._symbols[detail[0]][detail[1]] if detail[1] else self._symbols[detail[0]]
-        if op in ("add", "sub"):
+        if op in ADDITIVE:
             terms = [(minus, self._value(term, level)) for minus, term in self._sums.of(node)]
             return _joined(sp.Add, [_negative(term) if minus else term for minus, term in terms])
-        if op in _PRODUCTS:
+        if op in PRODUCTS:
             return self._product(node, level)
         if op in ("sum", "numbers", "run", "item"):
             return self._over_index(node, level)
@@ -125,7 +119,7 @@ class Formulas:
             condition, yes, no = node.args
             otherwise = self._value(no, level)
             rest = [pair.args for pair in otherwise.args] if no.op == "select" else [(otherwise, sp.true)]
-            return _piecewise((self._value(yes, level), self._formula(condition, level)), *rest)
+            return piecewise((self._value(yes, level), self._formula(condition, level)), *rest)
         operands = [self._value(arg, level) for arg in node.args]
         if op == "pow" and is_constant(node.args[1], 0.5):
             operands[1] = sp.S.Half

@@ -13,7 +13,7 @@ from kerngen.model.arrays import LONG
 from kerngen.model.tracing.nodes import CONDITIONS, Node, intern, is_constant, make, ordered
 
 Term = tuple[bool, Node]  # Whether it is subtracted.
-_ADDITIVE, _PRODUCTS = ("add", "sub"), ("mul", "div", "neg")
+ADDITIVE, PRODUCTS = ("add", "sub"), ("mul", "div", "neg")
 _SHARED, _LARGEST_BODY = -1, 80
 
 
@@ -26,7 +26,7 @@ class Sums:
         nodes = ordered(roots)
         self._uses = Counter([arg.number for node in nodes for arg in node.args])
         self._uses.update(root.number for root in roots)
-        additions = [node for node in nodes if node.op in _ADDITIVE]
+        additions = [node for node in nodes if node.op in ADDITIVE]
         # A partial sum that others use is computed once, unless only other chains go on from it.
         continued = Counter(node.args[0].number for node in additions)
         self._inner = {n.number for n in additions if continued[n.number] == self._uses[n.number]}
@@ -55,7 +55,7 @@ class Sums:
         for node in reversed(nodes):
             number = node.number
             if number in terms:
-                owners[number] = number if node.op in _PRODUCTS or self._uses[number] == 1 else _SHARED
+                owners[number] = number if node.op in PRODUCTS or self._uses[number] == 1 else _SHARED
             owner = owners[number]
             for arg in node.args:
                 if owners.setdefault(arg.number, owner) != owner:
@@ -95,7 +95,7 @@ class Sums:
         if shape is not None:
             columns = zip(*(node.args for node in column), strict=True)
             body = intern(first.op, tuple(map(self._body, shape[2:], columns)), first.detail)
-            if body.op in _ADDITIVE:
+            if body.op in ADDITIVE:
                 self.terms[body.number] = [(False, body.args[0]), (body.op == "sub", body.args[1])]
             return body
         if all(node.op == "const" for node in column):

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from sympy.functions.elementary.piecewise import ExprCondPair
 
 from kerngen.errors import ModelError
+from kerngen.model import verbatim
 from kerngen.model.expressions import is_condition
 
 Operator = Callable[..., sp.Basic]
@@ -51,8 +51,8 @@ def _choose(cases: Sequence[tuple[sp.Basic, sp.Basic]], default: sp.Basic) -> sp
             possible.append((sp.UnevaluatedExpr(value) if value is sp.nan else value, condition))
         if condition is sp.true:
             break
-    # The constructors would multiply out every Piecewise inside a condition, doubling it for each.
-    return sp.Basic.__new__(sp.Piecewise, *(sp.Basic.__new__(ExprCondPair, *pair) for pair in possible))
+    # SymPy's constructors would multiply out every Piecewise inside a condition, doubling it for each.
+    return verbatim.piecewise(*possible)
 
 
 def _piecewise(*operands: sp.Basic) -> sp.Expr:
