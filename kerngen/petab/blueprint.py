@@ -236,19 +236,12 @@ class _Changing(Running):
 
 def _needed(network: Network, ids: Iterable[str]) -> set[str]:
     """The `ids` and the states, with all that these depend on."""
-    formulas = [*network.algebraic_rules, *network.constraints.values()]
-    formulas += [
-        part for event in network.events for part in vars(event).values() if isinstance(part, Formula)
-    ]
-    formulas += [value for event in network.events for value in event.assignments.values()]
-    formulas += [flow.stoichiometry for flows in network.flows.values() for flow in flows]
     pending = [*ids, *network.kinetic_laws, *network.rate_rules, *network.event_targets()]
-    pending += [name for formula in formulas for name in formula.names()]
+    pending += [name for formula in network.other_formulas() for name in formula.names()]
     for key, quantity in network.quantities.items():
-        pending += (
-            [key, quantity.compartment, quantity.conversion_factor] if isinstance(quantity, Species) else []
-        )
-    groups = (network.kinetic_laws, network.rate_rules, network.assignment_rules, network.initial_assignments)
+        if isinstance(quantity, Species):
+            pending += [key, quantity.compartment, quantity.conversion_factor]
+    groups = network.formulas_by_id()
     needed: set[str] = set()
     while pending:
         if (key := pending.pop()) not in needed:

@@ -118,10 +118,7 @@ def _shape(formula: Formula) -> tuple[Formula, list[int]]:
 
 
 def sources_in(formula: Formula) -> Iterator[int]:
-    if formula.operator == "source":
-        yield int(formula.number)
-    for operand in formula.operands:
-        yield from sources_in(operand)
+    return (int(part.number) for part in formula.find("source"))
 
 
 class Sums:

@@ -6,7 +6,7 @@ import math
 from kerngen.errors import ModelError
 from kerngen.readers.cellml.assembly import Assembly, End, Instance
 from kerngen.readers.cellml.causality import Equation, add_rules
-from kerngen.readers.cellml.variables import Variables, derivatives_in, name_of, scaled
+from kerngen.readers.cellml.variables import Variables, name_of, scaled
 from kerngen.readers.sbml.network import Formula, Jump, Network, Quantity
 
 
@@ -47,7 +47,7 @@ class _Translator:
             self._variables.owners[instance, derivative.operands[1].name]: None
             for instance in self._instances
             for equation in instance.component.equations
-            for derivative in derivatives_in(Formula("eq", equation))
+            for derivative in Formula("eq", equation).find("diff")
         }
         if len(times) > 1:
             first, second, *_ = map(name_of, times)

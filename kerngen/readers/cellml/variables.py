@@ -1,7 +1,6 @@
 """Connected variables are one quantity in several units. It takes the name and the units of its owner."""
 
 import math
-from collections.abc import Iterator
 
 from kerngen.errors import ModelError, warn
 from kerngen.readers.cellml.assembly import Assembly, End, Instance
@@ -14,13 +13,6 @@ def name_of(end: End) -> str:
 
 def scaled(formula: Formula, factor: float) -> Formula:
     return formula if factor == 1 else Formula("times", (Formula("number", number=factor), formula))
-
-
-def derivatives_in(formula: Formula) -> Iterator[Formula]:
-    if formula.operator == "diff":
-        yield formula
-    for operand in formula.operands:
-        yield from derivatives_in(operand)
 
 
 class Variables:

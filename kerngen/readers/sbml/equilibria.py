@@ -12,7 +12,7 @@ import sympy as sp
 
 from kerngen.errors import ModelError
 from kerngen.model.structure import match
-from kerngen.readers.sbml.operators import minus, operator_for, times
+from kerngen.readers.sbml.operators import minus, operate, times
 
 _SMOOTH = sp.Symbol, sp.Add, sp.Mul, sp.Pow, sp.exp, sp.log
 
@@ -70,7 +70,7 @@ def _residual(law: Law) -> sp.Expr:
             cases = [
                 (_residual(law._replace(rate=times(pair.expr, *others))), pair.cond) for pair in factor.args
             ]
-            return _call("piecewise", *itertools.chain(*cases))
+            return operate("piecewise", *itertools.chain(*cases))
     if not law.rate.has(*law.changes):
         return sp.nan
     drive, amounts = _factored(law)
@@ -78,26 +78,22 @@ def _residual(law: Law) -> sp.Expr:
     ahead, behind = (
         [x / abs(law.changes[x]) for x in amounts if law.changes[x] * way > 0] for way in (-1, 1)
     )
-    forward, backward = (_call(test, drive, sp.S.Zero) for test in ("gt", "lt"))
+    forward, backward = (operate(test, drive, sp.S.Zero) for test in ("gt", "lt"))
     if amounts and not sp.numer(drive).has(*law.changes):
-        stops = [_call("min", *side) if side else sp.nan for side in (ahead, behind)]
-        residual = _call("piecewise", stops[0], forward, stops[1], backward)
+        stops = [operate("min", *side) if side else sp.nan for side in (ahead, behind)]
+        residual = operate("piecewise", stops[0], forward, stops[1], backward)
     else:
         if _is_smooth(drive, law):
             slope = sp.Add(*(n * drive.diff(member) for member, n in law.changes.items()))
-            drive = _call("piecewise", sp.nan, _call("gt", slope, sp.S.Zero), drive)
-        residual = _call("max", _call("min", drive, *ahead), *map(minus, behind))
+            drive = operate("piecewise", sp.nan, operate("gt", slope, sp.S.Zero), drive)
+        residual = operate("max", operate("min", drive, *ahead), *map(minus, behind))
     unseeded = _unseeded(forward, behind, ahead) | _unseeded(backward, ahead, behind)
-    return _call("piecewise", sp.nan, unseeded, residual)
+    return operate("piecewise", sp.nan, unseeded, residual)
 
 
 def _unseeded(pushed: sp.Basic, made: list[sp.Expr], used: list[sp.Expr]) -> sp.Basic:
     """It needs its own product, and has none. It would stay, yet run to its end on the least trace."""
     if not made:
         return sp.false
-    room = [_call("gt", amount, sp.S.Zero) for amount in used]
-    return _call("and", pushed, _call("leq", _call("min", *made), sp.S.Zero), *room)
-
-
-def _call(operator: str, *operands: sp.Basic) -> sp.Basic:
-    return operator_for(operator, len(operands))(*operands)
+    room = [operate("gt", amount, sp.S.Zero) for amount in used]
+    return operate("and", pushed, operate("leq", operate("min", *made), sp.S.Zero), *room)

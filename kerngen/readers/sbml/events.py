@@ -32,8 +32,8 @@ def _queued(running: Running) -> tuple[list[Event], list[sp.Symbol]]:
     for jump in running.network.events:
         trigger, values = as_condition(running.evaluate(jump.trigger)), _assignments(jump, running)
         delay, priority = (part and running.number(part) for part in (jump.delay, jump.priority))
-        if jump.values_from_trigger and any(
-            _can_change(running.scale(name), running) for name in jump.assignments
+        if jump.values_from_trigger and not all(
+            running.is_fixed(running.scale(name)) for name in jump.assignments
         ):
             values, completion = _in_two_parts(jump, running)
             completions.append(completion)
@@ -51,11 +51,6 @@ def _queued(running: Running) -> tuple[list[Event], list[sp.Symbol]]:
             )
         )
     return events + completions, holders
-
-
-def _can_change(size: sp.Basic, running: Running) -> bool:
-    fixed = running.defaults.keys() - running.event_targets
-    return any(symbol.name not in fixed for symbol in size.free_symbols)
 
 
 def _in_two_parts(jump: Jump, running: Running) -> tuple[dict[sp.Basic, sp.Basic], Event]:

@@ -12,7 +12,7 @@ import sympy as sp
 from kerngen.model.event import Event
 from kerngen.readers.sbml.equilibria import Law
 from kerngen.readers.sbml.meanings import Running
-from kerngen.readers.sbml.operators import operator_for
+from kerngen.readers.sbml.operators import operate
 
 _MOST_DRIFT = 1e-5  # Of the extent of one that is off, relative to the amounts.
 _TINY_SQUARE = 1e-36
@@ -41,7 +41,7 @@ def extent_of(law: Law) -> sp.Symbol:
 def standing_still(law: Law, off: sp.Basic, residual: sp.Expr) -> sp.Basic:
     """It is NaN if anything but an event switches the reaction off, where a plain extent would run it back."""
     room = _MOST_DRIFT * sp.sqrt(sp.Add(_TINY_SQUARE, *(amount**2 for amount in law.changes)))
-    return operator_for("piecewise", 3)(room * sp.asin(extent_of(law) / room), off, residual)
+    return operate("piecewise", room * sp.asin(extent_of(law) / room), off, residual)
 
 
 def resetting(events: Iterable[Event], extents: Sequence[sp.Symbol]) -> list[Event]:

@@ -15,7 +15,7 @@ from kerngen.readers.sbml.equilibria import Law, residuals
 from kerngen.readers.sbml.extents import extent_of, is_off, standing_still
 from kerngen.readers.sbml.meanings import Running
 from kerngen.readers.sbml.network import Formula, Network, Quantity
-from kerngen.readers.sbml.operators import minus, operator_for, plus, times
+from kerngen.readers.sbml.operators import minus, operate, plus, times
 
 
 def with_fixed_stoichiometry(network: Network, time: sp.Symbol) -> Network:
@@ -98,7 +98,7 @@ def _by_extent(
     residual = residuals([law])[0].xreplace(sizes)
     if (off := is_off(law.rate, running)) is not None:
         residual = standing_still(law, off, residual)
-    residual = operator_for("piecewise", 2)(residual, sp.And(*(size > 0 for size in sizes.values())))
+    residual = operate("piecewise", residual, sp.And(*(size > 0 for size in sizes.values())))
     parts = {moved[member]: minus(times(w, extent_of(law)), moved[member]) for member, w in weights.items()}
     return {extent_of(law): residual} | parts
 

@@ -26,11 +26,11 @@ STARTED = sp.Symbol("rateOf.started")
 class Meanings(Evaluator):
     """The rules that hold at every time, given what is `stored`."""
 
-    def __init__(self, network: Network, time: sp.Symbol, algebraic: set[str]) -> None:
+    def __init__(self, network: Network, time: sp.Symbol, algebraic: set[str], has_delays: bool) -> None:
         super().__init__(network.functions, time)
         self.network = network
         self.algebraic = algebraic
-        self.has_delays = network.uses("delay")
+        self.has_delays = has_delays
         # The ids whose rateOf a delay may read.
         self.past_rates: list[str] = []
         self._definitions = network.assignment_rules | network.kinetic_laws
@@ -159,7 +159,7 @@ class Running(Meanings):
 
     def __init__(self, network: Network, time: sp.Symbol) -> None:
         rules = match_rules(network)
-        super().__init__(network, time, set(rules))
+        super().__init__(network, time, set(rules), network.uses("delay"))
         self.event_targets = network.event_targets()
         # Only states have a past.
         self._remembered = self.event_targets if self.has_delays else set()
@@ -189,7 +189,7 @@ class Running(Meanings):
 
     def earlier(self, value: sp.Expr, length: sp.Expr) -> sp.Basic:
         self.recalled |= value.free_symbols
-        return value if all(map(self._is_fixed, value.free_symbols)) else delay(value, length)
+        return value if self.is_fixed(value) else delay(value, length)
 
     def _classify(self, name: str) -> sp.Basic:
         """Make `name` a state, a parameter, or a mere expression of parameters."""
@@ -200,14 +200,12 @@ class Running(Meanings):
             if is_plain and name not in self._remembered:
                 self.defaults[name] = None if start is None else float(start)
                 return self.symbol(name)
-            if (
-                start is not None
-                and name not in self.event_targets
-                and all(map(self._is_fixed, start.free_symbols))
-            ):
+            if start is not None and name not in self.event_targets and self.is_fixed(start):
                 return start
         self.states.add(name)
         return self.symbol(name)
 
-    def _is_fixed(self, symbol: sp.Symbol) -> bool:
-        return symbol.name in self.defaults and symbol.name not in self.event_targets
+    def is_fixed(self, value: sp.Basic) -> bool:
+        """Whether it reads only parameters that no event sets."""
+        names = (symbol.name for symbol in value.free_symbols)
+        return all(name in self.defaults and name not in self.event_targets for name in names)

@@ -20,6 +20,13 @@ class Formula:
         for operand in self.operands:
             yield from operand.names()
 
+    def find(self, operator: str) -> Iterator["Formula"]:
+        """Its parts with this operator, from left to right."""
+        if self.operator == operator:
+            yield self
+        for operand in self.operands:
+            yield from operand.find(operator)
+
     def has(self, operator: str) -> bool:
         return self.operator == operator or any(operand.has(operator) for operand in self.operands)
 
@@ -75,6 +82,9 @@ class Jump:
     delay: Formula | None = None
     priority: Formula | None = None
 
+    def formulas(self) -> list[Formula]:
+        return [*filter(None, (self.trigger, self.delay, self.priority)), *self.assignments.values()]
+
 
 @dataclass(eq=False)
 class Network:
@@ -117,13 +127,18 @@ class Network:
 
         vars(self).update(changed(vars(self)))
 
-    def uses(self, operator: str) -> bool:
-        formulas = [function.body for function in self.functions.values()] + self.algebraic_rules
+    def formulas_by_id(self) -> tuple[dict[str, Formula], ...]:
+        """The groups of formulas that each give an id its value, its rate or its start."""
+        return self.kinetic_laws, self.assignment_rules, self.rate_rules, self.initial_assignments
+
+    def other_formulas(self) -> list[Formula]:
+        """All the rest, but for the bodies of functions."""
+        formulas = [*self.algebraic_rules, *self.constraints.values()]
         formulas += [flow.stoichiometry for flows in self.flows.values() for flow in flows]
-        for group in (self.kinetic_laws, self.assignment_rules, self.rate_rules, self.initial_assignments):
-            formulas += group.values()
-        formulas += self.constraints.values()
-        for event in self.events:
-            formulas += [part for part in vars(event).values() if isinstance(part, Formula)]
-            formulas += event.assignments.values()
+        return formulas + [formula for event in self.events for formula in event.formulas()]
+
+    def uses(self, operator: str) -> bool:
+        """Reads every formula anew, since PEtab edits networks."""
+        formulas = [function.body for function in self.functions.values()] + self.other_formulas()
+        formulas += [formula for group in self.formulas_by_id() for formula in group.values()]
         return any(formula.has(operator) for formula in formulas)

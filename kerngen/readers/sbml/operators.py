@@ -216,3 +216,7 @@ def operator_for(name: str, operand_count: int) -> Operator:
     except TypeError:
         raise ModelError(f"The MathML operator <{name}> cannot take {operand_count} operand(s).") from None
     return _OPERATORS[name]
+
+
+def operate(name: str, *operands: sp.Basic) -> sp.Basic:
+    return operator_for(name, len(operands))(*operands)

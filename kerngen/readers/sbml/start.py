@@ -27,7 +27,7 @@ class Starting(Meanings):
     """Ids at the start, in terms of the parameters, the start time, and the names in `given`."""
 
     def __init__(self, running: Running, given: Collection[str] = ()) -> None:
-        super().__init__(running.network, running.time, running.algebraic)
+        super().__init__(running.network, running.time, running.algebraic, running.has_delays)
         self._running, self._given = running, given
         self._ids = {running.symbol(name): name for name in self.network.quantities if name in running.states}
 
