@@ -14,6 +14,7 @@ from kerngen.petab.measurements import Measurement
 from kerngen.petab.noise import Noise
 from kerngen.petab.simulator import Simulated, Simulator
 from kerngen.results.failures import Failures
+from kerngen.status import Status
 
 # The options of `solve` that the problem itself decides, or that make no sense for it.
 _TAKEN = (
@@ -131,18 +132,15 @@ class Likelihood:
 
     def _fault(self, found: Simulated, result: Array) -> str:
         """Why a `result` is NaN though its trajectories succeeded, if one is."""
-        for row, member in np.argwhere(
-            np.isnan(self._noise.terms(found.outputs)) & (found.tally.status <= 1)
-        )[:1]:
-            measurement, (value, scale) = (
-                self.measurements[row],
-                found.outputs[row :: len(self.measurements), member],
-            )
+        solved = found.tally.status <= Status.TERMINATED
+        for row, member in np.argwhere(np.isnan(self._noise.terms(found.outputs)) & solved)[:1]:
+            measurement = self.measurements[row]
+            value, scale = found.outputs[row :: len(self.measurements), member]
             rule = (
                 "Both must be positive" if measurement.base else "Both must be finite, and the noise positive"
             )
             return str(measurement.row.fault(f"the observable is {value:g} and its noise {scale:g}. {rule}."))
-        undefined = np.isnan(result).reshape(len(result), -1).any(axis=1) & (found.tally.status <= 1)
+        undefined = np.isnan(result).reshape(len(result), -1).any(axis=1) & solved
         if not undefined.any():
             return ""
         return (

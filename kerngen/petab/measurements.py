@@ -19,7 +19,7 @@ from kerngen.readers.sbml.network import Formula
 _KINDS = ("observable", "noise")
 _DISTRIBUTIONS = [f"{scale}{name}" for scale in ("", "log-", "log10-") for name in ("normal", "laplace")]
 _CONDITIONS = ("simulationConditionId", "preequilibrationConditionId")
-_LARGEST = 100_000  # Operations in one observable, with the others that it reads written out.
+_LARGEST = 100_000  # Characters of one observable's formula, with the others that it reads written out.
 
 
 @dataclass(frozen=True, eq=False)

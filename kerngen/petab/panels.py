@@ -57,7 +57,7 @@ def _times(measurements: list[Measurement]) -> Array:
 
 
 def _in_time(series: list[list[Measurement]]) -> list[list[Measurement]]:
-    """Those to draw against the time, the longest first. None if each has one time, as in a response to doses."""
+    """Those to draw against the time, the longest first. Empty if each has one time, as in a response to doses."""
     if all(len(set(_times(own))) == 1 for own in series):
         return []
     return sorted((own for own in series if own[0].time < np.inf), key=len, reverse=True)[:MOST_SERIES]
