@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 
-from kerngen.dosing.routes import Delivery, Design, Route, prefix_for, symbol_of, variation, with_inflows
+from kerngen.dosing.routes import Delivery, Design, Route, prefix_for, variation, with_inflows
 from kerngen.model.event import Event
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
@@ -149,7 +149,7 @@ class _Builder:
     def _add_steady_states(self) -> None:
         """Each row has, state by state, its value and then its derivatives."""
         design = self._design
-        weights = [1, *(variation(symbol_of(self._model, name)) for name in design.directions)]
+        weights = [1, *(variation(inventory(self._model).parsed(name)) for name in design.directions)]
         adds, width = self._cell("steady", "adds") > 0, len(design.settled) * len(weights)
         new = {
             symbol: sp.S.Zero

@@ -8,7 +8,6 @@ import sympy as sp
 
 from kerngen.dosing.records import GIVEN_RATE, MODELLED_DURATION, MODELLED_RATE
 from kerngen.model.c_function import c_function
-from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 
 # A phase this close below a whole interval is 0: in roundings.
@@ -113,8 +112,3 @@ def with_inflows(model: Model, inflows: Mapping[sp.Basic, sp.Expr]) -> dict[sp.B
         return {state: sp.Derivative(state, model.time) + inflow for state, inflow in inflows.items()}
     added = model.mass * sp.Matrix([inflows.get(state, 0) for state in model.rhs])
     return {state: model.rhs[state] + term for state, term in zip(model.rhs, added, strict=True) if term != 0}
-
-
-def symbol_of(model: Model, name: str) -> sp.Basic:
-    """That of a parameter, or of an element of one."""
-    return inventory(model).parsed(name)

@@ -119,10 +119,8 @@ class SteadyStates:
             if options.on_failure != "ignore":
                 warn("Some subjects' steady states may be wrong; stats['doubtful'] says which.")
         if self.status.any():
-            status, own = (
-                np.asarray(contents.arrays["status",]),
-                np.nan_to_num(self.ragged.padded(self.status)),
-            )
+            status = np.asarray(contents.arrays["status",])
+            own = np.nan_to_num(self.ragged.padded(self.status))
             first = np.take_along_axis(own, (own > 0).argmax(axis=-1)[..., None], -1)[..., 0].astype(
                 status.dtype
             )
@@ -142,10 +140,11 @@ class Settling:
         self._reads_time = reads_time(self._past)
         self._doses = records.doses[records.doses.steady > 0]
         self._counts = np.bincount(records.subject_of(self._doses.rows), minlength=len(records.first))
+        self._width = len(design.settled) * (1 + len(design.directions))  # The numbers that one row assigns.
 
     def placeholder(self) -> Array:
         """An array of states that has the right length."""
-        return np.zeros(self._counts.max() * len(self._design.settled) * (1 + len(self._design.directions)))
+        return np.zeros(self._counts.max() * self._width)
 
     def solve(self, inputs: BySubject, subjects: Array, options: Options) -> SteadyStates:
         """`subjects` are those along the last batch axis of the `inputs`."""
@@ -154,7 +153,7 @@ class Settling:
         doses = self._doses.taken((np.cumsum(self._counts) - self._counts)[subjects][owners] + numbers)
         shared = Options(**{name: getattr(options, name) for name in _SHARED_OPTIONS}, on_failure="ignore")
         # The last axis is that of the rows. Before it lie the layers: state by state, the value and its derivatives.
-        layers = np.empty((len(self.placeholder()) // self._counts.max(), *inputs.leading, len(owners)))
+        layers = np.empty((self._width, *inputs.leading, len(owners)))
         status, doubtful = np.zeros(layers.shape[1:], np.int32), np.zeros(layers.shape[1:], bool)
         drifting = np.zeros_like(doubtful)
         for part in (doses.amount > 0, doses.amount == 0):
@@ -164,15 +163,13 @@ class Settling:
                     drifting[..., part] = self._differ(
                         sol, self._solve(doses[part], groups, shared, 2), shared
                     )
-                status[..., part], doubtful[..., part] = (
-                    np.asarray(sol.status),
-                    np.asarray(sol.stats["doubtful"]),
-                )
+                status[..., part] = np.asarray(sol.status)
+                doubtful[..., part] = np.asarray(sol.stats["doubtful"])
                 for layer, values in zip(layers, self._layers(sol), strict=True):
                     layer[..., part] = values
         status[drifting] = Status.NO_STEADY_STATE
         padded = np.moveaxis(ragged.padded(np.where(status > 0, np.nan, layers)), 0, -1)
-        states = np.full((*padded.shape[:-2], len(self.placeholder())), np.nan)
+        states = np.full((*padded.shape[:-2], self._counts.max() * self._width), np.nan)
         states[..., : padded.shape[-2] * padded.shape[-1]] = padded.reshape(*padded.shape[:-2], -1)
         return SteadyStates(states, doses.rows, status, doubtful, ragged, drifting)
 

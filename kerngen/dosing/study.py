@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerngen.dosing.design import find_covariates, make_design, read_formulas, state_names
+from kerngen.dosing.covariates import find_covariates
+from kerngen.dosing.design import make_design, read_formulas, state_names
 from kerngen.dosing.events import dosed
 from kerngen.dosing.formulas import data_for, refuse_time
 from kerngen.dosing.ragged import Ragged
