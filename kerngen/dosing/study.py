@@ -69,6 +69,8 @@ class Study:
         require_model(model)
         if model.complex:
             raise InputError("A model with complex names takes no dosing records.")
+        if isinstance(compartments, set | frozenset) and len(compartments) > 1:
+            raise InputError("compartments must be a list, not a set: CMT counts them in their order.")
         names = state_names(model, model.rhs if compartments is None else compartments, "compartments")
         if not names:
             raise InputError("compartments must be a list of one or more states.")

@@ -154,6 +154,7 @@ def test_bad_tables(written, old, new, message):
     ("arguments", "message"),
     [
         ({"compartments": ["gut", "blod"]}, "Did you mean 'blood'"),
+        ({"compartments": {"gut", "blood"}}, "a list, not a set"),
         ({"lag": {"liver": 1}}, "lag names 'liver'"),
         ({"lag": {"blood": -1}}, "cannot be -1"),
         ({"lag": {"blood": "gut"}}, "gut"),
