@@ -16,7 +16,7 @@ class Agenda:
     listed: int  # and the most that are written in the model.
 
     def leaves(self, longest: int, count: int) -> int:
-        """A power of two, or 0 for no trees. templates/host/solve.j2 chooses likewise."""
+        """A power of two, or 0 for no trees. `choose_leaves` in templates/host/declarations.j2 does likewise."""
         leaves = 1
         while leaves * LEAF_ITEMS < longest and 4 * leaves * self.events * count <= MOST_NUMBERS:
             leaves *= 2
