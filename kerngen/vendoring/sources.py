@@ -1,6 +1,5 @@
 """Renders the files of one model for one target."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from kerngen.status import Status
 from kerngen.targets.catalogue import target_named
 from kerngen.targets.dialects import dialect_for
 from kerngen.vendoring import literals
+from kerngen.vendoring.cells import Cell
 from kerngen.vendoring.defaults import Defaults
 from kerngen.vendoring.equations import HostEquations
 from kerngen.vendoring.fortran import text as fortran_text
@@ -54,27 +54,6 @@ _SUFFIXES = """
     """.split()
 
 
-@dataclass(frozen=True)
-class CellBuffer:
-    """An array that `_advance` takes."""
-
-    name: str
-    shape: str
-    written: bool = False
-    required: bool = False
-    optional: bool = False  # The kernel is told whether it is there.
-    integer: bool = False
-    listed: int | None = None  # Which indexed parameter it is.
-
-    @property
-    def member(self) -> str:
-        return self.name if self.listed is None else f"lists[{self.listed}].values"
-
-    @property
-    def meaning(self) -> str:
-        return f"{'required' if self.required else 'optional'}{', written' * self.written}: {self.shape}"
-
-
 class Sources:
     """The files of a solver, by name."""
 
@@ -90,17 +69,8 @@ class Sources:
         separate = host.extension if host else ""
         self._source_name = f"{name}.{dialect.extension}"
         self._host_name = f"{name}_host.{separate}" if separate else self._source_name
-        self._sets_params = any(trigger.sets_parameters for trigger in plan.events.triggers)
-        # Tangents at an event or a stop depend on how its time moves, which a call that ends there cannot pass on.
-        timed = code.has.events or code.has.time_switches
-        self._carries_gradients = bool(code.layout.directions) and not (timed or code.layout.reverse)
-        # What events must remember from one call to the next: the firings of those that count them, grids,
-        # and the queue.
-        counted = [k for k, trigger in enumerate(plan.events.triggers) if trigger.last_firing > 1]
-        self._memory = len(counted) + plan.events.repeats + plan.queue.memory
-        # The lists of constants of a model without tables are built in, so that no caller has to pass them.
-        self._built_in = code.layout.tables and not plan.model.tables.tables
-        self._own_constant_space = self._built_in and bool(dialect.device)
+        self._cell = cell = Cell(defaults)
+        self._own_constant_space = cell.built_in_tables and bool(dialect.device)
         # A cell has nowhere to keep its past from one call to the next.
         self._advances = not code.has.delays
         if not (host or self._advances):
@@ -123,22 +93,22 @@ class Sources:
             "size": plan.model.size,
             "tables": plan.model.tables,
             "triggers": plan.events.triggers,
-            "counted": counted,
+            "counted": cell.counted,
             "repeats": plan.events.repeats,
             "queue": plan.queue,
-            "memory_size": self._memory,
+            "memory_size": cell.memory_size,
             "agenda": plan.events.agenda,
             "agenda_limits": (LEAF_ITEMS, MOST_NUMBERS),
-            "given_tables": code.layout.tables and not self._built_in,
+            "given_tables": cell.given_tables,
             "own_constant_space": self._own_constant_space,
             "tangent_states": plan.directions.states,
             "stepped_layers": plan.sensitivities.layers,
             "gradients": bool(code.layout.directions) and not code.layout.reverse,
             "has_lists": bool(code.layout.arrays or code.layout.saveat or code.layout.data),
             "required_lengths": plan.lists.required_lengths,
-            "sets_params": self._sets_params,
-            "carries_gradients": self._carries_gradients,
-            "cell_buffers": self._cell_buffers(),
+            "sets_params": cell.sets_params,
+            "carries_gradients": cell.carries_gradients,
+            "cell_buffers": cell.buffers,
             "statuses": list(Status),
             "returns": [(n, k, _WITH_DATA.get(n, text) if code.has.data else text) for n, k, text in RETURNS],
             "most_steps": MOST_STEPS,
@@ -153,47 +123,9 @@ class Sources:
             prefixed=prefixed,
         )
 
-    def _cell_buffers(self) -> list[CellBuffer]:
-        layout, upper, sets = self._code.layout, self._name.upper(), self._sets_params
-
-        states, needs_params = f"[{upper}_STATES]", sets or not self._defaults.has_params
-        members = [
-            (True, CellBuffer("y", f"{states}[count]", written=True, required=True)),
-            (
-                True,
-                CellBuffer("status", "[count] ints, 0 at first", written=True, required=True, integer=True),
-            ),
-            (
-                not self._code.has.fixed,
-                CellBuffer("h", "[count], the step to try next; 0 at first", written=True, optional=True),
-            ),
-            (True, CellBuffer("t_end", "[count], where each cell stopped", written=True, optional=True)),
-            (True, CellBuffer("atol", f"{states}, in place of the option", optional=True)),
-            (
-                self._carries_gradients,
-                CellBuffer("gradients", f"[{upper}_DIRECTIONS]{states}[count]", written=True, optional=True),
-            ),
-            (
-                layout.tables and not self._built_in,
-                CellBuffer("tables", f"[{upper}_PACKED_SIZE]", required=True),
-            ),
-            (
-                bool(layout.params),
-                CellBuffer("params", f"[{upper}_PARAMS][param_columns]", sets, needs_params),
-            ),
-            (
-                bool(self._memory),
-                CellBuffer("memory", f"[{upper}_MEMORY][count], 0 at first", written=True, optional=True),
-            ),
-        ]
-        return [member for wanted, member in members if wanted] + [
-            CellBuffer(f"list_{a}", "[length]", listed=a) for a in range(len(layout.arrays))
-        ]
-
     def _linker(self) -> Linker:
         layout = self._code.layout
         needed = {
-            "cells": True,
             "seating": True,
             "job": layout.arrays or layout.data or self._own_constant_space or self._vectors,
             "lists": layout.arrays or layout.data,
@@ -201,13 +133,14 @@ class Sources:
             "seams": True,
             "vector_cells": self._vectors,
         }
-        templates = [f"host/{name}" for name, wanted in needed.items() if wanted]
-        templates += [self._target.template("cells")] if self._target.host else []
-        templates = templates if self._advances else ["host/cells"]
+        templates = ["host/cells"]
+        if self._advances:
+            templates += [f"host/{name}" for name, wanted in needed.items() if wanted]
+            templates += [self._target.template("cells")] if self._target.host else []
         linker = self._code.linker(self._dialect, self.lanes, templates, **self._context)
         if self._vectors:
             self._vectors.vary(linker)
-        most, buffers = self._dialect.most_arguments, len(self._cell_buffers()) * self._advances
+        most, buffers = self._dialect.most_arguments, len(self._cell.buffers) * self._advances
         if most and buffers >= most:
             raise TargetError(
                 f"A kernel for {self._target.name} takes at most {most - 1} arrays, and with this model's "
@@ -250,27 +183,31 @@ class Sources:
         }
         return environment().get_template(f"{template}.j2").render(context | more).strip() + "\n"
 
-    def solver(self) -> dict[str, str]:
-        linker, heading, hosted = self._linker(), self._code.heading(), self._context["hosted"]
-        kernels = ["advance_item", "entry", *["advance_entry"] * hosted]
-        entries = ["init_cell", "advance_cell", "open_kernels", *kernels, "close_kernels"]
+    def _entries(self) -> list[str]:
+        """The definitions that the linker starts from, in the file's order."""
+        if not self._advances:
+            return ["entry"]
         if self._vectors:
-            entries = ["init_cell", "advance_cell", "entry", "advance_entry"]
-        entries = entries if self._advances else ["entry"]
-        entries += ["restore_options"] * bool(self._vectors)
+            return ["init_cell", "advance_cell", "entry", "advance_entry"]
+        kernels = ["advance_item", "entry", *["advance_entry"] * bool(self._target.host)]
+        return ["init_cell", "advance_cell", "open_kernels", *kernels, "close_kernels"]
+
+    def solver(self) -> dict[str, str]:
+        linker, heading = self._linker(), self._code.heading()
+        entries = [*self._entries(), *["restore_options"] * bool(self._vectors)]
         public = [f"{self._name.upper()}_{name}" for name in ("DECLARATIONS", "DEFAULT_OPTIONS")]
         source = linker.link(
             heading, entries, f"{self._name}_detail", SECTIONS, linker.render("declarations"), public
         )
         files = {f"{self._name}.h": self._render("host/header", heading=heading), self._source_name: source}
-        if hosted:
+        if self._target.host:
             files[self._host_name] = self._render(
                 "host/source", source=source, settings_type=linker.render("settings_t"), **self._workers()
             )
         return files
 
     def example(self, fortran: bool = False) -> dict[str, str]:
-        if not self._context["hosted"]:
+        if not self._target.host:
             raise InputError(
                 f"The {self._target.name} target is a codelet with no host code, so it has no example."
             )
