@@ -54,7 +54,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "inlined_functions": INLINED_FUNCTIONS,
         "lanes": lanes,
         "simd": lanes.count > 1,
-        "splits": False,
+        "vector_cells": False,
         "single": single,
         "scalar": "float" if single else "double",
         "int64": dialect.int64,

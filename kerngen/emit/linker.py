@@ -1,8 +1,8 @@
 """Assembles a source file from the templates' definitions, leaving out all that it does not use.
 
 Each macro without arguments in a template defines the C function, type or constant of the same name. Starting
-from the entry points, the linker renders those that are mentioned, each after the ones that it needs. A template
-may also set these variables:
+from the entry points, the linker renders those that are mentioned, each after the ones that it needs. So a macro that
+is only shorthand takes an argument, if need be `_=none`. A template may also set these variables:
 
     section     the heading that its definitions stand under; `sections` gives single names another
     constants   {NAME: (value, meaning)}; a float becomes a `real`, and anything else is written as it is

@@ -72,15 +72,16 @@ class SolverCode:
         """A linker with all of the solver's definitions. `templates` add to them, and see `more`."""
         plan, has, layout = self.plan, self.has, self.layout
         inline = plan.tuning.inlines(self._records["run"], dialect.gpu) and not lanes.neighbours
-        splits = "host/vector_cells" in templates
-        keeps_step = splits and not (has.fixed or has.seated)
+        # Whether a caller's own cells go through the loop of SIMD lanes, as a batch does.
+        vector_cells = "host/vector_cells" in templates
+        keeps_step = vector_cells and not (has.fixed or has.seated)
         records = self._records | {"run": [*self._records["run"], *[_NEXT_STEP] * keeps_step]}
         shared = base_context(dialect, layout.dtype, lanes)
         shared |= {
             "has": has,
             "SHIFTS": "DIRECTIONS + 1" if has.adjoint else "DIRECTIONS",
             "tallies": "lanes/warps" in templates,
-            "splits": splits,
+            "vector_cells": vector_cells,
             "keeps_step": keeps_step,
             "unrolled": plan.tuning.unrolls(self._records["run"]),
             # Whether a step's root functions are bounded before its dense output is kept, or more is evaluated.
