@@ -19,6 +19,8 @@ _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487
 LIBRARY_FUNCTIONS = {op.c_name: op.arity for op in OPERATIONS.values() if op.c_name and not op.inlined}
 # The cpu target has its own vector forms of these.
 INLINED_FUNCTIONS = tuple(op.c_name for op in OPERATIONS.values() if op.c_name and op.inlined)
+# With those that only the templates call.
+MATH_FUNCTIONS = (*LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS, "copysign", "fmin", "fmax", "rint")
 
 
 def _parts(value: Fraction, count: int, dtype: np.dtype[Any]) -> list[float]:
@@ -52,6 +54,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "dialect": dialect,
         "library_functions": LIBRARY_FUNCTIONS,
         "inlined_functions": INLINED_FUNCTIONS,
+        "math_functions": MATH_FUNCTIONS,
         "lanes": lanes,
         "simd": lanes.count > 1,
         "vector_cells": False,

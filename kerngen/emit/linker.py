@@ -23,7 +23,7 @@ import jinja2
 
 from kerngen.emit.bodies import Bodies, body_name
 from kerngen.emit.conditionals import conditional
-from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
+from kerngen.emit.context import MATH_FUNCTIONS
 from kerngen.emit.dialect import Dialect
 from kerngen.emit.formatting import COMMENT, banner, tidy
 from kerngen.emit.templates import environment
@@ -40,7 +40,7 @@ _DECLARED = re.compile(
     r"|(\w+_t) ="  # A variable that is named after a user's symbol, such as y_x_t.
 )
 _BODIES = "/* Users' C functions go here, once the rest is laid out. */"
-_STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
+_STANDARD = ("sizeof", "size_t", *MATH_FUNCTIONS)
 
 
 class LinkError(Exception):

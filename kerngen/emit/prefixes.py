@@ -10,11 +10,11 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from kerngen.emit.bodies import pasting_bodies
-from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
+from kerngen.emit.context import MATH_FUNCTIONS
 from kerngen.emit.declarations import PROSE, declared_in
 
 # A dialect's functions of these names overload the language's own, inside a namespace.
-_MATH = frozenset([*LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS, "copysign", "fmin", "fmax", "rint"])
+_MATH = frozenset(MATH_FUNCTIONS)
 # Macros that a compiler's or a vendor's header reads.
 _FOREIGN = ("_", "CL_")
 # Macros that only kerngen's own launchers define.
