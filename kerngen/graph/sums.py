@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.graph.domains import is_root
-from kerngen.graph.loops import MOST_WRITTEN_TERMS, Strip, loop, row, stand_in, strip
-from kerngen.graph.lower import share_reciprocals
+from kerngen.graph.loops import MOST_WRITTEN_TERMS, Strip, row, strip
 from kerngen.graph.nodes import COMPARISONS, TIME, Graph, Node, ordered
 from kerngen.graph.repairs import sum_of
 from kerngen.graph.shapes import KINKS
 from kerngen.graph.tables import TableData
+from kerngen.graph.turns import Turns, Values
 from kerngen.model.arrays import LONG, Item, Matrix, Numbers, Place
 from kerngen.model.expressions import Loop, is_variable, name_of, parts_of, unexpanded, walk
 from kerngen.model.functions import delay
@@ -31,79 +31,7 @@ _JUMPS = COMPARISONS | {"floor", "remainder", "cell", "call"}
 _GENTLE = frozenset({"add", "sub", "mul", "neg", "plus_zero", "sin", "cos"})
 _FEWEST_SPARSE = 3  # Rows of a sparse matrix are loops from this length on, so that most have one shape.
 _MOST_SPELT = 2000  # Operations in a loop's term, with what it uses twice counted twice.
-Values = NDArray[np.int64]
-
-
-@dataclass
-class _Turns:
-    """The values of a loop's index, and the stand-in of each vector that its term reads."""
-
-    values: Values
-    vectors: dict[Node, Node] = field(default_factory=dict)
-
-    def item(self, vector: Node) -> Node:
-        return self.vectors.setdefault(vector, stand_in(vector.graph, len(self.vectors), vector.varies))
-
-    def total(self, term: Node, all_to_all: bool) -> Node:
-        """The sum of a term over all turns. If `all_to_all`, other elements' sums read the same rows."""
-        parts = [
-            (w, part, self._apart(w, part)) for w, part in _multiples(term, term.graph.one) if all_to_all
-        ]
-        if all(found is None for _, _, found in parts):
-            return self._loop(term)
-        return term.graph.total(self._loop(w * part) if found is None else found for w, part, found in parts)
-
-    def _by_item(self) -> dict[Node, Node]:
-        return {item: vector for vector, item in self.vectors.items()}
-
-    def _loop(self, term: Node) -> Node:
-        return loop(share_reciprocals([term])[0], self._by_item(), len(self.values))
-
-    def _apart(self, weight: Node, wave: Node) -> Node | None:
-        """The sum of equal multiples of sin(a[j] - b), or its cosine, so that n oscillators take n sines in all.
-
-        Angles count from a[0], so that the sum for locked phases is exactly 0. Unequal weights could lock separate
-        clusters, whose sums would then be rounding noise.
-        """
-        if wave.op not in ("sin", "cos") or (angle := wave.args[0]).op != "sub":
-            return None
-        vectors = self._by_item()
-        own, other = sorted(angle.args, key=lambda side: side not in vectors)
-        if (
-            own not in vectors
-            or vectors[own].op != "row"
-            or not vectors.keys().isdisjoint(ordered([other, weight]))
-        ):
-            return None
-        members = vectors[own].args
-        sin_a, cos_a = (
-            self._loop(self.item(row([(member - members[0]).call(name) for member in members])))
-            for name in ("sin", "cos")
-        )
-        sin_b, cos_b = ((other - members[0]).call(name) for name in ("sin", "cos"))
-        if wave.op == "cos":
-            return weight * (cos_a * cos_b + sin_a * sin_b)
-        return (weight if own is angle.args[0] else -weight) * (sin_a * cos_b - cos_a * sin_b)
-
-
-def _multiples(term: Node, weight: Node) -> list[tuple[Node, Node]]:
-    """The term as a sum of parts, each with a weight that no step changes."""
-    if term.op in ("sin", "cos") and term.args[0].op == "neg":
-        return [(-weight if term.op == "sin" else weight, term.args[0].args[0].call(term.op))]
-    if term.op == "div" and term.varies and not term.args[1].varies:
-        return _multiples(term.args[0], weight / term.args[1])
-    if not term.varies or term.op not in ("add", "sub", "neg", "mul"):
-        return [(weight, term)]
-    if term.op == "mul":
-        fixed, rest = sorted(term.args, key=lambda factor: bool(factor.varies))
-        return [(weight, term)] if fixed.varies else _multiples(rest, weight * fixed)
-    signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[term.op]
-    return [
-        pair for arg, sign in zip(term.args, signs, strict=True) for pair in _multiples(arg, weight * sign)
-    ]
-
-
-Bound = Mapping[sp.Basic, int | _Turns]
+Bound = Mapping[sp.Basic, int | Turns]
 Given = Callable[[sp.Basic], Node | None]
 
 
@@ -181,7 +109,7 @@ class Indexing:
         }
         if bound and not own:
             return self._host.node(part)
-        turns = next((value for value in own.values() if isinstance(value, _Turns)), None)
+        turns = next((value for value in own.values() if isinstance(value, Turns)), None)
         if isinstance(part, Place):
             return self._graph.make("count", int(part.args[0]))
         if own and isinstance(part, sp.Symbol | sp.Idx | sp.KroneckerDelta):
@@ -221,11 +149,11 @@ class Indexing:
             self._found[key] = part, find()
         return self._found[key][1]
 
-    def _each(self, part: sp.Basic, own: Bound, turns: _Turns) -> Node:
+    def _each(self, part: sp.Basic, own: Bound, turns: Turns) -> Node:
         [index] = (index for index, value in own.items() if value is turns)
         return row([self._node(part, {**own, index: k}) for k in turns.values.tolist()])
 
-    def _whole_number(self, part: sp.Basic, own: Bound, turns: _Turns | None) -> Node:
+    def _whole_number(self, part: sp.Basic, own: Bound, turns: Turns | None) -> Node:
         graph = self._graph
         if isinstance(part, sp.KroneckerDelta):
             return self._node(part.args[0], own).eq(self._node(part.args[1], own)).as_number()
@@ -241,7 +169,7 @@ class Indexing:
             return None
         return strip(self._graph, Strip(kind, source, int(places[0]), int(steps[0]), len(places), numbers))
 
-    def _element(self, part: sp.Basic, own: Bound, turns: _Turns | None) -> Node:
+    def _element(self, part: sp.Basic, own: Bound, turns: Turns | None) -> Node:
         """One that does not exist is NaN: the model has checked that a condition leaves it out."""
         subscripts = part.args[1:]
         if any(self._free.mask(subscript) & ~self._free.bits(own) for subscript in subscripts):
@@ -297,7 +225,7 @@ class Indexing:
         term = type(part)(part.function, *inner) if inner else part.function
         first, last = (int(_values(end, own)[0]) for end in ends)
         values, fewest, is_sum = np.arange(first, last + 1), LONG, isinstance(part, sp.Sum)
-        if is_sum and (present := self._present(term, {**own, index: _Turns(values)})) is not None:
+        if is_sum and (present := self._present(term, {**own, index: Turns(values)})) is not None:
             values, fewest = values[present], _FEWEST_SPARSE
         terms, whole = None, not any(end.free_symbols for end in ends)
         if len(values) >= fewest and not _needs_sympy(term):
@@ -328,7 +256,7 @@ class Indexing:
         """None where the solver must see each term. A `whole` sum has the same limits for every element."""
         if self._arrays.formulas is None:
             return None
-        turns = _Turns(values)
+        turns = Turns(values)
         node = self._node(term, {**own, index: turns})
         spelt = dict.fromkeys(turns.vectors.values(), 1)
         for each in ordered([node], stop=lambda each: each.op == "loop"):
