@@ -14,7 +14,7 @@ import numpy as np
 from kerngen.emit.forms import Form, Forms
 from kerngen.emit.printer import Printer
 from kerngen.graph.lower import exact_nodes, expand
-from kerngen.graph.nodes import CONDITIONS, VECTORS, Node, ordered
+from kerngen.graph.nodes import CONDITIONS, VECTORS, Node, ordered, unsigned
 
 Leaf = Callable[[Node], tuple[str, str] | None]
 HELD = "held[{}]"
@@ -108,27 +108,23 @@ class Statements:
 
     def _apart(self, order: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
         """The nodes that are statements of their own, besides the outputs. A sign is never one."""
-
-        def bare(node: Node) -> Node:
-            return node.args[0] if node.op == "neg" else node
-
         inner = [node for node in order if not self._is_leaf(node) and node.op != "neg"]
-        uses = Counter(map(bare, (*roots, *(arg for node in inner for arg in node.args))))
+        uses = Counter(map(unsigned, (*roots, *(arg for node in inner for arg in node.args))))
         apart = {node for node in inner if node.op == "row"}
-        apart |= {bare(arg) for node in inner if node.op in ("row", "loop") for arg in node.args}
+        apart |= {unsigned(arg) for node in inner if node.op in ("row", "loop") for arg in node.args}
         sizes: dict[Node, int] = {}
         for node in inner:
-            size = 1 + sum(sizes.get(bare(arg), 1) for arg in node.args)
+            size = 1 + sum(sizes.get(unsigned(arg), 1) for arg in node.args)
             if uses[node] > 1 and (size > _MOST_REPEATED or node.op == "loop"):
                 apart.add(node)
             sizes[node] = 1 if node in apart else size
         owners: dict[Node, object] = {}
-        for number, root in enumerate(map(bare, roots)):
+        for number, root in enumerate(map(unsigned, roots)):
             if owners.setdefault(root, number) != number:
                 apart.add(root)
         for node in reversed(inner):
             owner = node if node in apart else owners[node]
-            for arg in map(bare, node.args):
+            for arg in map(unsigned, node.args):
                 if owners.setdefault(arg, owner) != owner:
                     apart.add(arg)
         self._uses = uses
@@ -169,7 +165,7 @@ class Statements:
             for k, arg in enumerate(node.args)
             if isinstance(chain := found[arg], _Chain)
             and (chain.op == op or (node.op == "neg" and chain.op[0] == "add"))
-            and self._uses[arg.args[0] if arg.op == "neg" else arg] == 1
+            and self._uses[unsigned(arg)] == 1
         ]
         if not op[0] or (node.op == "neg" and not open_):
             return None

@@ -7,7 +7,7 @@ import random
 from fractions import Fraction
 
 from kerngen.graph.limits import HUGE, grows_fast
-from kerngen.graph.nodes import Node, evaluate, linear_form, magnitude, ordered, smooth, substitute
+from kerngen.graph.nodes import Node, evaluate, linear_form, magnitude, ordered, smooth, substitute, unsigned
 
 _LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
 _POWERS = frozenset({"exp", "pow", "power"})
@@ -129,7 +129,7 @@ def cap_quotient(above: list[Node], below: list[Node]) -> None:
     """Keep x**n/(k + x**n), exp(u)/(1 + exp(u))**2 and the like from overflowing on both sides. In place."""
     for i, j in itertools.product(range(len(above)), range(len(below))):
         (top, top_power), (bottom, power), quotient = _as_power(above[i]), _as_power(below[j]), None
-        kind = (bottom.args[0] if bottom.op == "neg" else bottom).op
+        kind = unsigned(bottom).op
         if top.op == "sinh" and bottom.op == "cosh" and top.args == bottom.args:
             quotient = top.args[0].call("tanh")
         # A single exp(u) - 1 is left for the Bernoulli function.

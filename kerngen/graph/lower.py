@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kerngen.graph.nodes import COMPARISONS, Node, ordered, rewrite
+from kerngen.graph.nodes import COMPARISONS, Node, ordered, rewrite, unsigned
 from kerngen.graph.operations import OPERATIONS
 
 
@@ -23,7 +23,7 @@ def exact_nodes(roots: Sequence[Node]) -> set[Node]:
     exact = set(ordered(arg for node in jumps for arg in node.args))
     for node in order:
         if node.op in ("sqrt", "pow", "log", "acos", "asin"):
-            argument = node.args[0].args[0] if node.args[0].op == "neg" else node.args[0]
+            argument = unsigned(node.args[0])
             if argument.op in ("sub", "div"):
                 exact.add(argument)
     return exact

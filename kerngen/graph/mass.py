@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from kerngen.errors import ModelError
-from kerngen.graph.nodes import STATE, Node, ordered
+from kerngen.graph.nodes import Node, states_in
 
 
 @dataclass
@@ -95,10 +95,7 @@ def _eliminate(equations: Equations, matrix: np.ndarray) -> None:
 
 def _require_index_one(equations: Equations) -> None:
     """Each constraint must be matched with a state of its own that no differential equation determines."""
-    reads = [
-        list(mass) or [n.detail[1] for n in ordered([rhs]) if n.op == "input" and n.depends == STATE]
-        for rhs, mass in zip(equations.rhs, equations.mass, strict=True)
-    ]
+    reads = [list(mass) or states_in([rhs]) for rhs, mass in zip(equations.rhs, equations.mass, strict=True)]
     owner = {row: row for row, mass in enumerate(equations.mass) if mass}
     for start in equations.constraints:
         came_from: dict[int, tuple[int, int | None]] = {}

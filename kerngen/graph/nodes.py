@@ -110,7 +110,7 @@ class Node:
         return self.args[0] if self.op == "not" else self.graph.make("not", self)
 
     def __abs__(self) -> "Node":
-        return self.graph.make("abs", self.args[0] if self.op == "neg" else self)
+        return self.graph.make("abs", unsigned(self))
 
     def __bool__(self) -> bool:
         raise TypeError("A node has no truth value until the kernel runs.")
@@ -191,20 +191,20 @@ class Graph:
         value = compute(op, detail, [arg.detail for arg in args])
         return self._share("truth", (), bool(value)) if op in CONDITIONS else self.node(value)
 
-    def _unsigned(self, node: Node) -> tuple[bool, Node]:
+    def _split_sign(self, node: Node) -> tuple[bool, Node]:
         negative = node.op == "neg" or (node.op == "const" and node.detail < 0)
         return negative, -node if negative else node
 
     def add(self, a: Node, b: Node) -> Node:
         if a.equals(0) or b.equals(0):
             return b if a.equals(0) else a
-        (negative, a), (other_negative, b) = sorted(map(self._unsigned, (a, b)), key=lambda x: _order(x[1]))
+        (negative, a), (other_negative, b) = sorted(map(self._split_sign, (a, b)), key=lambda x: _order(x[1]))
         result = self.make("add" if negative == other_negative else "sub", a, b)
         return -result if negative else result
 
     def scale(self, op: str, a: Node, b: Node) -> Node:
         """a * b or a / b."""
-        (negative, a), (other_negative, b) = self._unsigned(a), self._unsigned(b)
+        (negative, a), (other_negative, b) = self._split_sign(a), self._split_sign(b)
         if op == "mul":
             b, a = sorted((a, b), key=_order)
         if a.equals(0) and not b.equals(0):
@@ -258,8 +258,13 @@ def smooth(op: str, *operands: Operand) -> Node:
     return graph.make(op, *operands, detail="smooth")
 
 
+def unsigned(node: Node) -> Node:
+    """x, of x or -x."""
+    return node.args[0] if node.op == "neg" else node
+
+
 def magnitude(x: Node) -> Node:
-    return smooth("abs", x.args[0] if x.op == "neg" else x)
+    return smooth("abs", unsigned(x))
 
 
 def _order(node: Node) -> tuple[bool, bool, int]:
@@ -280,6 +285,11 @@ def ordered(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -
             stack.append((node, True))
             stack.extend((arg, False) for arg in reversed(node.args))
     return list(done)
+
+
+def states_in(roots: Iterable[Node]) -> list[int]:
+    """The places in y that `roots` read."""
+    return [node.detail[1] for node in ordered(roots) if node.op == "input" and node.depends == STATE]
 
 
 def as_made(nodes: Iterable[Node]) -> list[Node]:

@@ -7,7 +7,7 @@ accepts either shape.
 import math
 
 from kerngen.graph.growth import cap_quotient, join_product, ratio_of
-from kerngen.graph.nodes import Graph, Node
+from kerngen.graph.nodes import Graph, Node, unsigned
 
 # A factor further from 1 than exp(this) goes back into the exponent it came from.
 FOLD_BEYOND = 16.0
@@ -84,7 +84,7 @@ def factored_total(terms: list[Node]) -> Node:
     """
     graph, inner, scales = terms[0].graph, [], set()
     for term in terms:
-        bare = term.args[0] if term.op == "neg" else term
+        bare = unsigned(term)
         found = _scaled(bare)
         if found is None:
             return graph.total(terms)
@@ -98,5 +98,5 @@ def factored_total(terms: list[Node]) -> Node:
 
 def sum_of(terms: list[Node], graph: Graph) -> Node:
     """What is fixed goes first, to be computed once; products go last, to be fused."""
-    terms = sorted(terms, key=lambda n: (n.varies, (n.args[0] if n.op == "neg" else n).op == "mul"))
+    terms = sorted(terms, key=lambda n: (n.varies, unsigned(n).op == "mul"))
     return repair_sum(factored_total(terms) if terms else graph.zero)

@@ -14,11 +14,11 @@ from typing import Any
 from kerngen.graph.limits import TangentOf, is_root
 from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node, ordered, smooth
 from kerngen.graph.operations import OPERATIONS
+from kerngen.graph.shapes import KINKS
 
 Tangents = Mapping[Any, Node]
 # Values that differ by more than this fraction are the two sides of a jump.
 _CONTINUOUS = 1e-5
-_KINKS = frozenset({"abs", "min", "max"})
 _FACTORS = frozenset({"mul", "div", "neg"})
 
 
@@ -121,9 +121,9 @@ class NestedKinks:
 
     def amend(self, node: Node, usual: Tangents) -> Tangents:
         inner = [arg for arg in node.args if arg in self._kinked]
-        if usual and node.op != "select" and (inner or node.op in _KINKS):
+        if usual and node.op != "select" and (inner or node.op in KINKS):
             self._kinked.add(node)
-        if not inner or node.op not in _KINKS or _is_clamp(node):
+        if not inner or node.op not in KINKS or _is_clamp(node):
             return usual
         tied, amended = smooth("eq", *_rivals(node, node.args)), {}
         for key, tangent in usual.items():
@@ -146,7 +146,7 @@ class NestedKinks:
         for node in ordered([root], stop=settled):
             if not settled(node):
                 known[node] = self._rule(node, tangent_of)
-                if node.op in _KINKS:
+                if node.op in KINKS:
                     da, db = _rivals(node, list(map(tangent_of, node.args)))
                     at_tie = da.call(loser if node.op == "min" else winner, db)
                     known[node] = smooth("eq", *_rivals(node, node.args)).select(at_tie, known[node])

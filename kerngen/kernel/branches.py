@@ -27,6 +27,7 @@ from kerngen.graph.nodes import (
     rewrite,
     smooth,
     substitute,
+    unsigned,
 )
 from kerngen.graph.rules import alternating
 from kerngen.graph.shapes import KINKS, Shapes, Trend
@@ -99,7 +100,7 @@ class Branches:
 
     def _is_timed(self, argument: Node) -> bool:
         """Whether it follows only the time, the parameters and other time switches."""
-        return argument.depends | FIXED == TIME | FIXED and not self._is_located(argument)
+        return _follows_time(argument) and not self._is_located(argument)
 
     def _is_located(self, root: Node) -> bool:
         return any(node.op == "input" and node.detail in self._located for node in ordered([root]))
@@ -135,7 +136,7 @@ class Branches:
     def _compare(self, op: str, difference: Node, search: bool) -> Node | None:
         """`difference op 0`, read from a slot if it can have one."""
         flipped = difference.op == "neg"
-        branch = self._branch(_unsigned(difference), search, waves=op != "eq")
+        branch = self._branch(unsigned(difference), search, waves=op != "eq")
         if branch is None:
             return None
         strict, on = branch.eq(1 if flipped else -1), branch.eq(0)
@@ -160,7 +161,7 @@ class Branches:
         return crossing.select(-past * branch_of(form[0]), branch_of(form[1]))
 
     def _may_search(self, node: Node, states: bool) -> bool:
-        timed = node.depends | FIXED == TIME | FIXED
+        timed = _follows_time(node)
         wanted = bool(self._shapes[node].drivers) and (self._search_time if timed else states)
         # Without a rate it is left to the step control, unless sensitivities need its time.
         return wanted and (self._exact or has_rate(node))
@@ -177,11 +178,11 @@ class Branches:
         if not any(arg.varies for arg in args):
             return None
         if node.op in COMPARISONS and a is not b and node.detail != "smooth":
-            written = _unsigned(node.args[0] - node.args[1])
+            written = unsigned(node.args[0] - node.args[1])
             # A state is equal to something only for an instant, unless an inequality gives it sides.
             search = self._may_search(a - b, states and (node.op != "eq" or written in self._sided))
             result = self._compare(node.op, a - b, search)
-            self._note_jump(_unsigned(a - b), written)
+            self._note_jump(unsigned(a - b), written)
             return result
         if node.op in KINKS and node.detail != "smooth":
             return self._kink(node, a, b, states)
@@ -206,10 +207,10 @@ class Branches:
         if below is None:
             return None
         under, over = {"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op]
-        if _unsigned(difference) in self._spellings:
+        if unsigned(difference) in self._spellings:
             # At rest on the kink, derivatives are the mean of both sides'.
             over = (
-                self.slot(self._spellings[_unsigned(difference)][0]).eq(0).select((under + over) * 0.5, over)
+                self.slot(self._spellings[unsigned(difference)][0]).eq(0).select((under + over) * 0.5, over)
             )
         return below.select(under, over)
 
@@ -256,12 +257,10 @@ class Branches:
 
     def _survey(self, roots: Sequence[Node]) -> None:
         nodes = [node for node in ordered(roots) if node.varies and node.detail != "smooth"]
-        self._sided |= {_unsigned(n.args[0] - n.args[1]) for n in nodes if n.op in ("lt", "le")}
+        self._sided |= {unsigned(n.args[0] - n.args[1]) for n in nodes if n.op in ("lt", "le")}
         self._wraps |= {node.args[2] for node in nodes if node.op == "remainder"}
         kinks = {
-            n: _unsigned(n.args[0] if n.op == "abs" else n.args[0] - n.args[1])
-            for n in nodes
-            if n.op in KINKS
+            n: unsigned(n.args[0] if n.op == "abs" else n.args[0] - n.args[1]) for n in nodes if n.op in KINKS
         }
         wanted = set(kinks.values())
         if len(wanted) > _MOST_PLAIN_KINKS:
@@ -312,8 +311,9 @@ class Branches:
         return readings
 
 
-def _unsigned(node: Node) -> Node:
-    return -node if node.op == "neg" else node
+def _follows_time(node: Node) -> bool:
+    """Whether the time, and nothing else, moves it within a step."""
+    return node.depends | FIXED == TIME | FIXED
 
 
 def _has_gain(surface: Node) -> bool:
@@ -323,9 +323,9 @@ def _has_gain(surface: Node) -> bool:
 
 def _without_wrap(comparison: Node) -> Sequence[Node]:
     """Its operands. A remainder jumps to 0 and never crosses it, so that equality is asked of the quotient."""
-    graph, rest = comparison.graph, _unsigned(comparison.args[0] - comparison.args[1])
+    graph, rest = comparison.graph, unsigned(comparison.args[0] - comparison.args[1])
     if comparison.op != "eq" or rest.op != "remainder":
         return comparison.args
     quotient = rest.args[0] / rest.args[1]
-    timed = quotient.depends | FIXED == TIME | FIXED and linear_form(quotient, graph.time)
+    timed = _follows_time(quotient) and linear_form(quotient, graph.time)
     return comparison.args if timed else [quotient.call("zigzag"), graph.zero]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerngen.graph.derive import along, has_rate
-from kerngen.graph.nodes import COMPARISONS, STATE, Node, ordered, rewrite, smooth, substitute
+from kerngen.graph.nodes import COMPARISONS, STATE, Node, ordered, rewrite, smooth, states_in, substitute
 from kerngen.graph.signs import proportion
 from kerngen.kernel.branches import BRANCH, Branches, Flag
 from kerngen.kernel.switch_times import branch_of
@@ -62,7 +62,7 @@ def add_sliding(
     limit = _GROWTH * len(ordered(rhs)) + _ALLOWANCE if branches.jumps else 0
     found: list[tuple[int, Node, Node, Node]] = []
     for surface, slot in branches.root_functions.items():
-        read = [node.detail[1] for node in ordered([surface]) if node.op == "input" and node.depends == STATE]
+        read = states_in([surface])
         branch = branches.slot(surface)
         if slot not in branches.jumps or not read or max(read) >= differential:
             continue

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerngen.emit.routines import Routine
-from kerngen.graph.nodes import Node, magnitude, ordered, smooth, substitute
+from kerngen.graph.nodes import Node, magnitude, smooth, states_in, substitute
 from kerngen.kernel.part import Features, Field, Load, Part
 from kerngen.kernel.propensities import Propensities
 
@@ -47,9 +47,7 @@ class Leaps(Part):
         excess = {i: [graph.one] for i in usual}
         # Any law but mass action may be steep, or have a threshold, so it is tried as far off as chance could go.
         for rate in (each.rate for each in channels if not each.is_mass_action):
-            read = [
-                node.detail[1] for node in ordered([rate]) if node.op == "input" and node.detail[0] == "y"
-            ]
+            read = states_in([rate])
             moved = [i for i in read if i in usual]
             groups = [[i] for i in moved] if len(moved) <= _MOST_TRIED_APART else [moved]
             for group, way in itertools.product(groups, (1, -1)):

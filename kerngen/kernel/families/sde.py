@@ -5,7 +5,7 @@ from typing import Any
 
 from kerngen.emit.routines import Routine
 from kerngen.errors import InputError
-from kerngen.graph.nodes import STATE, ordered
+from kerngen.graph.nodes import states_in
 from kerngen.kernel.families.family import Family
 from kerngen.kernel.families.method import Method
 from kerngen.kernel.families.sde_step import SdeStep
@@ -70,10 +70,7 @@ class Sde(Family):
 
 def _require_suited(method: str, family: str, rows: Rows, names: Sequence[str]) -> None:
     """Refuse a method that would silently lose its order on this noise."""
-    reads = [
-        [node.detail[1] for node in ordered(row.values()) if node.op == "input" and node.depends == STATE]
-        for row in rows
-    ]
+    reads = [states_in(row.values()) for row in rows]
     additive = not any(reads)
     for name, row in zip(names, rows, strict=False):
         if family != "em" and any(g.uses("past") for g in row.values()):
