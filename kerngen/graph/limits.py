@@ -45,7 +45,7 @@ def grows_fast(node: Node) -> bool:
     return node.op in _EXPONENTIAL or (node.op == "power" and node.detail > 2)
 
 
-def is_root(node: Node) -> bool:
+def may_be_steep(node: Node) -> bool:
     """Whether the operation can have an infinite slope at a finite value."""
     if node.op == "pow":
         return node.args[1].op != "const" or node.args[1].detail < 1
@@ -88,7 +88,7 @@ class Limits:
             traits = (self._traits[node.args[-2]] | self._traits[node.args[-1]]) & _OVERFLOWS
         elif node.op == "power" and node.detail > 1:
             traits &= ~_STEEP
-        traits |= _OVERFLOWS * grows_fast(node) | _STEEP * (self._cusps and is_root(node))
+        traits |= _OVERFLOWS * grows_fast(node) | _STEEP * (self._cusps and may_be_steep(node))
         self._traits[node] = traits | _DIVERGES * (node.op in _LOGARITHMS or node.op == "pow")
 
     def amend(self, node: Node, usual: Node, tangent_of: TangentOf) -> Node:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kerngen.graph.limits import TangentOf, is_root
+from kerngen.graph.limits import TangentOf, may_be_steep
 from kerngen.graph.nodes import COMPARISONS, CONDITIONS, Node, ordered, smooth
 from kerngen.graph.operations import OPERATIONS
 from kerngen.graph.shapes import KINKS
@@ -55,7 +55,7 @@ class Ties:
             self._clamped[node] = smooth("eq", *node.args)
         elif ties := [self._clamped[arg] for arg in node.args if arg in self._clamped]:
             tied = functools.reduce(operator.or_, ties)
-            if is_root(node):
+            if may_be_steep(node):
                 # The clamp is there to guard the root, so its flat side stands in for an infinite mean.
                 return {key: tangent.or_zero(tied) for key, tangent in usual.items()}
             if node.op in _FACTORS | {"add", "sub"}:
