@@ -1,8 +1,8 @@
 """Assembles a source file from the templates' definitions, leaving out all that it does not use.
 
 Each macro without arguments in a template defines the C function, type or constant of the same name. Starting
-from the entry points, the linker renders those that are mentioned, each after the ones that it needs. A template
-may also set these variables:
+from the entry points, the linker renders those that are mentioned, each after the ones that it needs. So a macro that
+is only shorthand takes an argument, if need be `_=none`. A template may also set these variables:
 
     section     the heading that its definitions stand under; `sections` gives single names another
     constants   {NAME: (value, meaning)}; a float becomes a `real`, and anything else is written as it is
@@ -23,7 +23,7 @@ import jinja2
 
 from kerngen.emit.bodies import Bodies, body_name
 from kerngen.emit.conditionals import conditional
-from kerngen.emit.context import INLINED_FUNCTIONS, LIBRARY_FUNCTIONS
+from kerngen.emit.context import MATH_FUNCTIONS
 from kerngen.emit.dialect import Dialect
 from kerngen.emit.formatting import COMMENT, banner, tidy
 from kerngen.emit.templates import environment
@@ -40,7 +40,7 @@ _DECLARED = re.compile(
     r"|(\w+_t) ="  # A variable that is named after a user's symbol, such as y_x_t.
 )
 _BODIES = "/* Users' C functions go here, once the rest is laid out. */"
-_STANDARD = ("sizeof", "size_t", "copysign", "fmin", "fmax", "rint", *LIBRARY_FUNCTIONS, *INLINED_FUNCTIONS)
+_STANDARD = ("sizeof", "size_t", *MATH_FUNCTIONS)
 
 
 class LinkError(Exception):
