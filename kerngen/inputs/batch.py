@@ -98,7 +98,7 @@ class Batch:
         self.labels = [Input(*label) for label in {**own_labels, **(labels or {})}.items()]
         self.samples = options.samples
         is_random = options.is_random(model)
-        check_draws(model, options, self.times)
+        check_draws(model, options)
         if self.samples is not None and not is_random:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
@@ -218,9 +218,8 @@ class Batch:
         """The checks that need the model's graphs, or the step."""
         check_memory(self.times.saves, len(plan.spec.save) * plan.shown.layers, self._dtype)
         check_times(self.times, dt, self._dtype)
-        ends = self.times.t0.values, self.times.t1.values
-        if plan.delays and np.any(np.asarray(ends[1]) < np.asarray(ends[0])):
-            raise InputError("A model with delays is solved forward in time, and this span runs backward.")
+        if (refusal := backward_refusal(plan)) and self.times.any_backward:
+            raise InputError(refusal)
         lengths = self.lengths
         for array, least in plan.lists.required_lengths.items():
             name = plan.model.arrays[array]
@@ -300,6 +299,13 @@ def _bad_seed(seed: Any) -> InputError:
     return InputError(
         f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
     )
+
+
+def backward_refusal(plan: Plan) -> str:
+    """Why this solver takes no backward span, or nothing if it does."""
+    if plan.delays:
+        return "A model with delays is solved forward in time, and this span runs backward."
+    return "A jump process cannot run backward in time." if fires_reactions(plan.spec.method) else ""
 
 
 def _broadcast(inputs: list[Input]) -> tuple[int, ...]:

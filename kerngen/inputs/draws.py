@@ -1,17 +1,14 @@
 """Options that would be misread for a model with reactions."""
 
-import numpy as np
-
 from kerngen.errors import InputError
 from kerngen.inputs.options import Options
-from kerngen.inputs.times import Times
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.model.model import Model
 
 MOST_TURNOVER = 0.5
 
 
-def check_draws(model: Model, options: Options, times: Times) -> None:
+def check_draws(model: Model, options: Options) -> None:
     if not fires_reactions(options.method):
         if model.reactions and not model.noise and options.samples is not None:
             raise InputError(
@@ -19,11 +16,6 @@ def check_draws(model: Model, options: Options, times: Times) -> None:
                 "method='tau_leap'."
             )
         return
-    start, end = times.t0.values, times.t1.values
-    # Times that are on a GPU, or that do not broadcast, are refused elsewhere.
-    on_host = isinstance(start, np.ndarray) and isinstance(end, np.ndarray)
-    if on_host and (start.shape == end.shape or 1 in (start.size, end.size)) and (end < start).any():
-        raise InputError("A jump process cannot run backward in time.")
     if options.method.lower() == "tau_leap" and (options.rtol or 0) > MOST_TURNOVER:
         raise InputError(
             f"With tau_leap, rtol is the share of a count that a leap may change: {MOST_TURNOVER} at most."

@@ -38,6 +38,11 @@ class Times:
         start, end = self.t0.batch_shape, self.t1.batch_shape
         return np.broadcast_shapes(start, end) if start and end else start or end
 
+    @property
+    def any_backward(self) -> bool:
+        """Once the shapes are known to broadcast."""
+        return bool(np.any(np.asarray(self.t1.values) < np.asarray(self.t0.values)))
+
     def saved(self) -> Array:
         """A copy of the saved times, on a last axis after `saved_batch_shape`."""
         if isinstance(self.saveat, int):

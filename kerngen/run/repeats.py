@@ -12,9 +12,10 @@ import numpy as np
 import sympy as sp
 
 from kerngen.inputs.arrays import unmasked
-from kerngen.inputs.batch import Batch, one_seed
+from kerngen.inputs.batch import Batch, backward_refusal, one_seed
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.times import check_times, even_points, read_times
+from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
@@ -29,6 +30,7 @@ from kerngen.results.unpack import unpack
 from kerngen.run.assemble import assemble
 from kerngen.run.copies import borrowed
 from kerngen.run.ensemble import make_task, solve_batch, solve_ensemble, solve_unreported
+from kerngen.run.kernels import code_for
 from kerngen.run.packing import LARGE_COLUMN, Packed
 from kerngen.run.prepared import Prepared
 from kerngen.run.task import Task
@@ -158,6 +160,7 @@ class Repeat:
             or not 0 < batch.size * task.output_bytes(times.saves) <= _SMALL_BYTES
             or max(batch.size * batch.varying_numbers, times.saves, *batch.lengths.values()) >= LARGE_COLUMN
             or (spans_vary and isinstance(times.saveat, int))
+            or _gives_stoichiometry(task, options)
         ):
             raise Unusual
         self._task, self.options, self._shape, self.size = task, options, batch.shape, batch.size
@@ -168,13 +171,14 @@ class Repeat:
             raise Unusual
         self._places, self._times = _places(batch, task, self._launch.packed, given), _times_of(given)
         self._directions = _dense_directions(task) if task.spec.loss else None
+        self._forward_only = bool(backward_refusal(code_for(task.model, task.spec).plan))
         periods = {name_of(event.every) for event in task.model.events if hasattr(event.every, "name")}
         self._periods = [
             (option, key) for option, key in given if option == "params" and name_of(key) in periods
         ]
 
     def takes(self, given: Given) -> bool:
-        """Write these numbers into the launch, unless a period or a number's range calls for a message."""
+        """Write these numbers into the launch, unless a period, a span or a number's range calls for a message."""
         if self._periods and any(np.any(given[place] <= 0) for place in self._periods):
             return False
         dtype = self.options.dtype
@@ -184,6 +188,8 @@ class Repeat:
             span = given[_START], given[_END]
             times = read_times(span, given.get(_SAVEAT, self._count), "float64")
             check_times(times, self.options.dt, dtype)
+            if self._forward_only and times.any_backward:
+                return False
             if self._count:
                 column = self._launch.packed.columns[self._task.layout.slots["save"]]
                 column[:, 0] = even_points(times.t0.values, times.t1.values, self._count)
@@ -202,6 +208,12 @@ class Repeat:
         plain = None if failures.by_status or COMPLEX in task.array_facts else outputs
         fresh = Fresh(contents, task.layout, self._shape, self._saves, plain, self._directions)
         return Solution(fresh), failures
+
+
+def _gives_stoichiometry(task: Task, options: Options) -> bool:
+    """A jump process takes only its defaults, which each call must check."""
+    fixed = inventory(task.model).stoichiometric if fires_reactions(task.spec.method) else ()
+    return any(name_of(symbol) in options.params for symbol in fixed)
 
 
 def _dense_directions(task: Task) -> dict[str, Any]:

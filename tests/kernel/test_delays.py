@@ -354,3 +354,10 @@ def test_a_history_that_outgrows_the_memory_has_a_status(monkeypatch):
 def test_refusals(call, message):
     with pytest.raises(kg.KerngenError, match=message):
         call()
+
+
+def test_a_solver_refuses_a_backward_span_in_a_later_call():
+    solver = kg.Solver(DECAY)
+    solver.solve((0, [1, 2]))
+    with pytest.raises(kg.InputError, match="backward"):
+        solver.solve((0, [1, -2]))

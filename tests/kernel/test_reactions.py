@@ -212,6 +212,7 @@ def births(**arguments):
         (QUEUE, {"sensitivities": ["births"]}, "sensitivities cannot be combined with gillespie"),
         (QUEUE, {"dt": 0.1}, "leave out dt"),
         (QUEUE, {"end": -1}, "backward"),
+        (QUEUE, {"end": ([[0], [3]], [1, 2, 4])}, "backward"),
         (QUEUE, {"method": None}, "method='gillespie'"),
         (QUEUE, {"method": "tau_leap", "rtol": 2}, "0.5 at most"),
         (QUEUE.langevin(), {}, "with noise"),
@@ -226,6 +227,17 @@ def births(**arguments):
 def test_refusals(model, options, message):
     with pytest.raises(kg.InputError, match=message):
         paths(model, **{"end": 1} | options)
+
+
+def test_a_solver_refuses_in_a_later_call_what_it_would_in_the_first():
+    model = kg.Model(reactions=[Reaction({}, {"X": "n"}, k=1)], initial={"X": 0}, params={"n": 2})
+    solver = kg.Solver(model, method="gillespie")
+    solver.solve((0, [1, 2]))
+    with pytest.raises(kg.InputError, match="backward"):
+        solver.solve((0, [1, -2]))
+    solver.solve((0, 1), params={"n": 2})
+    with pytest.raises(kg.InputError, match="is in a stoichiometry"):
+        solver.solve((0, 1), params={"n": 3})
 
 
 def test_a_store_tells_apart_reactions_with_the_same_rate_equations(tmp_path):
