@@ -10,7 +10,7 @@ from benchmarks.results import Absent, Reading, Row
 from benchmarks.settings import scaled
 from benchmarks.timing import best_time, in_turns
 from kerngen.runtime import device_array
-from kerngen.runtime.cpu import usable_cores
+from kerngen.runtime.host import usable_cores
 from kerngen.runtime.targets import choose, launcher_for
 from tests import doubles
 from tests.doubles.lockstep import busy_share

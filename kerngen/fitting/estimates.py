@@ -10,7 +10,7 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.inputs.arrays import Array, broadcasts_to, by_name, numbers
 from kerngen.inputs.options import count
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kerngen.fitting.trust_region import TrustRegion
 from kerngen.inputs.arrays import Array
 from kerngen.results.failures import Failures
 from kerngen.run.progress import ProgressBar
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 
 
 class Search:

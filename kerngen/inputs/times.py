@@ -10,8 +10,8 @@ from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.options import LIMITS, MOST_STEPS
 from kerngen.runtime import device_times
-from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.device_array import DeviceArray
+from kerngen.runtime.host import host_memory
 
 MOST_SAVES = 100_000_000
 # In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.

@@ -32,7 +32,7 @@ from kerngen.run.stiff import ROSENBROCK, stiff_spec
 from kerngen.run.store import Store, claiming
 from kerngen.run.task import Task
 from kerngen.run.workers import DeviceWorkers, Workers
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 from kerngen.runtime.launcher import Launcher
 from kerngen.runtime.targets import choose, launcher_for
 

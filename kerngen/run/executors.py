@@ -22,7 +22,7 @@ from kerngen.run.placement import dask_seats, own_device
 from kerngen.run.progress import ProgressBar
 from kerngen.run.task import Piece, Task
 from kerngen.run.workers import FULL_GPU, Abandoned, Workers
-from kerngen.runtime.cpu import usable_cores
+from kerngen.runtime.host import usable_cores
 from kerngen.version import __version__
 
 _CHUNKS_PER_WORKER = 32

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerngen.kernel.code import SolverCode
 from kerngen.run.kernels import Kernel
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 
 FEWEST_PIECES, GROWTH, MOST_PIECES = 64, 4, 2**28
 _MOST_REMEMBERED = 2**14  # One trajectory that crawls must not cost every later solve its memory.

@@ -21,7 +21,7 @@ from kerngen.run.kernels import code_for, kernel_for
 from kerngen.run.launch import Ending, Heartbeat, Launch
 from kerngen.run.stiff import BDF, ROSENBROCK, stiff_spec
 from kerngen.runtime import anywhere
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 from kerngen.runtime.launcher import Device
 from kerngen.status import STIFF, Status
 

@@ -13,7 +13,7 @@ from kerngen.results.moments import block_length
 from kerngen.results.outputs import Outputs, Range
 from kerngen.run.progress import ProgressBar
 from kerngen.run.task import MOST_TRAJECTORIES, Piece, Task
-from kerngen.runtime.cpu import too_many_threads, usable_cores
+from kerngen.runtime.host import too_many_threads, usable_cores
 from kerngen.runtime.launcher import Device
 from kerngen.runtime.targets import launcher_for
 

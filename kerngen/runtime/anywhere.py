@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kerngen.runtime import device_array
-from kerngen.runtime.cpu import aligned_bytes
 from kerngen.runtime.device_array import DeviceArray, duplicate, launcher_of
+from kerngen.runtime.host import aligned_bytes
 from kerngen.runtime.launcher import Launcher
 
 _LONG_RUN, _ROWS_IN_CACHE = 16, 8

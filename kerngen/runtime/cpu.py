@@ -7,13 +7,11 @@ import hashlib
 import os
 import platform
 import subprocess
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +27,7 @@ from kerngen.runtime.compiler import (
     has_vector_function,
     instruction_set,
 )
+from kerngen.runtime.host import aligned_bytes, host_memory, too_many_threads, usable_cores
 from kerngen.runtime.launcher import Device, Launcher
 from kerngen.runtime.loader import function_of, load_library
 
@@ -38,46 +37,9 @@ _BORROWED_STACK_BYTES = 192 * 2**10
 # Few sizes, since each has threads of its own. CPython on Windows refuses 256 MiB.
 _STACK_BYTES = tuple(mebibytes * 2**20 for mebibytes in (2, 8, 32, 128, 255))
 _INTERPRETER_STACK_BYTES = 2**19
-_ALIGNMENT = 64
 _starting_threads = threading.Lock()
 # By their source and compilers, so that equal models share one.
 _libraries: weakref.WeakValueDictionary[tuple[Any, ...], ctypes.CDLL] = weakref.WeakValueDictionary()
-
-
-def usable_cores() -> int:
-    """Those that the process may run on, within its control group's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _quota() or cores)
-
-
-@functools.cache
-def _quota() -> int | None:
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return -(-quota // period)
-    return None
-
-
-@functools.cache
-def host_memory() -> int:
-    """The bytes that the process can hope for."""
-    if sys.platform == "win32":
-        # A MEMORYSTATUSEX: its own size, then the physical memory.
-        status = (ctypes.c_uint64 * 8)(64)
-        return int(status[1]) if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else 2**63
-    try:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (ValueError, OSError):
-        return 2**63
-    with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return memory
-
-
-def aligned_bytes(size: int) -> NDArray[np.uint8]:
-    """At least so many, from the start of a cache line: a vector that straddles two is slow to store."""
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :]
 
 
 def lanes_for(isa: str, dtype: str, live_values: int, tight: bool) -> Lanes:
@@ -85,13 +47,6 @@ def lanes_for(isa: str, dtype: str, live_values: int, tight: bool) -> Lanes:
     # A small model has too little independent work to hide latency; a large one would only spill more.
     vectors = 3 if tight and isa == "avx2" else 2 if live_values <= 4 * registers else 1
     return Lanes(size // np.dtype(dtype).itemsize, vectors, isa)
-
-
-def too_many_threads(count: int, error: RuntimeError) -> TargetError:
-    return TargetError(
-        f"Cannot start {count} threads ({error}). Pass fewer threads, or raise the process's limits on threads "
-        "and on virtual memory."
-    )
 
 
 def _stack_bytes(source: Source) -> int:

@@ -23,7 +23,7 @@ import kerngen as kg
 from kerngen.cli import main as command
 from kerngen.emit.source import Argument, Lanes, Source
 from kerngen.runtime.compiler import find_compilers, instruction_set
-from kerngen.runtime.cpu import host_memory
+from kerngen.runtime.host import host_memory
 from kerngen.runtime.targets import choose, launcher_for
 
 x, v, k = sp.symbols("x v k")

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from kerngen.errors import InputError, reason
 from kerngen.extras import import_extra
 from kerngen.results.deferred import Deferred
-from kerngen.runtime.cpu import host_memory, usable_cores
+from kerngen.runtime.host import host_memory, usable_cores
 
 METADATA = "zarr.json"
 COMPRESSOR = {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
