@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import pickle
 import threading
 import time
@@ -22,6 +21,7 @@ from kerngen.run.placement import dask_seats, own_device
 from kerngen.run.progress import ProgressBar
 from kerngen.run.task import Piece, Task
 from kerngen.run.workers import FULL_GPU, Abandoned, Workers
+from kerngen.runtime import forks
 from kerngen.runtime.host import usable_cores
 from kerngen.version import __version__
 
@@ -69,8 +69,7 @@ def _unlock_after_fork() -> None:
     _unpickling = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)
+forks.in_children(_unlock_after_fork)
 
 
 def solve_chunk(order: _Order, chunk: Chunk) -> Piece:

@@ -1,6 +1,5 @@
 """The solvers that this process has compiled lately, each until its Model goes."""
 
-import os
 import threading
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ from kerngen.kernel.spec import Spec
 from kerngen.model.lifetime import ModelCache, detached
 from kerngen.model.model import Model
 from kerngen.run.pace import Pace
+from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, Launcher
 from kerngen.runtime.targets import launcher_for
 
@@ -108,5 +108,4 @@ def _unlock_after_fork() -> None:
     _compiling = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)
+forks.in_children(_unlock_after_fork)

@@ -20,6 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 from kerngen.emit.context import LIBRARY_FUNCTIONS
 from kerngen.emit.source import Lanes, Source
 from kerngen.errors import TargetError
+from kerngen.runtime import forks
 from kerngen.runtime.compiler import (
     INSTRUCTION_SETS,
     build_library,
@@ -181,5 +182,4 @@ def _unlock_after_fork() -> None:
     _starting_threads = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_after_fork)
+forks.in_children(_unlock_after_fork)

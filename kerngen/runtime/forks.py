@@ -6,12 +6,19 @@ A child has a driver's memory but none of its threads, so a call into it fails o
 import ctypes
 import os
 import weakref
+from collections.abc import Callable
 
 from kerngen.errors import TargetError
 
 # Process ids, and not a flag that a hook sets: Python drops other threads' objects before it runs the hooks.
 _starters: dict[str, int] = {}
 _holders: weakref.WeakSet[object] = weakref.WeakSet()
+
+
+def in_children(hook: Callable[[], None]) -> None:
+    """Have each forked child call `hook`, as to replace a lock that another thread may have held."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=hook)
 
 
 def starting(*targets: str) -> None:
@@ -44,5 +51,4 @@ def _leak_holders() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leak_holders)
+in_children(_leak_holders)

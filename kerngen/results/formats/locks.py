@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kerngen.errors import InputError, reason, warn
 from kerngen.results.formats.atomic import writing
+from kerngen.runtime import forks
 
 _held: set[int] = set()
 
@@ -83,5 +84,4 @@ def _drop_after_fork() -> None:
         _close(descriptor)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_after_fork)
+forks.in_children(_drop_after_fork)
