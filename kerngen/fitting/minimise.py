@@ -12,7 +12,7 @@ from kerngen.fitting.result import Fit, as_starts
 from kerngen.fitting.rows import diagonal
 from kerngen.fitting.search import Search
 from kerngen.fitting.uncertainty import name_flat, name_unread, share_of, standard_errors
-from kerngen.inputs.batch import one_seed
+from kerngen.inputs.seeds import one_seed
 from kerngen.results.failures import Failures
 
 

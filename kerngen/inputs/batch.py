@@ -2,7 +2,6 @@
 
 import copy
 import math
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +17,7 @@ from kerngen.inputs.losses import WEIGHTED
 from kerngen.inputs.matrices import entries
 from kerngen.inputs.options import Options
 from kerngen.inputs.reactions import require_default_counts
+from kerngen.inputs.seeds import read_seeds
 from kerngen.inputs.times import check_memory, check_times, even_columns, read_times
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.kernel.parts.loss import weighed_in_time
@@ -26,7 +26,6 @@ from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime.anywhere import indices_between, take_columns
-from kerngen.runtime.device_array import DeviceArray
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Batch:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
-        self.seed = _read_seed(options.seed) if is_random else None
+        self.seed = read_seeds(options.seed) if is_random else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self.slots = [  # In the layout's order; None for a state that is not given.
             self.times.t0,
@@ -275,30 +274,6 @@ class Batch:
             seed = seeds if len(seeds) == stop - start else np.broadcast_to(seeds, stop - start)
         backward = float(t1[0, t1.size // 2]) < float(t0[0, t0.size // 2])
         return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
-
-
-def one_seed(seed: int | None) -> int:
-    """The seed of a whole batch: a fresh one for None."""
-    if seed is None:
-        return secrets.randbits(63)
-    if isinstance(seed, bool) or not 0 <= seed < 2**64:
-        raise _bad_seed(seed)
-    return int(seed)
-
-
-def _read_seed(seed: Any) -> int | Input:
-    if seed is None or isinstance(seed, int):
-        return one_seed(seed)
-    values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
-    if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
-        raise _bad_seed(seed)
-    return Input("seed", values) if values.ndim else int(values)
-
-
-def _bad_seed(seed: Any) -> InputError:
-    return InputError(
-        f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
-    )
 
 
 def backward_refusal(plan: Plan) -> str:

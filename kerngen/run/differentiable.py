@@ -1,6 +1,5 @@
 """What kerngen.torch and kerngen.jax share: a solve as a function of a framework's arrays, and its result."""
 
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from kerngen.inputs.arrays import Input
 from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
+from kerngen.inputs.seeds import one_seed
 from kerngen.inputs.specify import require_model
 from kerngen.kernel.spec import LOSS
 from kerngen.model.arrays import Matrix
@@ -104,7 +104,7 @@ class Call:
         others = {name: value for name, value in keywords.items() if name not in _BY_NAME}
         if options.is_random(model) and others.get("seed") is None:
             # Drawn here, so that a framework that runs the solve again meets the same noise.
-            others["seed"] = secrets.randbits(63)
+            others["seed"] = one_seed(None)
         seed: Any = others.get("seed")
         lone = options.is_random(model) and not is_operand(seed) and np.ndim(seed) == 0
         self.fixed_seed: Any = np.asarray(seed).item() if lone else None

@@ -12,8 +12,9 @@ import numpy as np
 import sympy as sp
 
 from kerngen.inputs.arrays import unmasked
-from kerngen.inputs.batch import Batch, backward_refusal, one_seed
+from kerngen.inputs.batch import Batch, backward_refusal
 from kerngen.inputs.options import Options, read_options
+from kerngen.inputs.seeds import one_seed
 from kerngen.inputs.times import check_times, even_points, read_times
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.model.expressions import name_of
