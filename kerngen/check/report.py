@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kerngen.check.answer import Answer
-from kerngen.runtime.launcher import Device
+from kerngen.runtime.launcher import Device, description
 
 _MOST_LINES, _MOST_COLUMNS = 12, 400
 
@@ -52,11 +52,8 @@ class Report:
         self.line(f"{subject}: {text}")
 
     def device(self, device: Device) -> None:
-        traits = (
-            f"{'GPU' if device.gpu else 'CPU'}, {device.memory / 2**30:.1f} GiB; {', '.join(device.dtypes)}"
-        )
         self.devices.append(f"{device.target} {device.index}")
-        self.heading(self.devices[-1], f"{device.name} ({traits})")
+        self.heading(self.devices[-1], description(device))
 
     def answers(self, name: str, dtype: str, answers: Sequence[Answer]) -> None:
         """The one that comes nearest to its limit stands for all."""

@@ -4,6 +4,7 @@ import click
 
 from kerngen.cli.reporting import voice
 from kerngen.runtime.diagnosis import unusable_gpus
+from kerngen.runtime.launcher import description
 from kerngen.runtime.targets import LAUNCHERS, probe, start_fault
 
 
@@ -19,8 +20,7 @@ def devices() -> None:
     probed = {target: probe(target) for target in LAUNCHERS}
     for found, _ in probed.values():
         for device in found:
-            traits = f"{'GPU' if device.gpu else 'CPU'}, {device.memory / 2**30:.1f} GiB"
-            line = f"{device.target:<7}{device.index}  {device.name} ({traits}; {', '.join(device.dtypes)})"
+            line = f"{device.target:<7}{device.index}  {description(device)}"
             fault = start_fault(device)
             echo(f"{line} does not start: {fault}" if fault else line)
     for target, (found, reason) in probed.items():

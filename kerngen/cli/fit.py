@@ -1,6 +1,5 @@
 """``kerngen fit``."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,15 @@ from typing import Any
 import click
 import numpy as np
 
-from kerngen.cli import values
+from kerngen.cli import shared, values
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
-from kerngen.cli.run import cluster
+from kerngen.cli.shared import PATH, STANDARD_OUTPUT, cluster
 from kerngen.errors import InputError, SolveError
 from kerngen.extras import import_extra
 from kerngen.fitting.result import Fit
 from kerngen.results.formats.atomic import check_writable, replacing
-from kerngen.results.plots.figure import check_picture_path
-from kerngen.targets.catalogue import RUNTIMES
+from kerngen.results.plots.figure import check_picture_path, write_picture
 
-_PATH = click.Path(path_type=Path, readable=False)
-_STANDARD_OUTPUT = Path("-")
 # In log-likelihood: starts that end so near the best have found the same optimum.
 _SAME = 0.01
 
@@ -28,19 +24,19 @@ _SAME = 0.01
 @click.argument("problem")
 @click.option("--starts", type=int, default=100, help="The number of random starts. Default: 100.")
 @click.option("--seed", type=int, help="The seed of the starts. Default: a fresh one.")
-@click.option("-o", "--out", type=_PATH, help="A .csv or .tsv path for every start's end; - prints CSV.")
-@click.option("--plot", type=_PATH, help="A .png, .svg, .pdf or .jpg path for the losses and the best fit.")
+@click.option("-o", "--out", type=PATH, help="A .csv or .tsv path for every start's end; - prints CSV.")
+@click.option("--plot", type=PATH, help="A .png, .svg, .pdf or .jpg path for the losses and the best fit.")
 @click.option("--method", metavar="NAME", help="Such as tsit5, rodas5p or bdf. Default: by the model.")
-@click.option("--rtol", type=float, help="The relative tolerance.")
-@click.option("--atol", multiple=True, metavar="FLOAT", help="The absolute tolerance, or STATE=FLOAT,...")
-@click.option("--max-steps", type=int, help="The most attempts at a step for one trajectory.")
+@shared.rtol
+@shared.atol
+@shared.max_steps
 @click.option("--differentiation", metavar="MODE", help="forward for a trust region, or reverse for L-BFGS.")
-@click.option("--dtype", metavar="NAME", help="float64 (default) or float32.")
-@click.option("--target", metavar="NAME", help=f"One of {', '.join(RUNTIMES)}. Default: the best here.")
-@click.option("--device", metavar="INDEX", help="An index from `kerngen devices`, a list of them, or all.")
-@click.option("--threads", type=int, help="Threads of the cpu target. Default: every core.")
+@shared.dtype
+@shared.target
+@shared.device
+@shared.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster.")
-@click.option("--progress/--no-progress", default=None, help="Default: on a terminal, after two seconds.")
+@shared.progress
 def fit(problem: str, out: Path | None, plot: Path | None, scheduler: str | None, **flags: Any) -> None:
     """Fit the PEtab PROBLEM that a YAML file describes, from many starts at once.
 
@@ -51,7 +47,7 @@ def fit(problem: str, out: Path | None, plot: Path | None, scheduler: str | None
       kerngen fit problem.yaml
       kerngen fit problem.yaml --starts 1000 --seed 0 -o fits.csv --plot fits.png
     """
-    if out is not None and out != _STANDARD_OUTPUT:
+    if out is not None and out != STANDARD_OUTPUT:
         if out.suffix.lower() not in (".csv", ".tsv"):
             raise InputError(f"{out} has no known format: the name must end in .csv or .tsv.")
         check_writable(out)
@@ -68,12 +64,12 @@ def fit(problem: str, out: Path | None, plot: Path | None, scheduler: str | None
     except SolveError as error:
         report("Error", error)
         click.get_current_context().exit(TRAJECTORIES_FAILED)
-    if out == _STANDARD_OUTPUT:
+    if out == STANDARD_OUTPUT:
         found.starts.to_csv(sys.stdout, lineterminator="\n")
     elif out is not None:
         with replacing(out) as draft:
             found.starts.to_csv(draft, sep="\t" if out.suffix.lower() == ".tsv" else ",", lineterminator="\n")
-    if out != _STANDARD_OUTPUT:
+    if out != STANDARD_OUTPUT:
         click.echo(_summary(found, loaded.names))
     if flags["seed"] is None:
         report("Note", f"repeat this fit with --seed {found.seed}.")
@@ -92,6 +88,5 @@ def _summary(found: Fit, names: list[str]) -> str:
 def _save_plot(found: Fit, path: Path) -> None:
     import_extra("matplotlib", "plot", "Plotting").use("agg")
     figure = found.plot()
-    with replacing(path) as draft:
-        figure.savefig(os.fspath(draft), dpi=130, format=path.suffix[1:].lower())
+    write_picture(figure, path)
     import_extra("matplotlib.pyplot", "plot", "Plotting").close(figure)

@@ -1,6 +1,5 @@
 """``kerngen run``."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ import click
 import numpy as np
 
 import kerngen as kg
-from kerngen.cli import values
+from kerngen.cli import shared, values
 from kerngen.cli.grid import build_grid
 from kerngen.cli.loading import load_subject
 from kerngen.cli.problem import Problem
 from kerngen.cli.reporting import TRAJECTORIES_FAILED, report
+from kerngen.cli.shared import PATH, STANDARD_OUTPUT, cluster
 from kerngen.dosing.solution import StudySolution
 from kerngen.errors import InputError, SolveError, suggest
 from kerngen.inputs.complexes import real_form, real_keywords
@@ -26,10 +26,7 @@ from kerngen.results.formats.describe import count_doubtful, count_failures, des
 from kerngen.results.formats.files import check_destination
 from kerngen.results.formats.table import stream_csv
 from kerngen.results.plots.figure import check_picture_path, save_plot
-from kerngen.targets.catalogue import RUNTIMES
 
-_PATH = click.Path(path_type=Path, readable=False)
-_STANDARD_OUTPUT = Path("-")
 _PLOTTED_TIMES = 10_001
 
 
@@ -39,7 +36,7 @@ _PLOTTED_TIMES = 10_001
 @click.option("--steady", is_flag=True, help="Find the steady state, in place of a span.")
 @click.option("--period", metavar="T", help="With --steady: a number or a formula, with which events repeat.")
 @click.option("--accumulators", multiple=True, metavar="NAMES", help="States that a steady state leaves out.")
-@click.option("--records", type=_PATH, help="Doses and observations in NONMEM's layout, in place of a span.")
+@click.option("--records", type=PATH, help="Doses and observations in NONMEM's layout, in place of a span.")
 @click.option(
     "--compartments", multiple=True, metavar="NAMES", help="The states that CMT 1, 2, ... stand for."
 )
@@ -51,7 +48,7 @@ _PLOTTED_TIMES = 10_001
     "--param", multiple=True, metavar="NAME=VALUES", help="A number, A,B,C or START:STOP:COUNT[:log]."
 )
 @click.option("--initial", multiple=True, metavar="NAME=VALUES", help="A state's initial values, likewise.")
-@click.option("--params", "table", type=_PATH, help="CSV, TSV, xlsx, Parquet or npz: a row per trajectory.")
+@click.option("--params", "table", type=PATH, help="CSV, TSV, xlsx, Parquet or npz: a row per trajectory.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The table's mark, if ambiguous.")
 @click.option("--encoding", metavar="NAME", help="The table's encoding, such as cp1250. Default: a guess.")
 @click.option("--saveat", metavar="TIMES", help="A count of even points, A,B,C or START:STOP:COUNT[:log].")
@@ -59,9 +56,9 @@ _PLOTTED_TIMES = 10_001
 @click.option(
     "--summary", "summaries", multiple=True, metavar="NAME=KIND(FORMULA)", help="Such as 'peak=max(x)'."
 )
-@click.option("-o", "--out", type=_PATH, help="A .csv, .parquet, .npz, .nc or .zarr path; - prints CSV.")
+@click.option("-o", "--out", type=PATH, help="A .csv, .parquet, .npz, .nc or .zarr path; - prints CSV.")
 @click.option("--events", is_flag=True, help="Add ended_by, and events' counts and times, to a table.")
-@click.option("--plot", type=_PATH, help="A .png, .svg, .pdf or .jpg path for a picture.")
+@click.option("--plot", type=PATH, help="A .png, .svg, .pdf or .jpg path for a picture.")
 @click.option("--phase", nargs=2, metavar="X Y", help="Make the picture a phase portrait.")
 @click.option(
     "--method",
@@ -69,11 +66,11 @@ _PLOTTED_TIMES = 10_001
     help="Such as tsit5, vern9, rodas5p, bdf, em or gillespie. Default: by the model.",
 )
 @click.option("--dt", type=float, help="A fixed step. Without it, steps adapt.")
-@click.option("--rtol", type=float, help="The relative tolerance.")
-@click.option("--atol", multiple=True, metavar="FLOAT", help="The absolute tolerance, or STATE=FLOAT,...")
+@shared.rtol
+@shared.atol
 @click.option("--max-dt", type=float, help="The longest adaptive step.")
 @click.option("--first-dt", type=float, help="The first adaptive step.")
-@click.option("--max-steps", type=int, help="The most attempts at a step for one trajectory.")
+@shared.max_steps
 @click.option(
     "--sensitivities", multiple=True, metavar="NAMES", help="Parameters or states to differentiate by."
 )
@@ -83,15 +80,15 @@ _PLOTTED_TIMES = 10_001
 @click.option("--samples", type=int, help="Noise paths for each member.")
 @click.option("--seed", type=int, help="The seed of the noise. Default: a fresh one.")
 @click.option("--reduce", type=click.Choice(["moments"]), help="Keep only the samples' mean and variance.")
-@click.option("--dtype", metavar="NAME", help="float64 (default) or float32.")
-@click.option("--target", metavar="NAME", help=f"One of {', '.join(RUNTIMES)}. Default: the best here.")
-@click.option("--device", metavar="INDEX", help="An index from `kerngen devices`, a list of them, or all.")
-@click.option("--threads", type=int, help="Threads of the cpu target. Default: every core.")
+@shared.dtype
+@shared.target
+@shared.device
+@shared.threads
 @click.option("--chunk", type=int, help="Trajectories in one piece of work.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the pieces on this Dask cluster.")
 @click.option("--mpi", is_flag=True, help="Run the pieces on the other ranks of mpiexec or srun.")
 @click.option("--on-failure", type=click.Choice(["warn", "raise", "ignore"]), help="raise writes no result.")
-@click.option("--progress/--no-progress", default=None, help="Default: on a terminal, after two seconds.")
+@shared.progress
 def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
     """Solve the MODEL in a .py, SBML or CellML file. Several swept values make a grid.
 
@@ -114,16 +111,6 @@ def run(scheduler: str | None, mpi: bool, **flags: Any) -> None:
     if failed:
         sys.stdout.flush()
         click.get_current_context().exit(TRAJECTORIES_FAILED)
-
-
-def cluster(scheduler: str | None, mpi: bool) -> contextlib.AbstractContextManager[Any]:
-    if scheduler is None and not mpi:
-        return contextlib.nullcontext()
-    if scheduler is not None and mpi:
-        raise InputError("Give either --scheduler or --mpi, not both.")
-    from kerngen.run.clusters import dask_executor, mpi_executor
-
-    return mpi_executor() if scheduler is None else dask_executor(scheduler)
 
 
 def _run(
@@ -171,15 +158,15 @@ def _run(
     contents = solution._contents
     if out is None:
         click.echo(describe(contents))
-    elif out == _STANDARD_OUTPUT and isinstance(solution, StudySolution):
+    elif out == STANDARD_OUTPUT and isinstance(solution, StudySolution):
         stream_csv(solution._flat(events), sys.stdout.buffer)
-    elif out == _STANDARD_OUTPUT:
+    elif out == STANDARD_OUTPUT:
         stream_csv(contents, sys.stdout.buffer, events)
     elif store is None:
         solution.save(out, events=events)
     if out is not None and options.is_random(loaded) and options.seed is None:
         report("Note", f"repeat this run with --seed {contents.facts['seed']}.")
-    is_table = out is not None and (out == _STANDARD_OUTPUT or out.suffix.lower() in (".csv", ".parquet"))
+    is_table = out is not None and (out == STANDARD_OUTPUT or out.suffix.lower() in (".csv", ".parquet"))
     if is_table and options.on_failure != "ignore" and count_doubtful(contents):
         report("Note", "a table does not mark the doubtful trajectories; .npz, .nc and .zarr files do.")
     if plot is not None:
@@ -200,7 +187,7 @@ def _check_outputs(
 ) -> None:
     if table is not None and "=" in table.name and not os.path.exists(table):
         raise InputError(f"--params takes a table's file. For values, write --param {table}.")
-    if out is not None and out != _STANDARD_OUTPUT:
+    if out is not None and out != STANDARD_OUTPUT:
         check_destination(out)
         if table is not None and os.path.exists(table) and out.exists() and out.samefile(table):
             raise InputError(f"-o would replace the table {table}. Write to another file.")

@@ -43,6 +43,11 @@ class Device:
     memory: int
 
 
+def description(device: Device) -> str:
+    kind = "GPU" if device.gpu else "CPU"
+    return f"{device.name} ({kind}, {device.memory / 2**30:.1f} GiB; {', '.join(device.dtypes)})"
+
+
 def survey_each(count: int, describe: Callable[[int], Device]) -> tuple[list[Device], list[str]]:
     """A survey of a driver's devices, in which one that is unusable does not hide the others."""
     found, refusals = [], {}

@@ -29,7 +29,7 @@ _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def check_picture_path(path: Path) -> None:
-    """Refuse what `save_plot` would refuse, so that no solve is wasted."""
+    """Refuse what `write_picture` would refuse, so that no solve is wasted."""
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path} is no picture: the name must end in one of {', '.join(_SUFFIXES)}.")
     import_extra("matplotlib", "plot", "Plotting")
@@ -39,6 +39,10 @@ def check_picture_path(path: Path) -> None:
 def save_plot(contents: Contents, path: Path, phase: Sequence[str] | None = None) -> None:
     """Draw without pyplot, which would look for a display."""
     figure = _in_new_figure(contents, (), phase, import_extra("matplotlib.figure", "plot", "Plotting").Figure)
+    write_picture(figure, path)
+
+
+def write_picture(figure: Any, path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(os.fspath(draft), dpi=130, format=path.suffix[1:].lower())
 
