@@ -12,7 +12,7 @@ from kerngen.inputs.options import Options
 from kerngen.kernel.spec import CURVATURE, LOSS
 from kerngen.results.outputs import Outputs
 from kerngen.run.ensemble import require_memory, workers_for
-from kerngen.run.progress import progress_bar
+from kerngen.run.progress import ProgressBar
 from kerngen.run.task import Task
 
 
@@ -27,7 +27,7 @@ def evaluate_batch(task: Task, batch: Batch, options: Options, points: int) -> E
     layout, saves = task.layout, batch.times.saves
     require_memory(batch.shape, batch.size * task.output_bytes(saves))
     outputs = Outputs.empty(layout, batch.size, saves)
-    failures = workers_for(task, batch, options, progress_bar(batch.size, False)).fill(outputs, options.chunk)
+    failures = workers_for(task, batch, options, ProgressBar(batch.size, False)).fill(outputs, options.chunk)
 
     def total(block: str) -> Array:
         rows = outputs.values[layout.rows(block)].astype(np.float64, copy=False)

@@ -83,16 +83,24 @@ def numbers(value: Any, name: str, dtype: str) -> Array:
     if dtype == "float32" and array.dtype.itemsize > 4:
         faults: list[str] = []
         with np.errstate(over="call", under="call", call=lambda fault, _: faults.append(fault)):
-            # Only the distinct numbers of a broadcast view.
-            distinct = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
             # In pieces that stay in the cache, since new memory costs more than the conversion.
-            for piece in pieces(distinct, _CACHED_NUMBERS):
+            for piece in pieces(distinct(array), _CACHED_NUMBERS):
                 piece.astype(np.float32)
         if "overflow" in faults:
             raise InputError(f"{name} has a value too large for float32. Rescale it, or use float64.")
         if faults:
             warn(f"{name} has a value too small for float32, which loses its digits or becomes 0.")
     return array
+
+
+def distinct(array: Array) -> Array:
+    """Only the distinct numbers of a broadcast view: each axis that repeats them has length 1."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+
+
+def shared(values: Array) -> Any:
+    """A float, if they are all the same."""
+    return float(values.flat[0]) if values.size and (values == values.flat[0]).all() else values
 
 
 def by_name(given: Any, what: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import sympy as sp
 from kerngen.errors import InputError
 from kerngen.graph.nodes import DATA, Node, ordered
 from kerngen.graph.operations import OPERATIONS, compute
-from kerngen.inputs.arrays import Array, Input, numbers
+from kerngen.inputs.arrays import Array, Input, numbers, shared
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.forcing import check_forcing
 from kerngen.inputs.options import LIMITS, Options
@@ -195,8 +195,8 @@ class _Timing:
         turns = np.where(np.isfinite(turns), turns, 0)
         if np.abs(turns).max(initial=0) > _MOST_RUN_IN:
             raise InputError(f"{where} has a time more than {_MOST_RUN_IN:,} periods from 0.")
-        self.first = _shared(np.minimum(self.first, np.floor(turns.min(axis=-1, initial=0))))
-        self.complete = _shared(np.maximum(self.complete, np.ceil(turns.max(axis=-1, initial=0))))
+        self.first = np.asarray(shared(np.minimum(self.first, np.floor(turns.min(axis=-1, initial=0)))))
+        self.complete = np.asarray(shared(np.maximum(self.complete, np.ceil(turns.max(axis=-1, initial=0)))))
 
     def _require_one_period(self, times: Array, where: str) -> None:
         """Else a regimen that lists all its doses would give each several times over."""
@@ -210,11 +210,6 @@ class _Timing:
                 f"{where} lists times that are whole periods apart, and each listed time fires in every period. "
                 "Give those of one period, or use every=."
             )
-
-
-def _shared(values: Array) -> Array:
-    """One number, if all members have it."""
-    return np.asarray(values.flat[0]) if values.size and (values == values.flat[0]).all() else values
 
 
 def _computed(node: Node, operands: Iterable[Array]) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.errors import InputError
-from kerngen.inputs.arrays import Array, broadcasts_to
+from kerngen.inputs.arrays import broadcasts_to, shared
 from kerngen.inputs.options import LIMITS, MOST_STEPS
 
 # One time for all trajectories, or an array that broadcasts to the batch. Python's arithmetic serves both, and is
@@ -72,11 +72,6 @@ def not_before(t1: Time, t: Time) -> Time:
 def require_batch_shape(own: tuple[int, ...], batch: tuple[int, ...], name: str) -> None:
     if not broadcasts_to(own, batch):
         raise InputError(f"{name} has shape {own}, which does not broadcast to the Simulation's {batch}.")
-
-
-def shared(times: Array) -> Time:
-    """A float, if they are all the same."""
-    return float(times.flat[0]) if times.size and (times == times.flat[0]).all() else times
 
 
 def _any(truth: Any) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 from kerngen.errors import InputError, MissingName, suggest
 from kerngen.inputs.arrays import Array
 from kerngen.model.complexes.names import part_names
+from kerngen.model.ranges import split_name
 from kerngen.results.contents import Contents
 from kerngen.results.deferred import Deferred
-from kerngen.results.grids import grids_in, picked, places, split
+from kerngen.results.grids import grids_in, picked, places
 from kerngen.results.named import NamedArrays, elements_of
 
 _ROLES = ("end_grad", "summary_grad", "value_grad")
@@ -62,7 +63,7 @@ class Gradients:
     def _by_some_entries(self, stacked: Array, by: str) -> Array:
         """NaN for the matrix's other entries: those derivatives were not computed, and need not be 0."""
         matrix = self._matrices[by]
-        known = {split(name)[1]: k for name, k in self._directions.items() if split(name)[0] == by}
+        known = {split_name(name)[1]: k for name, k in self._directions.items() if split_name(name)[0] == by}
         if not known:
             raise self._missing(by)
         found = np.full((*stacked.shape[:-1], *(matrix.sparse_shape or matrix.shape)), np.nan, stacked.dtype)
@@ -71,7 +72,7 @@ class Gradients:
 
     def _missing(self, by: str) -> MissingName:
         re, im = part_names(by)
-        if any(re in (name, split(name)[0]) for name in self._directions):
+        if any(re in (name, split_name(name)[0]) for name in self._directions):
             return MissingName(f"{by!r} is complex, so it has two derivatives: by {re!r} and by {im!r}.")
         return MissingName(f"{by!r} is not among the sensitivities. {suggest(by, self._places)}")
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from kerngen.inputs.arrays import Array
+from kerngen.model.ranges import split_name
 
 # The fact that lists them, by the kind of name and then by name. The kinds are "saved" (summaries too), "state",
 # "event", "by" (directions of gradients) and "matrix".
 ARRAYS = "arrays"
-_ELEMENT = re.compile(r"(.+)\[(-?\d+(?:, -?\d+)*)\]")
 
 
 @dataclass(frozen=True)
@@ -60,15 +59,9 @@ def grids_in(facts: Mapping[str, Any], kind: str) -> dict[str, Grid]:
     return {name: Grid(name, **fields) for name, fields in facts.get(ARRAYS, {}).get(kind, {}).items()}
 
 
-def split(name: str) -> tuple[str, tuple[int, ...]]:
-    """The name u[2, 1] as ("u", (2, 1)). What is no element has no indices."""
-    found = _ELEMENT.fullmatch(name)
-    return (found[1], tuple(map(int, found[2].split(", ")))) if found else (name, ())
-
-
 def locate(name: str, grids: Grids) -> tuple[str, tuple[int, ...]] | None:
     """The dense array that has this element, and its position there."""
-    base, index = split(name)
+    base, index = split_name(name)
     if base not in grids or len(index) != len(grids[base].indices):
         return None
     pairs = list(zip(index, grids[base].indices, strict=True))

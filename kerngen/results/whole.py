@@ -13,8 +13,9 @@ from kerngen.model.arrays import Matrix
 from kerngen.model.inventory import inventory
 from kerngen.model.lifetime import ModelCache
 from kerngen.model.model import Model
+from kerngen.model.ranges import split_name
 from kerngen.results.complexes import COMPLEX
-from kerngen.results.grids import ARRAYS, Grid, split
+from kerngen.results.grids import ARRAYS, Grid
 
 Described = dict[str, dict[str, Any]]  # By an array's name, the other fields of its Grid.
 
@@ -49,7 +50,7 @@ def array_facts(model: Model, spec: Spec, layout: Layout) -> dict[str, Any]:
 def _whole(names: tuple[str, ...], axes: tuple[tuple[str, Sequence[str]], ...]) -> Described:
     """Those of the arrays with `axes` whose elements among `names` fill a grid."""
     elements: dict[str, list[tuple[int, ...]]] = {base: [] for base, _ in axes}
-    for base, index in map(split, names) if axes else ():
+    for base, index in map(split_name, names) if axes else ():
         if base in elements:
             elements[base].append(index)
     found = {}

@@ -11,7 +11,7 @@ from kerngen.inputs.options import Options
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs, Range
 from kerngen.run.executors import ExecutorWorkers
-from kerngen.run.progress import ProgressBar, progress_bar
+from kerngen.run.progress import ProgressBar
 from kerngen.run.task import Piece, Task
 from kerngen.run.workers import DeviceWorkers, Workers
 from kerngen.runtime.driver import DriverLauncher
@@ -70,7 +70,7 @@ class BoxSolver:
     def run(self, collect: Callable[[Box, Outputs, Failures], None]) -> None:
         """`collect` gets each box in order, on this thread. Neither `threads` nor `chunk` changes the boxes."""
         task, batch, options = self._task, self._batch, self._options
-        with progress_bar(batch.size, options.progress) as bar:
+        with ProgressBar(batch.size, options.progress) as bar:
             if len(self._devices) == 1:
                 for box in self._boxes():
                     collect(box, *self._solve(box, self._devices[0], bar))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerngen.inputs.arrays import Input
+from kerngen.inputs.arrays import Input, distinct
 from kerngen.inputs.batch import Batch
 from kerngen.runtime.anywhere import converted
 
@@ -64,5 +64,4 @@ def _copy(values: Any) -> Any:
         return converted(values, values.dtype)
     if 0 not in values.strides:
         return values.copy("K")
-    distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
-    return np.broadcast_to(distinct.copy("K"), values.shape)
+    return np.broadcast_to(distinct(values).copy("K"), values.shape)

@@ -26,7 +26,7 @@ from kerngen.run.assemble import assemble
 from kerngen.run.copies import borrowed, copied, copying_ahead
 from kerngen.run.executors import ExecutorWorkers
 from kerngen.run.kernels import code_for
-from kerngen.run.progress import ProgressBar, progress_bar
+from kerngen.run.progress import ProgressBar
 from kerngen.run.schedule import solve_to_moments, solve_to_store, stored_size
 from kerngen.run.stiff import ROSENBROCK, stiff_spec
 from kerngen.run.store import Store, claiming
@@ -60,7 +60,7 @@ def solve_batch(
     task: Task, batch: Batch, options: Options, resident: bool = False, store: Store | None = None
 ) -> Solution:
     """If `resident`, the results stay on the GPU."""
-    with progress_bar(batch.size, options.progress) as bar:
+    with ProgressBar(batch.size, options.progress) as bar:
         workers = workers_for(task, batch, options, bar)
         if task.moments:
             contents, failures = _reduced(workers, options.chunk, store)
@@ -76,7 +76,7 @@ def solve_batch(
 def solve_unreported(model: Model, t_span: Any, options: Options, stiff: bool) -> tuple[Solution, Failures]:
     """In the host's memory, for a caller that reports the failures of several solves together."""
     batch = Batch(model, t_span, options)
-    with progress_bar(batch.size, options.progress) as bar:
+    with ProgressBar(batch.size, options.progress) as bar:
         workers = workers_for(make_task(model, batch, options, stiff=stiff), batch, options, bar)
         contents, failures = _in_memory(workers, options.chunk, None)
     return Solution(contents), failures

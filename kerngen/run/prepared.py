@@ -5,7 +5,7 @@ from kerngen.inputs.batch import Chunk
 from kerngen.results.failures import Failures
 from kerngen.results.outputs import Outputs
 from kerngen.run.launch import ALL_WELL, Ending
-from kerngen.run.progress import progress_bar
+from kerngen.run.progress import ProgressBar
 from kerngen.run.task import Task
 from kerngen.runtime import forks
 from kerngen.runtime.launcher import Device, Launcher
@@ -59,7 +59,7 @@ class Prepared:
     def _complete(self, outputs: Outputs, progress: bool | None, ending: Ending | None) -> Failures:
         """`ending` is that of the only launch, if it has been run."""
         failures = Failures()
-        with progress_bar(self._count, progress) as bar:
+        with ProgressBar(self._count, progress) as bar:
             for start, launch in zip(self._starts, self.launches, strict=True):
                 show = bar.part()
                 failures += self._task.finish(

@@ -10,9 +10,10 @@ QUIET_SECONDS = 2.0
 
 
 class ProgressBar:
-    """Counts finished trajectories. Any thread may call `update`."""
+    """Counts finished trajectories, in a ``with`` block. Any thread may call `update`."""
 
     def __init__(self, total: float, wanted: bool | None, unit: str = "trajectories") -> None:
+        """If `wanted` is None, it shows only to a person, and only once the run proves long."""
         self._total, self._wanted, self._unit = total, wanted, unit
         self._done: float = 0
         self._lock = threading.Lock()
@@ -70,11 +71,6 @@ class ProgressBar:
             smoothing=0,
             leave=False,
         )
-
-
-def progress_bar(total: float, wanted: bool | None) -> ProgressBar:
-    """A bar for a ``with`` block. None shows it only to a person, and only once the run proves long."""
-    return ProgressBar(total, wanted)
 
 
 def _has_stderr() -> bool:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerngen.errors import InputError
-from kerngen.inputs.arrays import Array, Input, numbers
+from kerngen.inputs.arrays import Array, Input, numbers, shared
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import Options
 from kerngen.inputs.resident import adopt, usable
-from kerngen.inputs.seams import Grid, Time, not_before, require_batch_shape, shared
+from kerngen.inputs.seams import Grid, Time, not_before, require_batch_shape
 from kerngen.inputs.times import check_save_times, read_saveat
 from kerngen.kernel.parts.carrying import Stage
 from kerngen.model.expressions import name_of

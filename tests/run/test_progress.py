@@ -8,7 +8,7 @@ import types
 import pytest
 import tqdm.std
 
-from kerngen.run.progress import progress_bar
+from kerngen.run.progress import ProgressBar
 from tests.support import ROOT
 
 
@@ -32,7 +32,7 @@ def test_when_the_bar_appears(monkeypatch, wanted, place, seconds, shown):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     if place == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
-    with progress_bar(600, wanted) as bar:
+    with ProgressBar(600, wanted) as bar:
         bar.update(0)
         show = bar.part()
         show(100)
@@ -48,13 +48,13 @@ def test_when_the_bar_appears(monkeypatch, wanted, place, seconds, shown):
 UNSEEN = """
 import multiprocessing, sys, threading
 import kerngen as kg
-from kerngen.run.progress import progress_bar
+from kerngen.run.progress import ProgressBar
 
 kg.solve(kg.load("examples/lorenz.py"), (0, 1), params={"rho": [1, 2, 3]}, target="cpu")
 assert "tqdm" not in sys.modules
 
 threads = threading.enumerate()
-with progress_bar(2, None) as bar:
+with ProgressBar(2, None) as bar:
     bar.update(1)
 assert "tqdm" in sys.modules and threading.enumerate() == threads
 multiprocessing.set_start_method("spawn")

@@ -17,7 +17,16 @@ from kerngen.inputs.sheets.delimited import read_delimited
 from kerngen.inputs.sheets.footers import Footers
 from kerngen.inputs.sheets.headers import Input, Inputs, listed, second_header
 from kerngen.inputs.sheets.numbers import read_numbers
-from kerngen.inputs.sheets.sheet import MAX_BYTES, MAX_WORKBOOK_BYTES, Column, Doubt, Sheet, check_bytes, mask
+from kerngen.inputs.sheets.sheet import (
+    MAX_BYTES,
+    MAX_WORKBOOK_BYTES,
+    Column,
+    Doubt,
+    Sheet,
+    check_bytes,
+    mask,
+    named_twice,
+)
 from kerngen.inputs.sheets.text import decode
 from kerngen.inputs.sheets.typed import read_npz, read_parquet
 from kerngen.inputs.sheets.workbook import read_workbook
@@ -181,14 +190,10 @@ def _take_labels(sheet: Sheet, bound: dict[int, Input], table: ParamTable) -> No
             continue
         # A data frame's index comes first, without a name. Elsewhere it may be half of a split number.
         if not column.header and position > min(bound):
-            index = int(column.empty().argmin())
-            raise InputError(
-                f"row {sheet.rows[index]}, column {position + 1}: {column.cell(index)[:40]!r} has no header "
-                "above it. Name the column or remove it."
-            )
+            raise sheet.headless(position)
         name = column.header or f"column {position + 1}"
         if name in table.labels:
-            raise InputError(f"two columns are named {name!r}. Rename or remove the duplicate.")
+            raise named_twice(name)
         table.labels[name] = label_values(column)
     if table.labels:
         table.notices.append(f"not in the model, so only carried to the output: {listed(table.labels)}.")

@@ -16,7 +16,7 @@ from kerngen.inputs.sheets.footers import Footers
 from kerngen.inputs.sheets.headers import Input, Inputs, listed, second_header
 from kerngen.inputs.sheets.numbers import read_numbers
 from kerngen.inputs.sheets.read import label_values, read_sheet
-from kerngen.inputs.sheets.sheet import Column, Sheet, is_number, mask
+from kerngen.inputs.sheets.sheet import Column, Sheet, is_number, mask, named_twice
 from kerngen.inputs.sheets.sheet import Doubt as Doubt
 from kerngen.inputs.sheets.typed import from_arrow
 
@@ -61,13 +61,9 @@ def read_records(path: Path, items: Iterable[str], encoding: str | None) -> Shee
         if not name and column.empty().all():
             continue
         if not name and position:
-            index = int(column.empty().argmin())
-            raise InputError(
-                f"row {sheet.rows[index]}, column {position + 1}: {column.cell(index)[:40]!r} has no header "
-                "above it. Name the column or remove it."
-            )
+            raise sheet.headless(position)
         if name in columns:
-            raise InputError(f"two columns are named {name!r}. Rename or remove the duplicate.")
+            raise named_twice(name)
         columns[name or "column 1"] = _without_dots(replace(column, header=name or "column 1"))
     for name, column in columns.items():
         if column.text is not None and known.candidates(name) == [Input("TIME")]:

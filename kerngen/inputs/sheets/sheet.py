@@ -66,6 +66,15 @@ class Sheet:
     def place(self, column: Column, index: int) -> str:
         return f"row {self.rows[index]}, column {column.header!r}"
 
+    def headless(self, position: int) -> InputError:
+        """The error for a column that has cells, but no header."""
+        column = self.columns[position]
+        index = int(column.empty().argmin())
+        return InputError(
+            f"row {self.rows[index]}, column {position + 1}: {column.cell(index)[:40]!r} has no header "
+            "above it. Name the column or remove it."
+        )
+
     def without_empty_rows(self) -> "Sheet":
         keep = np.zeros(len(self.rows), dtype=bool)
         for column in self.columns:
@@ -73,6 +82,10 @@ class Sheet:
             if keep.all():
                 return self
         return replace(self, columns=[column.filter(keep) for column in self.columns], rows=self.rows[keep])
+
+
+def named_twice(name: str) -> InputError:
+    return InputError(f"two columns are named {name!r}. Rename or remove the duplicate.")
 
 
 def mask(flags: Any) -> NDArray[np.bool_]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kerngen.model.ranges import split_name
 from kerngen.results.contents import DOUBTFUL, WHOLE_SEED, Contents, Key, title
 from kerngen.results.endings import endings
-from kerngen.results.grids import split
 from kerngen.status import Status
 from kerngen.wording import listing
 
@@ -96,7 +96,7 @@ def _outcome(contents: Contents) -> str:
 def _endings(contents: Contents) -> str:
     terminal = contents.facts.get("terminal", ())
     counts = contents.named("event_count")
-    needed = [counts.get(name, counts.get(split(name)[0])) for name in terminal]
+    needed = [counts.get(name, counts.get(split_name(name)[0])) for name in terminal]
     if not needed or not all(array is not None and _is_quick(array) for array in needed):
         return ""
     names, codes = endings(contents)

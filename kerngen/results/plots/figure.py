@@ -12,11 +12,11 @@ import numpy as np
 from kerngen.errors import InputError, suggest
 from kerngen.extras import import_extra
 from kerngen.model.complexes.names import in_parts, stem, whole_name
+from kerngen.model.ranges import split_name
 from kerngen.results.complexes import COMPLEX
 from kerngen.results.contents import ENDED_BY, ROLES, Contents, Key, title
 from kerngen.results.formats.atomic import check_writable, replacing
 from kerngen.results.formats.describe import count_failures, heading
-from kerngen.results.grids import split
 from kerngen.results.plots import fields, outcomes, panels
 from kerngen.results.plots.notebook import show_once
 from kerngen.wording import listing
@@ -67,7 +67,7 @@ def _in_parts(contents: Contents, names: Sequence[str]) -> Sequence[str]:
 
 def _with_elements(contents: Contents, names: Sequence[str]) -> Contents:
     """With an array of its own for each element of a whole array that is named."""
-    bases = {split(name)[0] for name in names if split(name)[1]}
+    bases = {split_name(name)[0] for name in names if split_name(name)[1]}
     whole = {key: array for key, array in contents.having(*_DRAWN).items() if key[1] in bases}
     return replace(contents, arrays=contents.arrays | replace(contents, arrays=whole).by_element(*_DRAWN))
 
