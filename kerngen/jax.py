@@ -9,7 +9,7 @@ import numpy as np
 from kerngen.errors import InputError
 from kerngen.extras import import_extra
 from kerngen.model.model import Model
-from kerngen.run.differentiable import SECOND_DERIVATIVE, STATS, Call, DifferentiableSolution
+from kerngen.run.differentiable import SECOND_DERIVATIVE, TRAILING, Call, DifferentiableSolution
 from kerngen.run.jax_calls import callback, require_derivative, to_jax
 from kerngen.run.jax_reverse import solve_reversibly
 from kerngen.run.staged import Staged
@@ -72,7 +72,7 @@ def _with_tangents(call: Call, arrays: Sequence[Any], tangents: Sequence[Any]) -
     active = [k for k, t in enumerate(tangents) if not isinstance(t, zero) and t.dtype != _jax.dtypes.float0]
     require_derivative(call, active, arrays)
     results, count = _run(call, active, arrays), len(call.outputs)
-    values, derivatives, (t, *counts) = results[:count], results[count:], results[-2 - len(STATS) :]
+    values, derivatives, (t, *counts) = results[:count], results[count:], results[-TRAILING:]
     moved = []
     for number, value in enumerate(values):
         total = _jnp.zeros_like(value)

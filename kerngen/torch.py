@@ -10,7 +10,7 @@ from kerngen.model.model import Model
 from kerngen.run.backward import gradients
 from kerngen.run.differentiable import (
     SECOND_DERIVATIVE,
-    STATS,
+    TRAILING,
     Call,
     DifferentiableSolution,
     Operand,
@@ -60,7 +60,7 @@ class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
         context.call, context.active = inputs[:2]
-        count, rest = len(context.call.outputs), outputs[-2 - len(STATS) :]
+        count, rest = len(context.call.outputs), outputs[-TRAILING:]
         context.members = rest[1].ndim - context.call.sampled
         context.devices = [tensor.device for tensor in inputs[2:]]
         context.mark_non_differentiable(*rest)
@@ -72,12 +72,8 @@ class _Solve(_torch.autograd.Function):  # type: ignore[name-defined]
 
     @staticmethod
     def backward(context: Any, *weights: Any) -> tuple[Any, ...]:
-        call, active, count, saved = (
-            context.call,
-            context.active,
-            len(context.call.outputs),
-            context.saved_tensors,
-        )
+        call, active, saved = context.call, context.active, context.saved_tensors
+        count = len(call.outputs)
         if any(weight is not None for weight in weights[count : 2 * count]):
             raise InputError(SECOND_DERIVATIVE)
         totals: dict[int, Any] = {}

@@ -14,6 +14,7 @@ from kerngen.fitting.search import Search
 from kerngen.fitting.uncertainty import name_flat, name_unread, share_of, standard_errors
 from kerngen.inputs.seeds import one_seed
 from kerngen.results.failures import Failures
+from kerngen.status import Status
 
 
 def read_seed(seed: Any) -> int:
@@ -46,7 +47,7 @@ def _report_failures(objective: Objective, search: Search, fit: Fit) -> None:
     options, failed = objective.options, search.outcome == Outcome.FAILED
     causes = search.failures.causes(options)
     causes = ["Of their trajectories:", *causes] if causes else []
-    if (failed & (search.status <= 1)).any():
+    if (failed & (search.status <= Status.TERMINATED)).any():
         causes.append(
             "The loss or its gradient was not finite where the solve succeeded: check the domains of its logarithms "
             "and quotients, and that no datum is infinite or lies beyond a terminal event."

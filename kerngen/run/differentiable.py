@@ -31,6 +31,8 @@ from kerngen.wording import listing
 
 SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
 STATS = {"accepted": np.int32, "rejected": np.int32, "stiff": np.bool_, "doubtful": np.bool_}
+# The results that end those of `Call.run`: the times, the status and the STATS.
+TRAILING = 2 + len(STATS)
 _BY_NAME = ("params", "initial", "data")
 _REFUSED = {
     "sensitivities": "the framework says which derivatives it needs",
@@ -178,7 +180,7 @@ class Call:
 
     def solution(self, results: Sequence[Any], stack: Callable[..., Any]) -> "DifferentiableSolution":
         """From what `run` gives, as the framework's arrays."""
-        values, (t, status, *stats) = results[: len(self.outputs)], results[-2 - len(STATS) :]
+        values, (t, status, *stats) = results[: len(self.outputs)], results[-TRAILING:]
         named, counts = dict(zip(self.outputs, values, strict=True)), dict(zip(STATS, stats, strict=True))
         saved = self.saved
         if inventory(self.model).written is not None:

@@ -130,13 +130,11 @@ class Editor:
         if self._kept.gpu is not None:
             self._kept.gpu.wait_for_others()
         # An entry outside a pattern is refused before any edit is taken in.
-        changed, listed = (
-            False,
-            {
-                name: entries(lent, name, self._matrices[name], "float64") if name in self._matrices else lent
-                for name, lent in self._lent_lists.items()
-            },
-        )
+        listed = {
+            name: entries(lent, name, self._matrices[name], "float64") if name in self._matrices else lent
+            for name, lent in self._lent_lists.items()
+        }
+        changed = False
         for name, lent in listed.items():
             old = self.lists[name]
             edited = ((lent != old) & ((lent == lent) | (old == old))).any(axis=-1)

@@ -207,16 +207,9 @@ class Simulation:
         place, count = 2 * stage + (saves is None), 0 if saves is None else len(saves)
         ready = self._prepared.get(place)
         if ready is None or ready[0] != count:
-            prepared, slots = (
-                stepping.window(self._kept, editor.lists, stage, end, saves),
-                stepping.layout.slots,
-            )
-            ready = self._prepared[place] = (
-                count,
-                prepared,
-                prepared.columns(slots["end"]),
-                prepared.columns(slots["save"]),
-            )
+            prepared = stepping.window(self._kept, editor.lists, stage, end, saves)
+            ends, save_times = (prepared.columns(stepping.layout.slots[name]) for name in ("end", "save"))
+            ready = self._prepared[place] = count, prepared, ends, save_times
         _, prepared, ends, save_times = ready
         for column in ends:
             column[0, 0] = end

@@ -11,7 +11,7 @@ from kerngen.inputs.arrays import Input
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.resident import usable
 from kerngen.run.backward import gradients, passes
-from kerngen.run.differentiable import STATS, Call
+from kerngen.run.differentiable import STATS, TRAILING, Call
 from kerngen.run.kernels import code_for
 from kerngen.run.stiff import ROSENBROCK, stiff_spec
 from kerngen.runtime import anywhere, dlpack
@@ -78,7 +78,7 @@ class Staged:
 
     def forward(self, active: Sequence[int], *arrays: Any) -> list[Any]:
         """Arrays that broadcast to the `outlines`."""
-        mapped, at = len(self.leading(arrays)), -2 - len(STATS)
+        mapped, at = len(self.leading(arrays)), -TRAILING
         results = self.call.run(self._operands(arrays, mapped), active, **self._overrides(mapped))
         if mapped and not self._own_times and results[at].ndim > len(self._saves):
             results[at] = results[at][(slice(None),) * mapped + (0,) * len(self._batch.shape)]

@@ -262,9 +262,8 @@ class Store:
                 n, mean, var = (read_entry(saved, name) for name in ("n", "mean", "var"))
                 sums = read_entry(saved, "sums") if facts["n"] else None
             position = Position(facts["done"], Failures.from_json(facts["failures"]), facts["n"], sums)
-        except (
-            Exception
-        ):  # There are many kinds of error for a broken archive, and one remedy: to start again.
+        except Exception:
+            # There are many kinds of error for a broken archive, and one remedy: to start again.
             return
         if (n.shape, mean.shape, var.shape) == (moments.n.shape, moments.mean.shape, moments.var.shape):
             moments.n[:], moments.mean[:], moments.var[:], moments.position = n, mean, var, position

@@ -35,9 +35,8 @@ class Piece:
 
     start: int
     stop: int
-    result: (
-        Any  # `values` and `counts`, or for moments their Blocks; None if they went straight to the results.
-    )
+    # `values` and `counts`, or for moments their Blocks; None if they went straight to the results.
+    result: Any
     failures: Failures
 
 

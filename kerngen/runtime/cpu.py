@@ -89,9 +89,8 @@ class CpuLauncher(Launcher):
     @classmethod
     def versions(cls) -> list[str]:
         command = [*find_compilers()[0], "--version"]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.splitlines()[
-            :1
-        ]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        return done.stdout.splitlines()[:1]
 
     @classmethod
     def devices(cls) -> list[Device]:

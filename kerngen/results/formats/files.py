@@ -102,15 +102,10 @@ def open_contents(path: str | os.PathLike[str]) -> Contents:
             f"{path} holds a flat table, not a whole solution. Read it with pandas; kg.open reads .npz, .nc "
             "and .zarr."
         )
-    if not (is_folder if read is read_zarr else stat.S_ISREG(mode)):
-        kind = (
-            "not a folder, as a store is"
-            if read is read_zarr
-            else "a folder"
-            if is_folder
-            else "no regular file"
-        )
-        raise InputError(f"Cannot open {path}: it is {kind}.")
+    if read is read_zarr and not is_folder:
+        raise InputError(f"Cannot open {path}: it is not a folder, as a store is.")
+    if read is not read_zarr and not stat.S_ISREG(mode):
+        raise InputError(f"Cannot open {path}: it is {'a folder' if is_folder else 'no regular file'}.")
     try:
         return read(path)
     except InputError as error:
