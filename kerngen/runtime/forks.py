@@ -16,7 +16,7 @@ _holders: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def in_children(hook: Callable[[], None]) -> None:
-    """Have each forked child call `hook`, as to replace a lock that another thread may have held."""
+    """Have each forked child call `hook`, for example to replace a lock that another thread may have held."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=hook)
 

@@ -229,15 +229,11 @@ def test_refusals(model, options, message):
         paths(model, **{"end": 1} | options)
 
 
-def test_a_solver_refuses_in_a_later_call_what_it_would_in_the_first():
-    model = kg.Model(reactions=[Reaction({}, {"X": "n"}, k=1)], initial={"X": 0}, params={"n": 2})
-    solver = kg.Solver(model, method="gillespie")
+def test_a_solver_refuses_a_backward_span_in_a_later_call():
+    solver = kg.Solver(QUEUE, method="gillespie")
     solver.solve((0, [1, 2]))
     with pytest.raises(kg.InputError, match="backward"):
         solver.solve((0, [1, -2]))
-    solver.solve((0, 1), params={"n": 2})
-    with pytest.raises(kg.InputError, match="is in a stoichiometry"):
-        solver.solve((0, 1), params={"n": 3})
 
 
 def test_a_store_tells_apart_reactions_with_the_same_rate_equations(tmp_path):

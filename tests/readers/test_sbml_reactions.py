@@ -103,6 +103,10 @@ def test_constant_counts_may_have_ids_and_conversion_factors(tmp_path):
     assert kg.solve(model.extend(params={"b": 4}), (0, 50), method="gillespie", seed=1)["B"] == 40
     with pytest.raises(kg.InputError, match="'b' is in a stoichiometry"):
         kg.solve(model, (0, 50), method="gillespie", params={"b": [3, 4]})
+    solver = kg.Solver(model, method="gillespie", seed=1)
+    assert solver.solve((0, 50), params={"b": 3})["B"] == 30
+    with pytest.raises(kg.InputError, match="'b' is in a stoichiometry"):
+        solver.solve((0, 50), params={"b": 4})
     run = kg.Solver(model, method="gillespie", seed=1, on_failure="ignore").start(0)
     run["b"] = 4
     assert run.advance(1).status == kg.Status.BAD_PROPENSITY
