@@ -2,7 +2,6 @@
 
 import copy
 import math
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +17,7 @@ from kerngen.inputs.losses import WEIGHTED
 from kerngen.inputs.matrices import entries
 from kerngen.inputs.options import Options
 from kerngen.inputs.reactions import require_default_counts
+from kerngen.inputs.seeds import read_seeds
 from kerngen.inputs.times import check_memory, check_times, even_columns, read_times
 from kerngen.kernel.families.catalogue import fires_reactions
 from kerngen.kernel.parts.loss import weighed_in_time
@@ -26,7 +26,6 @@ from kerngen.model.expressions import name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.model import Model
 from kerngen.runtime.anywhere import indices_between, take_columns
-from kerngen.runtime.device_array import DeviceArray
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,12 @@ class Batch:
         self.labels = [Input(*label) for label in {**own_labels, **(labels or {})}.items()]
         self.samples = options.samples
         is_random = options.is_random(model)
-        check_draws(model, options, self.times)
+        check_draws(model, options)
         if self.samples is not None and not is_random:
             raise InputError(
                 "samples counts noise paths, and this model has no noise. Sweep a parameter instead."
             )
-        self.seed = _read_seed(options.seed) if is_random else None
+        self.seed = read_seeds(options.seed) if is_random else None
         by_state = {inventory(model).aliases.get(name, name): source for name, source in self.initial.items()}
         self.slots = [  # In the layout's order; None for a state that is not given.
             self.times.t0,
@@ -218,9 +217,8 @@ class Batch:
         """The checks that need the model's graphs, or the step."""
         check_memory(self.times.saves, len(plan.spec.save) * plan.shown.layers, self._dtype)
         check_times(self.times, dt, self._dtype)
-        ends = self.times.t0.values, self.times.t1.values
-        if plan.delays and np.any(np.asarray(ends[1]) < np.asarray(ends[0])):
-            raise InputError("A model with delays is solved forward in time, and this span runs backward.")
+        if (refusal := backward_refusal(plan)) and self.times.any_backward:
+            raise InputError(refusal)
         lengths = self.lengths
         for array, least in plan.lists.required_lengths.items():
             name = plan.model.arrays[array]
@@ -278,28 +276,11 @@ class Batch:
         return Chunk(start, stop - start, columns, self.times.saves, self.samples or 1, seed, backward)
 
 
-def one_seed(seed: int | None) -> int:
-    """The seed of a whole batch: a fresh one for None."""
-    if seed is None:
-        return secrets.randbits(63)
-    if isinstance(seed, bool) or not 0 <= seed < 2**64:
-        raise _bad_seed(seed)
-    return int(seed)
-
-
-def _read_seed(seed: Any) -> int | Input:
-    if seed is None or isinstance(seed, int):
-        return one_seed(seed)
-    values: Any = seed if isinstance(seed, DeviceArray) else np.asarray(seed)
-    if values.dtype.kind not in "iu" or len(indices_between(values, -math.inf, -1)):
-        raise _bad_seed(seed)
-    return Input("seed", values) if values.ndim else int(values)
-
-
-def _bad_seed(seed: Any) -> InputError:
-    return InputError(
-        f"seed must be a whole number from 0 to 2**64 - 1, or an array of them, not {seed!r:.60}."
-    )
+def backward_refusal(plan: Plan) -> str:
+    """Why this solver takes no backward span, or nothing if it does."""
+    if plan.delays:
+        return "A model with delays is solved forward in time, and this span runs backward."
+    return "A jump process cannot run backward in time." if fires_reactions(plan.spec.method) else ""
 
 
 def _broadcast(inputs: list[Input]) -> tuple[int, ...]:

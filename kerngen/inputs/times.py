@@ -10,8 +10,8 @@ from kerngen.errors import InputError
 from kerngen.inputs.arrays import Array, Input, flat_range, numbers
 from kerngen.inputs.options import LIMITS, MOST_STEPS
 from kerngen.runtime import device_times
-from kerngen.runtime.cpu import host_memory
 from kerngen.runtime.device_array import DeviceArray
+from kerngen.runtime.host import host_memory
 
 MOST_SAVES = 100_000_000
 # In float32, a span between these fractions of its ends is neither empty nor long enough to resolve.
@@ -37,6 +37,11 @@ class Times:
             return (self.saveat or self.t1).batch_shape
         start, end = self.t0.batch_shape, self.t1.batch_shape
         return np.broadcast_shapes(start, end) if start and end else start or end
+
+    @property
+    def any_backward(self) -> bool:
+        """Once the shapes are known to broadcast."""
+        return bool(np.any(np.asarray(self.t1.values) < np.asarray(self.t0.values)))
 
     def saved(self) -> Array:
         """A copy of the saved times, on a last axis after `saved_batch_shape`."""

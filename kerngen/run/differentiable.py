@@ -1,6 +1,5 @@
 """What kerngen.torch and kerngen.jax share: a solve as a function of a framework's arrays, and its result."""
 
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from kerngen.inputs.arrays import Input
 from kerngen.inputs.complexes import real_form, real_keywords
 from kerngen.inputs.options import Options, read_options
 from kerngen.inputs.paths import with_tables
+from kerngen.inputs.seeds import one_seed
 from kerngen.inputs.specify import require_model
 from kerngen.kernel.spec import LOSS
 from kerngen.model.arrays import Matrix
@@ -31,6 +31,8 @@ from kerngen.wording import listing
 
 SECOND_DERIVATIVE = "kerngen gives first derivatives only. For a Hessian, difference the gradients."
 STATS = {"accepted": np.int32, "rejected": np.int32, "stiff": np.bool_, "doubtful": np.bool_}
+# The results that end those of `Call.run`: the times, the status and the STATS.
+TRAILING = 2 + len(STATS)
 _BY_NAME = ("params", "initial", "data")
 _REFUSED = {
     "sensitivities": "the framework says which derivatives it needs",
@@ -104,7 +106,7 @@ class Call:
         others = {name: value for name, value in keywords.items() if name not in _BY_NAME}
         if options.is_random(model) and others.get("seed") is None:
             # Drawn here, so that a framework that runs the solve again meets the same noise.
-            others["seed"] = secrets.randbits(63)
+            others["seed"] = one_seed(None)
         seed: Any = others.get("seed")
         lone = options.is_random(model) and not is_operand(seed) and np.ndim(seed) == 0
         self.fixed_seed: Any = np.asarray(seed).item() if lone else None
@@ -178,7 +180,7 @@ class Call:
 
     def solution(self, results: Sequence[Any], stack: Callable[..., Any]) -> "DifferentiableSolution":
         """From what `run` gives, as the framework's arrays."""
-        values, (t, status, *stats) = results[: len(self.outputs)], results[-2 - len(STATS) :]
+        values, (t, status, *stats) = results[: len(self.outputs)], results[-TRAILING:]
         named, counts = dict(zip(self.outputs, values, strict=True)), dict(zip(STATS, stats, strict=True))
         saved = self.saved
         if inventory(self.model).written is not None:

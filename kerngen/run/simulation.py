@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerngen.errors import InputError
-from kerngen.inputs.arrays import Array, Input, numbers
+from kerngen.inputs.arrays import Array, Input, numbers, shared
 from kerngen.inputs.batch import Batch
 from kerngen.inputs.options import Options
 from kerngen.inputs.resident import adopt, usable
-from kerngen.inputs.seams import Grid, Time, not_before, require_batch_shape, shared
+from kerngen.inputs.seams import Grid, Time, not_before, require_batch_shape
 from kerngen.inputs.times import check_save_times, read_saveat
 from kerngen.kernel.parts.carrying import Stage
 from kerngen.model.expressions import name_of
@@ -207,16 +207,9 @@ class Simulation:
         place, count = 2 * stage + (saves is None), 0 if saves is None else len(saves)
         ready = self._prepared.get(place)
         if ready is None or ready[0] != count:
-            prepared, slots = (
-                stepping.window(self._kept, editor.lists, stage, end, saves),
-                stepping.layout.slots,
-            )
-            ready = self._prepared[place] = (
-                count,
-                prepared,
-                prepared.columns(slots["end"]),
-                prepared.columns(slots["save"]),
-            )
+            prepared = stepping.window(self._kept, editor.lists, stage, end, saves)
+            ends, save_times = (prepared.columns(stepping.layout.slots[name]) for name in ("end", "save"))
+            ready = self._prepared[place] = count, prepared, ends, save_times
         _, prepared, ends, save_times = ready
         for column in ends:
             column[0, 0] = end
