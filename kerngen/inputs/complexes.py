@@ -9,7 +9,7 @@ from kerngen.errors import InputError
 from kerngen.inputs.arrays import by_name
 from kerngen.model.complexes.declared import has_complex_type
 from kerngen.model.complexes.names import in_parts, part_names, stem
-from kerngen.model.expressions import name_of
+from kerngen.model.expressions import is_one_name, name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.matrices import Entries, is_sparse
 from kerngen.model.model import Model
@@ -31,7 +31,7 @@ def real_keywords(model: Model, keywords: dict[str, Any]) -> dict[str, Any]:
         elif option == "atol" and isinstance(given, Mapping):
             found[option] = {p: size for key, size in given.items() for p in in_parts([name_of(key)], wholes)}
         elif option in ("save", "sensitivities"):
-            listed = [given] if isinstance(given, str) or hasattr(given, "name") else given
+            listed = [given] if is_one_name(given) else given
             if isinstance(listed, Iterable) and not isinstance(listed, set):
                 found[option] = in_parts(map(name_of, listed), wholes)
     return found

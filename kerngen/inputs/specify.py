@@ -13,7 +13,7 @@ from kerngen.kernel.spec import LOSS, Loss, Spec
 from kerngen.model.complexes.names import in_parts, part_names, stem
 from kerngen.model.complexes.pairs import ZERO
 from kerngen.model.complexes.splitter import REMEDY, Splitter
-from kerngen.model.expressions import name_of
+from kerngen.model.expressions import is_one_name, name_of
 from kerngen.model.inventory import inventory
 from kerngen.model.lifetime import ModelCache
 from kerngen.model.model import Model
@@ -119,7 +119,7 @@ def _method(model: Model, name: Any, fixed: bool) -> str:
 
 
 def listed_names(given: Any, what: str) -> list[str]:
-    if isinstance(given, str) or hasattr(given, "name"):
+    if is_one_name(given):
         return [name_of(given)]
     if not isinstance(given, Iterable) or isinstance(given, set):
         raise InputError(f"{what} must be a list of names or symbols, not {given!r}.")

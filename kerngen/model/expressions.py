@@ -34,6 +34,11 @@ def name_of(key: Any) -> str:
     return name if isinstance(name, str) else str(key)
 
 
+def is_one_name(given: Any) -> bool:
+    """Rather than a list of them. A pandas Index or Series has a `name` too."""
+    return isinstance(given, str) or (hasattr(given, "name") and not hasattr(given, "tolist"))
+
+
 def is_variable(node: Any) -> bool:
     """Whether `node` could be a state: a symbol, x(t), or u[3]."""
     if isinstance(node, sp.Indexed):

@@ -105,3 +105,13 @@ def test_an_unknown_keyword_gets_a_suggestion(call, value):
 )
 def test_defaults_may_be_spelled_out(defaults):
     assert kg.solve(DECAY, (0, 1), **defaults)["x"] == kg.solve(DECAY, (0, 1))["x"]
+
+
+@pytest.mark.parametrize("kind", ["Index", "Series"])
+def test_names_may_come_from_pandas(kind):
+    names = getattr(pytest.importorskip("pandas"), kind)
+    model = kg.Model(
+        {"x": "-a * x", "z": "1j * z"}, initial={"x": 1, "z": 1}, params={"a": 2}, complex=names(["z"])
+    )
+    sol = kg.solve(model, (0, 1), save=names(["z", "x"], name="x"), sensitivities=names(["a"]))
+    assert [sol["z"], sol.grad("x", "a")] == pytest.approx([np.exp(1j), -np.exp(-2)], rel=1e-4)

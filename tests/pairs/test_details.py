@@ -17,10 +17,9 @@ u, each = sp.IndexedBase("u"), sp.IndexedBase("each")
     "mass", [np.diag([2.0, 1]), scipy.sparse.diags([2.0, 1]), [[2, sp.Float(0, 30)], [-0.0, 1]]]
 )
 def test_a_zero_in_the_mass_matrix_ties_no_states(mass):
-    assert set(kg.Model({"x": "-x", "z": "1j * z"}, complex=["z"], mass=mass).mass.todok()) == {
-        (0, 0),
-        (1, 1),
-    }
+    turning = kg.Model({"x": "-x", "z": "1j * z"}, initial={"x": 1, "z": 1}, complex=["z"], mass=mass)
+    sol = kg.solve(turning, (0, 1))
+    assert_allclose([sol["x"], sol["z"]], np.exp([-0.5, 1j]), rtol=1e-5)
     body = kg.Model({"A": "2 - A", "auc": "A"}, initial={"A": 0, "auc": 0}, mass=mass)
     assert_allclose(kg.steady_state(body, accumulators=["auc"])["A"], 2)
 

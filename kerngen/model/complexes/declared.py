@@ -10,7 +10,7 @@ from kerngen.errors import ModelError, suggest
 from kerngen.model.complexes.names import stem
 from kerngen.model.complexes.pairs import ZERO
 from kerngen.model.complexes.splitter import Splitter
-from kerngen.model.expressions import name_of, parts_of, walk
+from kerngen.model.expressions import is_one_name, name_of, parts_of, walk
 from kerngen.model.matrices import Entries
 from kerngen.model.parse import has_imaginary_number
 from kerngen.model.scope import Scope
@@ -48,7 +48,7 @@ def mentions_i(values: Iterable[Any]) -> bool:
 
 def listed_names(given: Any) -> list[str]:
     """From the argument `complex`."""
-    listed = [given] if isinstance(given, str) or hasattr(given, "name") else [] if given is None else given
+    listed = [given] if is_one_name(given) else [] if given is None else given
     if not isinstance(listed, Iterable | sp.MatrixBase):
         raise ModelError(f"complex must be a list of names or symbols, not {given!r:.60}.")
     return [_stem_of(key) for key in listed]
