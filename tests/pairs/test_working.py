@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import TARGETS
+from tests.doubles import real_targets
 from tests.pairs.calls import run, samples_of
 from tests.pairs.design import WORKING, covering, pairs_of
 from tests.pairs.ingredients import FEATURES, NOISE, recipe_of
@@ -68,9 +69,22 @@ def test_on_the_cpu(features, tmp_path):
     check(features, "cpu", tmp_path)
 
 
+def share_of(target):
+    """CUDA's double stands for the text that all GPUs get. Other stand-ins take turns, and PoCL compiles slowest."""
+    turns = {"hip": DESIGN[0::3], "metal": DESIGN[1::3], "opencl": DESIGN[2::6]}
+    return DESIGN if real_targets() else turns.get(target, DESIGN)
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("features", DESIGN, ids="+".join)
-@pytest.mark.parametrize("target", [name for name in TARGETS if name != "cpu"], indirect=True)
+@pytest.mark.parametrize(
+    ("target", "features"),
+    [
+        pytest.param(name, each, id=f"{name}-{'+'.join(each)}")
+        for name in TARGETS
+        for each in share_of(name) * (name != "cpu")
+    ],
+    indirect=["target"],
+)
 def test_on_the_other_targets(features, target, tmp_path):
     if target not in ("opencl", "cuda"):  # Only their generated host code can run here.
         features = [name for name in features if name != "generate"]
