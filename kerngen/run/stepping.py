@@ -36,7 +36,7 @@ _INPUTS = ("params", "initial", "seed", "samples", "data")
 
 def require_steps_only(options: Options) -> None:
     if options.differentiation == "reverse":
-        raise InputError("A Simulation has no reverse mode, which needs a loss. Use forward mode.")
+        raise InputError("A Simulation takes no loss, and so has no reverse mode. Use forward mode.")
     for name, remedy in _NOT_IN_WINDOWS.items():
         if getattr(options, name) is not None:
             raise InputError(

@@ -74,7 +74,8 @@ def _windows(r, model, options):
         solver = kg.Solver(model, **options)
     simulation = solver.start(0)
     first = _read(r, simulation.advance(1, saveat=SAVEAT[:1]))
-    second = _read(r, pickle.loads(pickle.dumps(simulation)).advance(END, saveat=SAVEAT[1:]))
+    simulation = pickle.loads(pickle.dumps(simulation))  # A double of a GPU has no room for both.
+    second = _read(r, simulation.advance(END, saveat=SAVEAT[1:]))
 
     def joined(key):
         name, both = key[1] if isinstance(key, tuple) else key, (first[key], second[key])
