@@ -15,7 +15,7 @@ run: $(VENV)/.core
 test: $(VENV)/.test
 	STRICT=$(STRICT) $(PYTHON) -m pytest -n auto --dist worksteal -m "not long" $(ARGS)
 
-# Public suites, vendors' compilers, and the many kernels that repeat a test on each target.
+# The rest of the tests: tests/long.py lists them.
 test-long: $(VENV)/.test
 	STRICT=$(STRICT) $(PYTHON) -m pytest -n auto --dist worksteal -m long $(ARGS)
 

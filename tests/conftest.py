@@ -9,6 +9,7 @@ import pytest
 from kerngen.emit.templates import environment
 from kerngen.runtime.targets import probe
 from tests import doubles
+from tests.long import is_long
 from tests.support import ROOT, require
 
 TARGETS = doubles.real_targets() or ["cpu", "opencl", *doubles.TARGETS]
@@ -22,6 +23,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before any test, so that what the others see does not depend on their order.
     doubles.install()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_long(item.path.relative_to(ROOT / "tests").as_posix()):
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(params=TARGETS)
