@@ -1,4 +1,4 @@
-"""The files that `make test-long` runs, so that `make test` ends within 12 minutes on two cores from a cold cache.
+"""The files that `make test-long` runs, so that `make test` stays quick.
 
 Nearly all the time goes to compilers. `make test` still checks every feature, and every pair of them, in tests/pairs.
 """

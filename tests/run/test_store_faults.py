@@ -60,7 +60,8 @@ import os
 from kerngen.run.store import Store
 
 def hold(*_):
-    if os.fork():
+    # The child speaks, since it shares the lock until it has begun to run.
+    if not os.fork():
         print("holding", flush=True)
     sys.stdin.read()
     os._exit(0)
