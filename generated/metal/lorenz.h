@@ -86,7 +86,7 @@ enum {
     LORENZ_SOME_FAILED = 1, /* some trajectories failed: see their status */
     LORENZ_ERROR_ARGUMENT = -1, /* a required array is missing, or a count, stride or value is out of range */
     LORENZ_ERROR_OPTIONS = -2, /* an option is out of range, or the options did not start from the defaults */
-    LORENZ_ERROR_TIMES = -3, /* a span is not finite, too long for dt or too short, or save times do not fit it in order */
+    LORENZ_ERROR_TIMES = -3, /* a span is not finite or too long for dt, or save times are out of it or of order */
     LORENZ_ERROR_LISTS = -4, /* an indexed parameter or the save times are missing, or have the wrong shape */
     LORENZ_ERROR_ORIGIN = -5, /* the model has events or noise, so the option origin must be set */
     LORENZ_ERROR_MEMORY = -6, /* the batch does not fit in memory: split it */

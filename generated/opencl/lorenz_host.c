@@ -1209,7 +1209,7 @@ const char *lorenz_message(int code) {
     case LORENZ_SOME_FAILED: return "some trajectories failed: see their status";
     case LORENZ_ERROR_ARGUMENT: return "a required array is missing, or a count, stride or value is out of range";
     case LORENZ_ERROR_OPTIONS: return "an option is out of range, or the options did not start from the defaults";
-    case LORENZ_ERROR_TIMES: return "a span is not finite, too long for dt or too short, or save times do not fit it in order";
+    case LORENZ_ERROR_TIMES: return "a span is not finite or too long for dt, or save times are out of it or of order";
     case LORENZ_ERROR_LISTS: return "an indexed parameter or the save times are missing, or have the wrong shape";
     case LORENZ_ERROR_ORIGIN: return "the model has events or noise, so the option origin must be set";
     case LORENZ_ERROR_MEMORY: return "the batch does not fit in memory: split it";

@@ -168,10 +168,10 @@ def _warn_of_stack(each: int, lanes: int) -> None:
 
 
 def _finished(files: Mapping[str, str], name: str, target: str) -> dict[str, str]:
-    """After the passes over their text. Headers and Fortran modules hold only public names, and no code."""
+    """After the passes over their text. Headers hold only public names, and no code."""
     dispatch = str if target_named(target).offloads or not target_named(target).host else dispatched
     return {
-        file: text if file.endswith((".h", ".f90")) else prefixed(dispatch(text), stem(name))
+        file: text if file.endswith(".h") else prefixed(dispatch(text), stem(name))
         for file, text in files.items()
     }
 

@@ -33,11 +33,7 @@ RETURNS = (
     ("SOME_FAILED", 1, "some trajectories failed: see their status"),
     ("ERROR_ARGUMENT", -1, "a required array is missing, or a count, stride or value is out of range"),
     ("ERROR_OPTIONS", -2, "an option is out of range, or the options did not start from the defaults"),
-    (
-        "ERROR_TIMES",
-        -3,
-        "a span is not finite, too long for dt or too short, or save times do not fit it in order",
-    ),
+    ("ERROR_TIMES", -3, "a span is not finite or too long for dt, or save times are out of it or of order"),
     ("ERROR_LISTS", -4, "an indexed parameter or the save times are missing, or have the wrong shape"),
     ("ERROR_ORIGIN", -5, "the model has events or noise, so the option origin must be set"),
     ("ERROR_MEMORY", -6, "the batch does not fit in memory: split it"),
@@ -70,6 +66,7 @@ class Sources:
         self._source_name = f"{name}.{dialect.extension}"
         self._host_name = f"{name}_host.{separate}" if separate else self._source_name
         self._cell = cell = Cell(defaults)
+        self._equations = HostEquations(defaults)
         self._own_constant_space = cell.built_in_tables and bool(dialect.device)
         # A cell has nowhere to keep its past from one call to the next.
         self._advances = not code.has.delays
@@ -176,7 +173,7 @@ class Sources:
             "cost": code.cost,
             "paused_bytes": code.paused_bytes(Lanes()),
             "has": code.has,
-            "equations": HostEquations(self._defaults),
+            "equations": self._equations,
             "version": __version__,
             "whole_number": str,
             "exact": lambda value: repr(float(value)),
