@@ -58,6 +58,7 @@ def base_context(dialect: Dialect, dtype: str, lanes: Lanes) -> dict[str, Any]:
         "lanes": lanes,
         "simd": lanes.count > 1,
         "vector_cells": False,
+        "rolled": False,
         "single": single,
         "scalar": "float" if single else "double",
         "int64": dialect.int64,

@@ -7,6 +7,7 @@ block, which the kernel factors with partial pivoting: no step size can cure a z
 import bisect
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,6 +76,26 @@ class SparseLU:
             upper = entries[split + (k < self.sparse_rows) :]
             found[self.states[k]] = Row(self.states[k], entries[:split], self.diagonals[k], upper)
         return found
+
+    @cached_property
+    def sweeps(self) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
+        """For each state, the places of its row's entries of L, and of U, in the order that a solve has their factors."""
+        rows = list(self.rows.values())
+        return (
+            _by_readiness({row.index: row.lower for row in rows}),
+            _by_readiness({row.index: row.upper[::-1] for row in reversed(rows[: self.sparse_rows])}),
+        )
+
+
+def _by_readiness(rows: dict[int, list[tuple[int, int]]]) -> dict[int, list[int]]:
+    """Each term of a sum waits for the one before, so the one at the end of the longest chain goes last."""
+    ready, places = defaultdict[int, int](int), {}
+    for index, terms in rows.items():
+        terms = sorted(terms, key=lambda term: ready[term[0]])
+        for state, _ in terms:
+            ready[index] = max(ready[index], ready[state]) + 1
+        places[index] = [place for _, place in terms]
+    return places
 
 
 def _require_room(entries: int, updates: int) -> None:

@@ -23,6 +23,7 @@ from kerngen.kernel.layout import PACKING, PROGRESS, SLOT_FIELDS
 from kerngen.kernel.part import Field
 from kerngen.kernel.plan import Plan
 from kerngen.kernel.spec import Spec
+from kerngen.kernel.tuning import is_plain
 from kerngen.model.model import Model
 from kerngen.status import RUNNING, STIFF, Status
 from kerngen.targets.dialects import dialect_for
@@ -71,7 +72,8 @@ class SolverCode:
     def linker(self, dialect: Dialect, lanes: Lanes, templates: Sequence[str] = (), **more: Any) -> Linker:
         """A linker with all of the solver's definitions. `templates` add to them, and see `more`."""
         plan, has, layout = self.plan, self.has, self.layout
-        inline = plan.tuning.inlines(self._records["run"], dialect.gpu) and not lanes.neighbours
+        small = plan.tuning.is_small(self._records["run"], dialect.gpu) and not lanes.neighbours
+        inline = small and (lanes.count == 1 or plan.tuning.fits_decoded_cache)
         # Whether a caller's own cells go through the loop of SIMD lanes, as a batch does.
         vector_cells = "host/vector_cells" in templates
         keeps_step = vector_cells and not (has.fixed or has.seated)
@@ -83,12 +85,14 @@ class SolverCode:
             "tallies": "lanes/warps" in templates,
             "vector_cells": vector_cells,
             "keeps_step": keeps_step,
+            "keeps_own_run": lanes.vectors > 1 and inline and is_plain(has),
+            "rolled": lanes.count > 1 and not inline,
             "unrolled": plan.tuning.unrolls(self._records["run"]),
             # Whether a step's root functions are bounded before its dense output is kept, or more is evaluated.
             "screens": has.roots
             and not has.summaries
             and (has.implicit or has.fsal)
-            and inline
+            and small
             and lanes.count > 1,
             "HOT": shared["INLINE" if inline else "OUTLINE"],
             # A call would put the whole trajectory in a GPU's slow local memory, however seldom it is made.

@@ -8,9 +8,16 @@ from kerngen.kernel.part import Features, Field, Load
 
 # Up to these sizes of a step, all of it is written out in one piece, so that it can stay in registers.
 _INLINE_OPERATIONS = {"gpu": 8000, "cpu": 3000}
+# In SIMD lanes a longer step overflows the core's cache of decoded instructions, and calls and loops are then faster.
+_DECODED_OPERATIONS = 1300
 _TIGHT_OPERATIONS = 300
 _UNROLLED_WIDTH, _UNROLLED_FIELD = 32, 64
 _CONTROL_OPERATIONS, _WORKING_VECTORS = 20, 24
+
+
+def is_plain(has: Features) -> bool:
+    """Whether its loop is adaptive steps and no more, so that no call needs the trajectory in memory."""
+    return not (has.fixed or has.multistep or has.reactions or has.dense_output or has.instants or has.steady)
 
 
 class Tuning:
@@ -25,6 +32,7 @@ class Tuning:
         self.cost = stages * stage + sum(load.step for load in loads) + _CONTROL_OPERATIONS
         self.live_values = self._width * (stages + 2) + sum(load.live for load in loads)
         self.may_cruise = self.cost <= _INLINE_OPERATIONS["cpu"]
+        self.fits_decoded_cache = self.cost <= _DECODED_OPERATIONS
 
     def is_tight(self, has: Features) -> bool:
         """Whether its loop is little more than one short chain of dependent operations."""
@@ -39,5 +47,5 @@ class Tuning:
         limits = {"y": self._widest, "tally": _UNROLLED_WIDTH}
         return all(math.prod(field.shape) <= limits.get(field.name, _UNROLLED_FIELD) for field in carried)
 
-    def inlines(self, carried: Sequence[Field], gpu: bool) -> bool:
+    def is_small(self, carried: Sequence[Field], gpu: bool) -> bool:
         return self.unrolls(carried) and self.cost <= _INLINE_OPERATIONS["gpu" if gpu else "cpu"]

@@ -31,6 +31,8 @@ class Implicit(Family):
     def variables(self, has: Features) -> dict[str, Any]:
         return super().variables(has) | {
             "stages_are_slopes": self.stages_are_slopes,
+            # On the way to rest, nothing is read between the steps.
+            "tests_defect": not has.fixed and (has.interpolant or not has.resting),
             "autonomous": self.equations.autonomous,
             "has_mass": not self.equations.system.explicit,
             "diagonal": len(self.linear.diagonal),
