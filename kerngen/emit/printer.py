@@ -115,11 +115,12 @@ class Printer:
         return f"{self._renamed.get(function, function)}({', '.join(texts)})", _ATOM
 
     def segments(
-        self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None]
+        self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None], late: bool = False
     ) -> tuple[list[list[str]], int]:
         """Statements that assign each node to its key, in segments, and how many values those pass in `carry`.
 
-        `leaf` gives a name (or "") and the C source for each node that is read instead of computed.
+        `leaf` gives a name (or "") and the C source for each node that is read instead of computed. Those
+        are read first or, if `late`, each when it is needed.
         """
         order = ordered(outputs.values(), stop=lambda n: leaf(n) is not None)
         computed = [node for node in order if node.args and leaf(node) is None]
@@ -146,7 +147,7 @@ class Printer:
                             else f"carry[{carried[node]}]"
                         ), _ATOM
                     name, source = leaf(node) or ("", "")
-                    head.extend([f"const real {name} = {source};"] if name else [])
+                    (body if late else head).extend([f"const real {name} = {source};"] if name else [])
                     known[node] = (name or source, _ATOM) if source else self.expression(node, [])
                 return known[node]
 

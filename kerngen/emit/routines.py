@@ -41,6 +41,8 @@ class Routine:
     returns: str | None = None
     # Whether each step runs it. What it computes from parameters alone is then computed beforehand.
     hot: bool = False
+    # Whether `out` never overlaps what it reads. Otherwise all of that is read first, and a long routine spills it.
+    apart: bool = False
 
     @cached_property
     def _built(self) -> Vector | Members | Node:
@@ -73,7 +75,7 @@ class Routine:
         ]
         return "\n".join(["typedef struct {", *members, f"}} {self.returns};"])
 
-    def _printed(self, out: str, printer: Printer, leaf: Leaf, constant: str) -> _Printed:
+    def _printed(self, out: str, printer: Printer, leaf: Leaf, constant: str, inline: bool) -> _Printed:
         nodes = list(self.outputs.values())
         places = [out + place for place in self.outputs]
         if nodes and nodes[0].graph.has_loops:
@@ -84,7 +86,8 @@ class Routine:
                     rolled.segments, "held", statements.held, rolled.tables(constant), cost(nodes)
                 )
         fused = fuse(nodes)
-        segments, carried = printer.segments(dict(zip(places, fused, strict=True)), leaf)
+        late = self.apart and not inline
+        segments, carried = printer.segments(dict(zip(places, fused, strict=True)), leaf, late)
         return _Printed(segments, "carry", carried, [], cost(fused))
 
     def function(self, printer: Printer, leaf: Leaf, qualifiers: Mapping[str, str], inline: bool) -> str:
@@ -98,19 +101,19 @@ class Routine:
         def read(node: Node) -> tuple[str, str] | None:
             return ("", own[node.detail[1]]) if node.op == "input" and node.detail[0] == "x" else leaf(node)
 
-        thread, result = qualifiers["THREAD"], self.returns
+        thread, constant, result = qualifiers["THREAD"], qualifiers["CONSTANT"], self.returns
         arguments = {"run": "run_t", "job": "job_t", "t": None, "y": "real"}
         arguments |= {name: None if size is None else "real" for name, size in self.arguments.items()}
         parameters = ", ".join(
             f"const {thread}{kind} *{n}" if kind else f"real {n}" for n, kind in arguments.items()
         )
-        printed = self._printed("out", printer, read, qualifiers["CONSTANT"])
+        printed = self._printed("out", printer, read, constant, inline)
         lines, body = (
             printed.tables,
             [f"real {printed.array}[{printed.length}];"] * bool(printed.length) + printed.segments[0],
         )
         if len(printed.segments) > 1:
-            printed = self._printed("(*out)" if result else "out", printer, read, qualifiers["CONSTANT"])
+            printed = self._printed("(*out)" if result else "out", printer, read, constant, inline)
             passed = ", ".join([*arguments, "&out" if result else "out", printed.array])
             lines, body = printed.tables, [f"real {printed.array}[{max(printed.length, 1)}];"]
             for k, statements in enumerate(printed.segments):

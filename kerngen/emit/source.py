@@ -42,3 +42,4 @@ class Source:
     live_bytes: int = 0  # An estimate of what its hot loop holds at once, if there is one.
     workspace_bytes: int = 0  # Of one work-item.
     tape_bytes: int = 0  # Likewise, in reverse mode.
+    straight: bool = False  # Whether its hot loop is short, and has no step control.

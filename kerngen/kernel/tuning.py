@@ -10,7 +10,7 @@ from kerngen.kernel.part import Features, Field, Load
 _INLINE_OPERATIONS = {"gpu": 8000, "cpu": 3000}
 # In SIMD lanes a longer step overflows the core's cache of decoded instructions, and calls and loops are then faster.
 _DECODED_OPERATIONS = 1300
-_TIGHT_OPERATIONS = 300
+_TIGHT_OPERATIONS, _TIGHT_PLAIN_OPERATIONS = 300, 200
 _UNROLLED_WIDTH, _UNROLLED_FIELD = 32, 64
 _CONTROL_OPERATIONS, _WORKING_VECTORS = 20, 24
 
@@ -36,7 +36,9 @@ class Tuning:
 
     def is_tight(self, has: Features) -> bool:
         """Whether its loop is little more than one short chain of dependent operations."""
-        return (has.fixed or has.implicit or has.cruising) and self.cost <= _TIGHT_OPERATIONS
+        if has.fixed or has.implicit or has.cruising:
+            return self.cost <= _TIGHT_OPERATIONS
+        return is_plain(has) and self.cost <= _TIGHT_PLAIN_OPERATIONS
 
     def private_values(self, has: Features, carried: int) -> int:
         """All that a trajectory may have in memory at once, if it carries that many between steps."""

@@ -116,7 +116,7 @@ def _find_compilers(chosen: str, path: str) -> tuple[tuple[str, ...], ...]:
     return tuple(compilers)
 
 
-def _tuning(program: str, isa: str, vectors: int) -> list[str]:
+def _tuning(program: str, isa: str, straight: bool) -> list[str]:
     """The flags that each compiler needs to keep the vectors interleaved."""
     # LLVM's scheduler saves registers by finishing one vector's work before the next, and waits on every result.
     llvm = ["-mllvm", "-enable-misched=false"]
@@ -127,12 +127,12 @@ def _tuning(program: str, isa: str, vectors: int) -> list[str]:
         return llvm
     if "g++" not in program:
         return []
-    # Without the first three, GCC keeps far more in memory. Its scheduler helps only the tightest loops.
+    # Without the first three, GCC keeps far more in memory. Its scheduler helps only short, straight loops.
     return [
         "-fno-gcse",
         "--param=sra-max-scalarization-size-Ospeed=65536",
         "--param=max-completely-peeled-insns=100000",
-        *(["-fschedule-insns", "-fsched-pressure"] if vectors > 2 else []),
+        *(["-fschedule-insns", "-fsched-pressure"] if straight and isa == "avx2" else []),
         # On Windows it spills AVX registers to a stack that it has not aligned (GCC bug 54412).
         *(["-Wa,-muse-unaligned-vector-move", "-static"] if _WINDOWS else []),
     ]
@@ -181,7 +181,7 @@ def _compile(command: list[str], text: str) -> bytes:
 
 
 def build_library(
-    text: str, isa: str, vectors: int = 1, load: Callable[[bytes], object] | None = None
+    text: str, isa: str, straight: bool = False, load: Callable[[bytes], object] | None = None
 ) -> bytes:
     """A shared library, from the disk cache or else from the first compiler that can build it.
 
@@ -190,7 +190,7 @@ def build_library(
     commands, key = [], ["cpu", _machine(), sys.platform, *_libraries(), text]
     for compiler in find_compilers():
         program = Path(compiler[0]).resolve()
-        tuning = _tuning(program.name.lower(), isa, vectors)
+        tuning = _tuning(program.name.lower(), isa, straight)
         commands.append([*compiler, *_FLAGS, *INSTRUCTION_SETS[isa][2], *tuning])
         # One key for them all, so that a process which finds the library runs no compiler, sound or broken.
         try:

@@ -61,7 +61,7 @@ def _library(source: Source) -> ctypes.CDLL:
     key = (hashlib.sha256(source.text.encode()).digest(), source.lanes, find_compilers())
     library = _libraries.get(key)
     if library is None:
-        binary = build_library(source.text, source.lanes.isa, source.lanes.vectors, load_library)
+        binary = build_library(source.text, source.lanes.isa, source.straight, load_library)
         library = _libraries[key] = load_library(binary)
     return library
 

@@ -109,7 +109,7 @@ class Sources:
             "statuses": list(Status),
             "returns": [(n, k, _WITH_DATA.get(n, text) if code.has.data else text) for n, k, text in RETURNS],
             "most_steps": MOST_STEPS,
-            "tight": code.tight,
+            "straight": code.straight,
             "progress_items": len(PROGRESS),
         }
         environment().filters.update(

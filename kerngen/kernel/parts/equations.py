@@ -135,7 +135,7 @@ class Equations(Part):
         start = "The state at the start: y where it is `given`, and the model's own value elsewhere."
         first = "The tangents at the start of the parameters that events set."
         return [
-            Routine("rhs", "The right-hand side of the equations.", lambda: self.rhs, hot=True),
+            Routine("rhs", "The right-hand side of the equations.", lambda: self.rhs, hot=True, apart=True),
             Routine("initial_state", start, lambda: self._initial, {"given": self.model.size}),
             Routine("first_tangents", first, self.sensitivities.starts.copy),
         ]

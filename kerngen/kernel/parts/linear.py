@@ -102,7 +102,12 @@ class Linear(Part):
         coupling = "The Jacobian's block from states to tangents, times `motion`."
         return [
             Routine(
-                "iteration_matrix", matrix, lambda: self._matrix, {"shift": None, "weight": None}, hot=True
+                "iteration_matrix",
+                matrix,
+                lambda: self._matrix,
+                {"shift": None, "weight": None},
+                hot=True,
+                apart=True,
             ),
             Routine("time_slope", "The right-hand side's derivative by time.", self._time_slope, hot=True),
             Routine("jacobian_diagonal", diagonal, lambda: list(self.diagonal.values()), hot=True),
