@@ -24,13 +24,13 @@ from kerngen.dosing.steady_loss import SteadyLoss
 from kerngen.dosing.subjects import BySubject
 from kerngen.dosing.table import Table
 from kerngen.errors import InputError, KerngenError, warn
-from kerngen.fitting.fit import model_loss
+from kerngen.fitting.fit import check_options, model_loss
 from kerngen.fitting.minimise import minimise, read_seed
 from kerngen.fitting.model_loss import ModelLoss
 from kerngen.fitting.names import read_estimates
 from kerngen.fitting.result import Fit
 from kerngen.inputs.arrays import Array, DataFrame, Names
-from kerngen.inputs.options import LIMITS, Options, check_names, read_options
+from kerngen.inputs.options import LIMITS, Options, read_options
 from kerngen.inputs.paths import with_tables
 from kerngen.inputs.specify import directions_of, require_model
 from kerngen.kernel.families.catalogue import fires_reactions
@@ -116,7 +116,7 @@ class Study:
         **options: Any,
     ) -> Fit:
         """As `kg.fit`, with columns as the data. The subjects share the estimates, or with `each` have their own."""
-        check_names(options, also=("estimate", "scale", "starts", "each"))
+        check_options(options)
         read, _ = self._read(read_options(with_tables(self._model, options | {"loss": loss})))
         names = tuple(read_estimates(self._model, read, estimate, scale).names)
         for name in sorted(self._records.covariates.keys() & names):

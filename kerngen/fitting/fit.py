@@ -56,11 +56,22 @@ def fit(
             for "reverse", which is the default for more than 64 estimates. `max_steps` defaults to 100,000.
     """
     require_model(model)
-    check_names(options, also=("estimate", "scale", "starts", "each"))
+    check_options(options)
     keywords = options | {"loss": loss, "data": data, "saveat": saveat}
     read = read_options(real_keywords(model, with_tables(model, keywords)))
     objective = model_loss(real_form(model), t_span, read, estimate, scale, seed := read_seed(seed), each)
     return minimise(objective, objective.estimates, starts, seed)
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """The keywords that a fit has besides its own."""
+    if "period" in options:
+        raise InputError(
+            "A fit takes no period, since it cannot search for a steady state. For repeated doses, use Study.fit "
+            "on records with steady-state doses. Otherwise fit over a t_span that is long enough for the "
+            "cycle to settle, with the data in its last period."
+        )
+    check_names(options, also=("estimate", "scale", "starts", "each"))
 
 
 def model_loss(

@@ -324,6 +324,7 @@ def test_every_start_meets_the_same_noise():
         ({"each": "yes"}, "True or False"),
         ({"sensitivities": ["k"]}, "takes no sensitivities"),
         ({"method": "gillespie"}, "needs gradients"),
+        ({"period": 24}, "A fit takes no period.*Study.fit"),
         ({"rtoll": 1}, "Did you mean 'rtol'"),
         ({"start": 1}, "Did you mean 'starts'"),
     ],
