@@ -169,6 +169,11 @@ class Scope:
                     f"number when the model is made. {span}."
                 )
             raise ModelError(f"{where} uses the unknown symbol {name!r}, which is out of range: {span}.")
+        elif ", " in name and (tight := name.replace(", ", ",")) in self.names():
+            raise ModelError(
+                f"{where} uses an element, whose name has a space after each comma. "
+                f"Declare it as {name!r}, not as {tight!r}."
+            )
         else:
             raise ModelError(
                 f"{where} uses the unknown symbol {name!r}: it is no state, parameter or time. "

@@ -1,6 +1,7 @@
 """Broadcasting the inputs to a batch, and cutting it into chunks."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
@@ -32,3 +33,11 @@ def test_a_chunk_is_a_range_of_the_broadcast_array(shapes, data):
     np.testing.assert_array_equal(
         np.broadcast_to(flat_range(array, shape, start, stop).T, (stop - start, 2)), whole[start:stop]
     )
+
+
+def test_an_element_that_lacks_its_space_is_told_its_spelling():
+    with pytest.raises(kg.ModelError, match=r"Declare it as 'C\[0, 0\]', not as 'C\[0,0\]'"):
+        kg.Model({"x": "-C[0,0] * x"}, params={"C[0,0]": 1})
+    model = kg.Model({"x": "-C[0,0] * x"}, initial={"x": 1}, params={"C[0, 0]": 1})
+    with pytest.raises(kg.InputError, match=r"Did you mean 'C\[0, 0\]'"):
+        kg.solve(model, (0, 1), params={"C[0,0]": 2})
