@@ -5,9 +5,13 @@ import itertools
 import math
 import random
 from fractions import Fraction
+from typing import Any
+
+import numpy as np
 
 from kerngen.graph.limits import HUGE, grows_fast
-from kerngen.graph.nodes import Node, evaluate, linear_form, magnitude, ordered, smooth, substitute, unsigned
+from kerngen.graph.nodes import Node, linear_form, magnitude, ordered, smooth, substitute, unsigned
+from kerngen.graph.operations import OPERATIONS
 
 _LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
 _POWERS = frozenset({"exp", "pow", "power"})
@@ -15,6 +19,8 @@ _POWERS = frozenset({"exp", "pow", "power"})
 _FAR = 40
 # Longer sums and products are left as they are, since matching them takes quadratic time.
 _MOST_PARTS = 200
+# For each trial of an identity, the decades about 1 of its values. A term such as 1e-20 n shows only where n is large.
+_DECADES = (0.3, *[30] * 31)
 
 
 def _parts(node: Node) -> list[Node]:
@@ -46,12 +52,36 @@ def ratio_of(factor: Node, exponent: Node) -> Node | None:
         top, bottom = linear_form(factor, variable), linear_form(exponent, variable)
         if top is None or bottom is None or bottom[0].equals(0):
             continue
-        chance = random.Random(0)
-        values = evaluate(ordered([*top, *bottom]), lambda *_, c=chance: c.uniform(0.5, 2))
-        (a, b), (c, d) = ([values[node] for node in form] for form in (top, bottom))
-        if math.isclose(a * d, b * c, rel_tol=1e-13):
+        if _in_proportion(*top, *bottom):
             return top[0] / bottom[0]
     return None
+
+
+def _is_rational(node: Node) -> bool:
+    return (
+        node.op in _LINEAR or node.op == "plus_zero" or (node.op == "power" and node.detail.denominator == 1)
+    )
+
+
+def _in_proportion(a: Node, b: Node, c: Node, d: Node) -> bool:
+    """Whether a d = b c, by trials at random values.
+
+    Those decide only for rational functions: min(k, 5) equals k in any number of trials below 5. So every other
+    operation takes random values of its own.
+    """
+    chance, values = random.Random(0), dict[Node, Any]()
+    with np.errstate(all="ignore"):
+        for node in ordered([a, b, c, d], stop=lambda node: not _is_rational(node)):
+            if node.op in ("const", "count"):
+                values[node] = np.full(len(_DECADES), (node.args or [node])[0].detail)
+            elif _is_rational(node) and (value := OPERATIONS[node.op].value):
+                exponent = [float(node.detail)] if node.op == "power" else []
+                values[node] = value(*(values[arg] for arg in node.args), *exponent)
+            else:
+                values[node] = np.array([10 ** chance.uniform(-decades, decades) for decades in _DECADES])
+        left, right = values[a] * values[d], values[b] * values[c]
+        close = np.isclose(left, right, rtol=1e-13, atol=0)
+        return bool(close[0] and close[np.isfinite(left - right)].all())
 
 
 def _base_and_exponent(node: Node) -> tuple[Node | None, Node]:

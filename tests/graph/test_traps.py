@@ -217,6 +217,14 @@ def test_other_spellings_of_a_channel_rate(dtype, name, where, limit, slope):
     assert_allclose([sol[name], sol.grad(name, x)], [limit, slope], rtol=16 * np.finfo(dtype).eps)
 
 
+def test_a_quotient_that_only_resembles_a_channel_rate_is_left_alone():
+    shifts = [sp.Min(y, 5), sp.Abs(y), y + sp.Heaviside(y - 6), y + 1 / (1 + sp.exp(100 * (6 - y)))]
+    formulas = [(x - shift) / (sp.exp(x - y) - 1) for shift in shifts]
+    f = kg.elementwise([x, y], formulas, "cpu")
+    for at_x, at_y in [(9, 7), (-1, -3)]:
+        assert_allclose(f(at_x, at_y), [float(g.subs({x: at_x, y: at_y})) for g in formulas], rtol=1e-13)
+
+
 def test_a_scaled_exponential_in_a_sum_keeps_its_meaning():
     sol = at("float32", x=[-2000, -35, 0])
     assert_allclose(sol["gate"], [0, 0.5, 1 / (1 + math.exp(-3.5))], rtol=1e-6)
