@@ -124,12 +124,13 @@ class Branches:
         shape = self._shapes[surface]
         if surface not in self._spellings and shape.trend == Trend.LINEAR:
             alike = [other for other in self.root_functions if self._shapes[other].drivers == shape.drivers]
-            ratios = (
-                (other, proportion(surface, other))
+            multiples = (
+                (other, ratio)
                 for other in alike[-_MOST_SPELLINGS:]
-                if not _has_gain(other)
+                if (ratio := proportion(surface, other)) is not None
+                and (ratio.op == "const" or not _has_gain(other))
             )
-            found = next(((other, ratio) for other, ratio in ratios if ratio is not None), None)
+            found = next(multiples, None)
             self._spellings |= {surface: found} if found and surface not in self.slots else {}
         return self._spellings.setdefault(surface, (surface, self._graph.one))
 
@@ -318,7 +319,7 @@ def _follows_time(node: Node) -> bool:
 
 def _has_gain(surface: Node) -> bool:
     """Whether a parameter multiplies a state in it. That may be 0, and the surface then says nothing of the state."""
-    return any(n.op == "mul" and n.varies and n.args[1].op != "const" for n in ordered([surface]))
+    return any(n.op == "mul" and n.varies and n.args[0].op != "const" for n in ordered([surface]))
 
 
 def _without_wrap(comparison: Node) -> Sequence[Node]:

@@ -82,6 +82,22 @@ def test_a_relays_duty_is_the_same_in_every_spelling_and_place():
     close([sol["y"], sol["plain"], sol["step"], sol["on"]], [7 / 6, 7 / 6, 7 / 6, 1 / 3])
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [(2 * x < c, x < c / 2), (a * x < c, 3 * a * x < 3 * c)], ids=str
+)
+def test_a_relays_duty_is_shared_where_its_first_spelling_has_a_factor(first, second):
+    rhs = {x: sp.Piecewise((2, first), (-1, True)), y: sp.Piecewise((1, second), (0, True))}
+    model = kg.Model(rhs, initial={x: 0, y: 0}, params={a: 2, c: 1})
+    close(kg.solve(model, (0, 3))["y"], 1 / 4 + 11 / 12)
+
+
+def test_thresholds_that_agree_only_near_one_are_different_switches():
+    thresholds = {y: c, v: sp.Min(c, 5), u: c + 1e-20 * a}
+    rhs = {x: 1 + b * x} | {state: sp.Heaviside(x - level) for state, level in thresholds.items()}
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: 1e20, b: 0, c: 8})
+    close(kg.solve(model, (0, 10)).y[1:], [2, 5, 1])
+
+
 def test_a_switch_with_a_gain_of_zero_does_not_hide_its_twin():
     model = kg.Model(
         {x: 1, y: sp.Max(a * (x - c), 0), v: sp.Heaviside(x - c)},
