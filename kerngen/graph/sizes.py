@@ -36,7 +36,8 @@ def _summands(root: Node) -> list[Node]:
     """Its terms, less their fixed factors."""
 
     def is_whole(node: Node) -> bool:
-        scaled = node.op in ("mul", "div") and not node.args[1].varies
+        # A product has its fixed factor first.
+        scaled = node.op in ("mul", "div") and not node.args[node.op == "div"].varies
         return not (scaled or node.op in ("add", "sub", "neg"))
 
     return [node for node in ordered([root], stop=is_whole) if is_whole(node)]

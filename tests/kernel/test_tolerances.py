@@ -104,3 +104,9 @@ def test_vendored_code(target, tmp_path):
     """
     found = run_main(tmp_path, CHAIN, target, body)["y"]
     assert_allclose(found.reshape(3, 2)[:2].T, chain_from([1e-15, 1]), rtol=1e-7)
+
+
+def test_a_factor_before_a_bracket_does_not_make_a_catalyst_a_source():
+    model = kg.Model({"x": "k * (s - x * z)", "z": 0}, params={"k": 1, "s": 1e-12})
+    sol = kg.solve(model, (0, 20), initial={"x": 0, "z": 1}, saveat=[1, 2, 5, 20])
+    np.testing.assert_allclose(sol["x"], -1e-12 * np.expm1(-sol.t), rtol=1e-5)
