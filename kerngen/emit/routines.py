@@ -7,8 +7,9 @@ from functools import cached_property
 from kerngen.emit.printer import Printer
 from kerngen.emit.rolling import Rolled
 from kerngen.emit.statements import Leaf, Statements
+from kerngen.graph.evaluation import cost
 from kerngen.graph.lower import expand, fuse
-from kerngen.graph.nodes import CONDITIONS, Node, cost
+from kerngen.graph.nodes import CONDITIONS, Node
 
 Vector = Sequence[Node] | Mapping[int, Node]  # A mapping leaves the other places as they are.
 Members = Mapping[str, Node | Sequence[Node]]

@@ -3,8 +3,7 @@
 import copy
 import functools
 import math
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -15,13 +14,11 @@ from sympy.logic.boolalg import BooleanAtom
 
 from kerngen.errors import ModelError
 from kerngen.graph.calls import Callee
-from kerngen.graph.composites import COMPOSITES
-from kerngen.graph.growth import logarithm
+from kerngen.graph.functions import LOGIC, ODD_POLES, RULES, as_condition, without_negative_zero
 from kerngen.graph.ladders import piecewise
-from kerngen.graph.nodes import CONDITIONS, Graph, Node, ordered
+from kerngen.graph.nodes import Graph, Node, ordered
 from kerngen.graph.past import Past
 from kerngen.graph.repairs import FOLD_BEYOND, repair_quotient, sum_of
-from kerngen.graph.rules import sign
 from kerngen.graph.sums import Arrays, Given, Indexing
 from kerngen.graph.tables import TableData
 from kerngen.model.calls import Call
@@ -29,97 +26,6 @@ from kerngen.model.expressions import is_variable, name_of, unexpanded, walk
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.model.size import MAX_OPERATIONS, TOO_MANY_OPERATIONS
 from kerngen.model.table import Lookup
-
-# These never take real numbers to complex ones.
-_REAL_OPERATIONS = frozenset(
-    "input element entry cell add sub mul div neg plus_zero abs min max floor select lt le eq and or not truth "
-    "exp expm1 sin cos tan atan atan2 sinh cosh tanh logistic bernoulli".split()
-)
-
-
-def _heaviside(x: Node, at_zero: Node) -> Node:
-    return (x > 0).select(1, (x < 0).select(0, x.eq(0).select(at_zero, math.nan)))
-
-
-def _modulo(a: Node, b: Node) -> Node:
-    return a.call("remainder", b, (a / b).call("floor"))
-
-
-def _as_condition(node: Node) -> Node:
-    return node if node.op in CONDITIONS else ~node.eq(0)
-
-
-def _extreme(op: str, *values: Node) -> Node:
-    # What varies goes first: at a tie, the derivative is that of the second operand.
-    return functools.reduce(lambda a, b: a.call(op, b), sorted(values, key=lambda node: -node.depends))
-
-
-def _is_real(node: Node) -> bool:
-    """Whether it is real if its operands are."""
-    if node.op == "const":
-        return not math.isnan(node.detail)
-    return node.op in _REAL_OPERATIONS or (node.op == "power" and node.detail.denominator == 1)
-
-
-def _imaginary_part(x: Node) -> Node:
-    """0, or NaN where x is: that stands for a complex number too, such as (-4)**0.5."""
-    return x.graph.zero if all(map(_is_real, ordered([x]))) else x - x
-
-
-def _reciprocal_of(function: str) -> Callable[[Node], Node]:
-    return lambda x: 1 / x.call(function)
-
-
-def _without_negative_zero(x: Node) -> Node:
-    """Pulling signs outwards can turn 0 into -0, which would pick the other side of a pole or a branch cut."""
-    return x.call("plus_zero")
-
-
-_RULES: dict[str, Callable[..., Node]] = {
-    "cot": _reciprocal_of("tan"),
-    "sec": _reciprocal_of("cos"),
-    "csc": _reciprocal_of("sin"),
-    "coth": _reciprocal_of("tanh"),
-    "acot": lambda x: x.graph.make("div", 1, _without_negative_zero(x)).call("atan"),
-    **COMPOSITES,
-    "atan2": lambda y, x: _without_negative_zero(y).call("atan2", _without_negative_zero(x)),
-    "log": lambda x, base=None: logarithm(x) if base is None else logarithm(x) / base.call("log"),
-    "gamma": lambda x: x.call("tgamma"),
-    "loggamma": lambda x: (x < 0).select(math.nan, x.call("lgamma")),
-    "Sqrt": lambda x: x ** Fraction(1, 2),
-    "Cbrt": lambda x: x.call("cbrt"),
-    "fma": lambda a, b, c: a * b + c,
-    "Abs": abs,
-    "sign": sign,
-    "ceiling": lambda x: -(-x).call("floor"),
-    "frac": lambda x: _modulo(x, x.graph.one),
-    "Mod": _modulo,
-    "Heaviside": _heaviside,
-    "Min": functools.partial(_extreme, "min"),
-    "Max": functools.partial(_extreme, "max"),
-    "re": lambda x: x,
-    "im": _imaginary_part,
-    "arg": lambda x: (x > 0).select(0, (x < 0).select(math.pi, math.nan)),
-    "conjugate": lambda x: x,
-    "UnevaluatedExpr": lambda x: x,
-    "StrictLessThan": operator.lt,
-    "LessThan": operator.le,
-    "StrictGreaterThan": operator.gt,
-    "GreaterThan": operator.ge,
-    "Equality": Node.eq,
-    "Unequality": lambda a, b: ~a.eq(b),
-}
-# These have a pole at 0, where the sign of the zero decides the sign of the infinity.
-_ODD_POLES = frozenset({"cot", "csc", "coth", "csch", "acsch", "gamma"})
-_LOGIC: dict[str, Callable[..., Node]] = {
-    "And": lambda *terms: functools.reduce(operator.and_, terms),
-    "Or": lambda *terms: functools.reduce(operator.or_, terms),
-    "Not": operator.invert,
-    "Xor": lambda *terms: functools.reduce(lambda a, b: (a & ~b) | (~a & b), terms),
-    "Implies": lambda a, b: ~a | b,
-    "Equivalent": lambda *terms: _LOGIC["And"](*terms) | ~_LOGIC["Or"](*terms),
-    "ITE": lambda condition, a, b: (condition & a) | (~condition & b),
-}
 
 
 class Converter:
@@ -237,18 +143,18 @@ class Converter:
         if isinstance(part, sp.Add):
             return sum_of(args, graph)
         name = FUNCTION_NAMES[type(part)]
-        if name in _LOGIC:
-            return _LOGIC[name](*map(_as_condition, args))
+        if name in LOGIC:
+            return LOGIC[name](*map(as_condition, args))
         if name == "Piecewise":
-            return piecewise(list(zip(args[::2], map(_as_condition, args[1::2]), strict=True)), self._tables)
+            return piecewise(list(zip(args[::2], map(as_condition, args[1::2]), strict=True)), self._tables)
         args = [arg.as_number() for arg in args]
         if name == "delay":
             if self._past is None:
                 raise ModelError(f"{self._where} has a delay, which only a model's trajectory can give.")
             return self._past.delayed(*args)
-        if name in _ODD_POLES and id(operands[0]) in self._flipped:
-            args = [_without_negative_zero(args[0])]
-        return _RULES[name](*args) if name in _RULES else graph.make(name, *args)
+        if name in ODD_POLES and id(operands[0]) in self._flipped:
+            args = [without_negative_zero(args[0])]
+        return RULES[name](*args) if name in RULES else graph.make(name, *args)
 
     def _product(self, factors: Sequence[sp.Basic]) -> Node:
         coefficient = sp.S.One
@@ -263,7 +169,7 @@ class Converter:
             else:
                 base, exponent = self._operand(factor.base), self._operand(factor.exp)
                 if id(factor.base) in self._flipped and exponent.op != "const":
-                    base = _without_negative_zero(base)
+                    base = without_negative_zero(base)
                 if exponent.op == "const" and exponent.detail < 0:
                     below.append(_power(base, -exponent))
                     if id(factor.base) in self._flipped and exponent.detail % 2:
@@ -280,7 +186,7 @@ class Converter:
         elif abs(size) > 709:
             raise self._out_of_range(coefficient)
         repair_quotient(above, below)
-        below = [_without_negative_zero(node) if node in flipped else node for node in below]
+        below = [without_negative_zero(node) if node in flipped else node for node in below]
         # Dividing keeps floor(x/49) exact. A modest coefficient goes last, so that k x y and 2 k x y share.
         exact = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) < 2**24
         top, bottom = (coefficient.p, coefficient.q) if exact else (float(coefficient), 1)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kerngen.graph.nodes import COMPARISONS, Node, evaluate, ordered
+from kerngen.graph.evaluation import evaluate
+from kerngen.graph.nodes import COMPARISONS, Node, ordered
 from kerngen.graph.tables import Array
 
 _TRIALS = 24

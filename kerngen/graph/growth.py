@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from kerngen.graph.limits import HUGE, grows_fast
-from kerngen.graph.nodes import Node, linear_form, magnitude, ordered, smooth, substitute, unsigned
+from kerngen.graph.nodes import Node, magnitude, ordered, smooth, substitute, unsigned
 from kerngen.graph.operations import OPERATIONS
+from kerngen.graph.shapes import linear_form
 
 _LINEAR = frozenset({"add", "sub", "neg", "mul", "div"})
 _POWERS = frozenset({"exp", "pow", "power"})

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from kerngen.graph.bounds import can_bound
 from kerngen.graph.fluxes import signed_terms
-from kerngen.graph.nodes import Node, as_made, linear_form, ordered, rewrite
-from kerngen.graph.shapes import TIME_DRIVER, Shapes, Trend, factors, is_polynomial, state_driver
+from kerngen.graph.nodes import Node, as_made, ordered, rewrite
+from kerngen.graph.shapes import TIME_DRIVER, Shapes, Trend, factors, is_polynomial, linear_form, state_driver
 
 # Functions that go from one level to another while their argument passes 0.
 _SIGMOIDS = frozenset({"tanh", "logistic", "erf", "erfc", "atan"})

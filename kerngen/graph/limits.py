@@ -9,8 +9,9 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kerngen.graph.nodes import Node, linear_form, ordered, smooth
+from kerngen.graph.nodes import Node, ordered, smooth
 from kerngen.graph.operations import OPERATIONS
+from kerngen.graph.shapes import linear_form
 
 # The operations through which an infinite value or slope reaches the result.
 _ARITHMETIC = frozenset({"add", "sub", "neg", "mul", "div", "power", "pow", "abs", "plus_zero", "weak"})

@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 from kerngen.errors import ModelError
-from kerngen.graph.operations import OPERATIONS, compute
+from kerngen.graph.operations import compute
 
 MAX_NODES = 3_000_000
 
@@ -310,49 +310,3 @@ def rewrite(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node | Non
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
     return rewrite(roots, lambda node, _: replacements.get(node))
-
-
-def evaluate(order: Sequence[Node], leaf: Callable[[Node, list[float]], float]) -> dict[Node, float]:
-    """The value of each of the `ordered` nodes; `leaf` gives those of inputs and data."""
-    values: dict[Node, float] = {}
-    for node in order:
-        operands = [values[arg] for arg in node.args]
-        if not node.depends:
-            values[node] = node.detail
-        elif node.op == "count":
-            values[node] = operands[0]
-        elif node.op == "input" or node.op in DATA:
-            values[node] = leaf(node, operands)
-        else:
-            values[node] = compute(node.op, node.detail, operands)
-    return values
-
-
-def cost(roots: Iterable[Node], turns: bool = True) -> int:
-    """About how many instructions `roots` take. Without `turns`, a loop's term counts once."""
-    order = ordered(roots)
-    loops = (node.detail for node in order if node.op == "loop")
-    looped = sum((1 + cost([body.term])) * (body.length if turns else 1) for body in loops)
-    return looped + sum(OPERATIONS[node.op].cost for node in order if node.args)
-
-
-def linear_form(root: Node, variable: Node) -> tuple[Node, Node] | None:
-    """(a, b) such that root = a * variable + b, if it has that form."""
-    graph = root.graph
-    forms: dict[Node, tuple[Node, Node]] = {variable: (graph.one, graph.zero)}
-    for node in ordered([root], stop=lambda node: node is variable or not node.depends & variable.depends):
-        moving = [arg in forms for arg in node.args]
-        if node is variable or not any(moving):
-            continue
-        a, b = zip(*(forms.get(arg, (graph.zero, arg)) for arg in node.args), strict=True)
-        if node.op in ("add", "sub", "neg"):
-            forms[node] = graph.remake(node, a), graph.remake(node, b)
-        elif node.op == "mul" and not all(moving):
-            forms[node] = a[0] * b[1] + b[0] * a[1], b[0] * b[1]
-        elif node.op == "div" and not moving[1]:
-            forms[node] = a[0] / b[1], b[0] / b[1]
-        elif node.op == "select" and not moving[0]:
-            forms[node] = b[0].select(a[1], a[2]), b[0].select(b[1], b[2])
-        else:
-            return None
-    return forms.get(root, (graph.zero, root))

@@ -12,8 +12,9 @@ import numpy as np
 
 from kerngen.graph.calls import estimated
 from kerngen.graph.derive import tangents
+from kerngen.graph.evaluation import evaluate
 from kerngen.graph.fluxes import signed_terms
-from kerngen.graph.nodes import DATA, Node, evaluate, ordered, substitute
+from kerngen.graph.nodes import DATA, Node, ordered, substitute
 from kerngen.graph.operations import OPERATIONS, compute
 
 _TRIALS = 24

@@ -152,3 +152,25 @@ def is_polynomial(roots: Sequence[Node]) -> bool:
         for node in ordered(roots)
         if node.varies
     )
+
+
+def linear_form(root: Node, variable: Node) -> tuple[Node, Node] | None:
+    """(a, b) such that root = a * variable + b, if it has that form."""
+    graph = root.graph
+    forms: dict[Node, tuple[Node, Node]] = {variable: (graph.one, graph.zero)}
+    for node in ordered([root], stop=lambda node: node is variable or not node.depends & variable.depends):
+        moving = [arg in forms for arg in node.args]
+        if node is variable or not any(moving):
+            continue
+        a, b = zip(*(forms.get(arg, (graph.zero, arg)) for arg in node.args), strict=True)
+        if node.op in ("add", "sub", "neg"):
+            forms[node] = graph.remake(node, a), graph.remake(node, b)
+        elif node.op == "mul" and not all(moving):
+            forms[node] = a[0] * b[1] + b[0] * a[1], b[0] * b[1]
+        elif node.op == "div" and not moving[1]:
+            forms[node] = a[0] / b[1], b[0] / b[1]
+        elif node.op == "select" and not moving[0]:
+            forms[node] = b[0].select(a[1], a[2]), b[0].select(b[1], b[2])
+        else:
+            return None
+    return forms.get(root, (graph.zero, root))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from kerngen.errors import InputError, warn
-from kerngen.graph.nodes import COMPARISONS, DATA, TIME, Node, evaluate, linear_form, ordered
+from kerngen.graph.evaluation import evaluate
+from kerngen.graph.nodes import COMPARISONS, DATA, TIME, Node, ordered
+from kerngen.graph.shapes import linear_form
 from kerngen.inputs.arrays import Array, Input
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.model.expressions import name_of

@@ -21,7 +21,6 @@ from kerngen.graph.nodes import (
     TIME,
     Graph,
     Node,
-    linear_form,
     magnitude,
     ordered,
     rewrite,
@@ -30,7 +29,7 @@ from kerngen.graph.nodes import (
     unsigned,
 )
 from kerngen.graph.rules import alternating
-from kerngen.graph.shapes import KINKS, Shapes, Trend
+from kerngen.graph.shapes import KINKS, Shapes, Trend, linear_form
 from kerngen.graph.signs import proportion, with_signs
 from kerngen.graph.tables import Axis, clip
 from kerngen.kernel.switch_times import Reading, TimeSwitch, branch_of, read_switch

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from kerngen.errors import InputError, ModelError, warn
+from kerngen.graph.evaluation import cost
 from kerngen.graph.forecast import USE_REVERSE, forecast, require_fit
-from kerngen.graph.nodes import cost
 from kerngen.kernel.branches import Branches
 from kerngen.kernel.control.adaptive import Adaptive
 from kerngen.kernel.control.firings import Firings

@@ -48,7 +48,7 @@ _SYMPY_FUNCTIONS = """
 _C_FUNCTIONS = "expm1 log1p exp2 log2 log10 Sqrt Cbrt hypot fma"
 
 # By class, so that a user's Function("gamma") is not taken for SymPy's.
-# Each name is that of an operation of the graph, or of a rule in graph/convert.py that composes it from others.
+# Each name is that of an operation of the graph, or of a rule in graph/functions.py that composes it from others.
 FUNCTION_NAMES: dict[type, str] = {
     **{getattr(sp, name): name for name in _SYMPY_FUNCTIONS.split()},
     **{getattr(cfunctions, name): name for name in _C_FUNCTIONS.split()},

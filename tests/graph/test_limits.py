@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 
 import kerngen as kg
 from kerngen.graph.derive import along
-from kerngen.graph.nodes import cost
+from kerngen.graph.evaluation import cost
 from kerngen.kernel.model_graph import ModelGraph
 from tests import problems
 

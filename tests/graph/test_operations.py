@@ -13,7 +13,8 @@ import sympy as sp
 import kerngen as kg
 from kerngen.graph.bounds import bounds, rate_bounds
 from kerngen.graph.derive import along
-from kerngen.graph.nodes import Graph, cost, evaluate, ordered
+from kerngen.graph.evaluation import cost, evaluate
+from kerngen.graph.nodes import Graph, ordered
 from kerngen.graph.operations import OPERATIONS, Operation
 from kerngen.model.functions import FUNCTION_NAMES
 from tests.support import ROOT

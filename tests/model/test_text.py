@@ -11,7 +11,8 @@ import sympy as sp
 from sympy.logic.boolalg import BooleanFunction
 
 import kerngen as kg
-from kerngen.graph.nodes import evaluate, ordered
+from kerngen.graph.evaluation import evaluate
+from kerngen.graph.nodes import ordered
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.model.functions import FUNCTION_NAMES
 from kerngen.model.verbatim import as_written, pickled

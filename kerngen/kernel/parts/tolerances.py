@@ -6,7 +6,8 @@ from typing import Any
 import sympy as sp
 
 from kerngen.emit.routines import Routine
-from kerngen.graph.nodes import Node, evaluate, ordered, smooth
+from kerngen.graph.evaluation import evaluate
+from kerngen.graph.nodes import Node, ordered, smooth
 from kerngen.graph.sizes import feeds, larger, largest_upstream
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.parts.equations import Equations
