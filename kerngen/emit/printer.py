@@ -23,6 +23,7 @@ _BINDING = {
     **dict.fromkeys(("&&", "||"), _LOGIC),
 }
 Text = tuple[str, int]  # C source, and how loosely it binds.
+Leaf = Callable[[Node], tuple[str, str] | None]
 
 
 class Printer:
@@ -114,9 +115,7 @@ class Printer:
         function = operation.c_name or operation.name
         return f"{self._renamed.get(function, function)}({', '.join(texts)})", _ATOM
 
-    def segments(
-        self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None]
-    ) -> tuple[list[list[str]], int]:
+    def segments(self, outputs: Mapping[str, Node], leaf: Leaf) -> tuple[list[list[str]], int]:
         """Statements that assign each node to its key, in segments, and how many values those pass in `carry`.
 
         `leaf` gives a name (or "") and the C source for each node that is read instead of computed.

@@ -132,7 +132,7 @@ class Rolled:
         value = value if op is None else graph.make(op[0], leaf(target), value, detail=op[1])
         sources = {node: ("", text) for text, node in texts.items()}
         segments, carried = self._printer.segments({target: fuse([value], exact)[0]}, sources.get)
-        self._operations += len(graph.nodes())
+        self._operations += graph.size
         if len(segments) == 1:
             return sums, segments[0]
         return sums, [

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kerngen.emit.printer import Printer
+from kerngen.emit.printer import Leaf, Printer
 from kerngen.emit.rolling import Rolled
-from kerngen.emit.statements import Leaf, Statements
+from kerngen.emit.statements import Statements
 from kerngen.graph.evaluation import cost
 from kerngen.graph.lower import expand, fuse
 from kerngen.graph.nodes import CONDITIONS, Node

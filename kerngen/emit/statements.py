@@ -12,11 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerngen.emit.forms import Form, Forms
-from kerngen.emit.printer import Printer
+from kerngen.emit.printer import Leaf, Printer
 from kerngen.graph.lower import exact_nodes, expand
 from kerngen.graph.nodes import CONDITIONS, VECTORS, Node, ordered, unsigned
 
-Leaf = Callable[[Node], tuple[str, str] | None]
 HELD = "held[{}]"
 FEWEST_TURNS = 8
 # A statement is a tree, in which what it uses twice is spelt twice. Anything larger than this is held instead.
@@ -86,12 +85,8 @@ class Statements:
     def _read(self, node: Node) -> Form | None:
         forms, detail = self.forms, node.detail
         if found := self._leaf(node):
-            indexed = _INDEXED.fullmatch(found[1])
-            return (
-                forms.read(f"{indexed[1]}{{}}{indexed[3]}", int(indexed[2]))
-                if indexed
-                else forms.text(found[1])
-            )
+            indexed = _split_index(found[1])
+            return forms.read(*indexed) if indexed else forms.text(found[1])
         if node.op == "const" and math.isfinite(detail):
             return forms.number(detail)
         if not node.args:
@@ -246,10 +241,16 @@ class Statements:
         alike: dict[tuple[str, tuple[int, ...]], list[tuple[int | float, ...]]] = defaultdict(list)
         for place, node in outputs.items():
             assert node.op not in VECTORS
-            form, indexed = self._form(node, self._known, self._exact), _INDEXED.fullmatch(place)
-            target, index = (f"{indexed[1]}{{}}{indexed[3]}", int(indexed[2])) if indexed else (place, 0)
+            form = self._form(node, self._known, self._exact)
+            target, index = _split_index(place) or (place, 0)
             alike[target, self.forms.signed(form)].append((index, *form.holes))
         self.groups += [Group(*key, [holes[k] for k in _by_stencil(holes)]) for key, holes in alike.items()]
+
+
+def _split_index(text: str) -> tuple[str, int] | None:
+    """("y[{}]", 3) for "y[3]"."""
+    found = _INDEXED.fullmatch(text)
+    return (f"{found[1]}{{}}{found[3]}", int(found[2])) if found else None
 
 
 def _by_stencil(members: Sequence[Sequence[int | float]]) -> list[int]:

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 
 from kerngen.graph.nodes import Node, magnitude, smooth
+from kerngen.graph.rules import HALF, polynomial
 
-_HALF = Fraction(1, 2)
 # Below this, 1/x may overflow in float32, and 1 + x**2 is 1 in float64.
 _TINY = 1e-30
 # Beyond this, cosh and sinh are half of exp in float64.
@@ -24,13 +23,13 @@ def _over_hyperbolic(function: str) -> Callable[[Node], Node]:
 
 def _arc(x: Node, function: str) -> Node:
     """acos or asin of 1/x. Near 1 they would magnify that quotient's rounding, so the triangle's legs serve."""
-    adjacent, opposite = _clamp(x, 1), ((x - 1) * (x + 1)).call("plus_zero") ** _HALF
+    adjacent, opposite = _clamp(x, 1), ((x - 1) * (x + 1)).call("plus_zero") ** HALF
     near = opposite.call("atan2", adjacent) if function == "acos" else adjacent.call("atan2", opposite)
     return smooth("lt", magnitude(x), 2).select(near, (1 / x).call(function))
 
 
 def _asech(x: Node) -> Node:
-    usual = ((1 - x + ((1 - x) * (1 + x)) ** _HALF) / x).call("log1p")
+    usual = ((1 - x + ((1 - x) * (1 + x)) ** HALF) / x).call("log1p")
     return smooth("lt", x, _TINY).select(math.log(2) - x.call("log"), usual)
 
 
@@ -41,9 +40,7 @@ def _acsch(x: Node) -> Node:
 
 def _sinc(x: Node) -> Node:
     """By its series near 0, where the quotient's derivative would cancel."""
-    series = x.graph.zero
-    for k in reversed(range(7)):
-        series = series * (x * x) + (-1) ** k / math.factorial(2 * k + 1)
+    series = polynomial(x * x, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
     return smooth("lt", magnitude(x), 0.25).select(series, x.call("sin") / x)
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from kerngen.graph.calls import estimated
 from kerngen.graph.limits import Limits, TangentOf
-from kerngen.graph.nodes import STATE, Node, ordered
+from kerngen.graph.nodes import STATE, Node, ordered, smooth
 from kerngen.graph.operations import OPERATIONS
 from kerngen.graph.shapes import factors
 from kerngen.graph.ties import NestedKinks, Ties
@@ -67,7 +67,6 @@ def is_singular(nodes: Sequence[Node], second: bool = False) -> bool:
 
     Those of 1/(1 + (k/y)**2) have their limit at y = 0, unless they are `second` ones.
     """
-
     moving = [node for node in ordered(nodes) if node.varies]
     divisors = [node.args[1] for node in moving if node.op == "div"] if second else []
     bases = (
@@ -78,10 +77,7 @@ def is_singular(nodes: Sequence[Node], second: bool = False) -> bool:
 
 def finite_or_zero(slope: Node, second: bool = False) -> Node:
     """0 where a root or logarithm makes `slope` infinite. An infinite pivot would freeze its state unnoticed."""
-    singular = is_singular([slope], second)
-    return (
-        slope.graph.make("lt", abs(slope), math.inf, detail="smooth").select(slope, 0) if singular else slope
-    )
+    return smooth("lt", abs(slope), math.inf).select(slope, 0) if is_singular([slope], second) else slope
 
 
 def along(roots: Sequence[Node], motion: Mapping[Node, Node], kinks: bool = True) -> list[Node]:

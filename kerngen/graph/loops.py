@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from kerngen.graph.bounds import Range, bounds, can_bound
 from kerngen.graph.derive import along
-from kerngen.graph.nodes import VECTORS, Graph, Node, ordered, rewrite, substitute
+from kerngen.graph.nodes import VECTORS, Graph, Node, ordered, rewrite, smooth, substitute
 
 # Up to so many terms in all, the analyses that know no loops see each of them.
 MOST_WRITTEN_TERMS = 4096
@@ -75,10 +75,10 @@ def loop(term: Node, vectors: Mapping[Node, Node], length: int) -> Node:
     inner = ordered([term], stop=lambda node: node not in own)
     given = [node for node in inner if node in vectors or (node not in own and node.depends)]
     operands = [vectors.get(node, node) for node in given]
-    # A condition is no number, so it is passed as one.
     items = [stand_in(term.graph, k, operand.varies) for k, operand in enumerate(operands)]
+    # A condition is passed as 1 or 0, and read back by a comparison.
     new = {
-        node: item if node.as_number() is node else term.graph.make("lt", 0, item, detail="smooth")
+        node: item if node.as_number() is node else smooth("lt", 0, item)
         for node, item in zip(given, items, strict=True)
     }
     for node in inner:

@@ -141,7 +141,7 @@ class _Pullback:
         for (body, place), cotangents in self._readers.pop(vector, {}).items():
             slope, loops = body.slope(place), sorted(cotangents, key=lambda loop: loop.serial)
             nodes = ordered([slope])
-            slope = slope.or_zero(self._graph.true) if any(map(is_steep, ordered([body.term]))) else slope
+            slope = slope.or_zero(self._graph.true) if _has_steep_term(loops[0]) else slope
             terms, true = [cotangents[loop] for loop in loops], self._graph.true
             # Conditions cost, and a network of finite functions needs none: its idle terms are 0 anyway.
             guarded = self._sparse or not self._wild.isdisjoint(loops)

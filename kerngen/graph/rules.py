@@ -24,7 +24,7 @@ def sign(x: Node) -> Node:
     return (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, math.nan)))
 
 
-def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     result = x.graph.zero
     for coefficient in reversed(coefficients):
         result = result * x + coefficient
@@ -33,7 +33,7 @@ def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
 
 def bernoulli_slope(x: Node, value: Node) -> Node:
     series = [b / math.factorial(2 * k + 1) for k, b in enumerate(_BERNOULLI_NUMBERS)]
-    return (abs(x) < 0.5).select(x * _polynomial(x * x, series) - 0.5, value * ((1 - value - x) / x))
+    return (abs(x) < 0.5).select(x * polynomial(x * x, series) - 0.5, value * ((1 - value - x) / x))
 
 
 def digamma(x: Node) -> Node:
@@ -41,7 +41,7 @@ def digamma(x: Node) -> Node:
     reflected = x < 0
     z = reflected.select(1 - x, x)
     far = z + 10
-    series = _polynomial(1 / (far * far), [0, *(b / (2 * k + 2) for k, b in enumerate(_BERNOULLI_NUMBERS))])
+    series = polynomial(1 / (far * far), [0, *(b / (2 * k + 2) for k, b in enumerate(_BERNOULLI_NUMBERS))])
     value = far.call("log") - 0.5 / far - series - x.graph.total(1 / (z + k) for k in range(10))
     return reflected.select(value - math.pi / (math.pi * (x - x.call("floor"))).call("tan"), value)
 

@@ -160,14 +160,13 @@ class Indexing:
         values = _values(part, own)
         if turns is None:
             return graph.node(int(values[0]))
-        found = self._strip("count", 0, values)
-        return turns.item(row(list(map(graph.node, values.tolist()))) if found is None else found)
+        if _is_evenly_spaced(values):
+            return turns.item(self._strip("count", 0, values))
+        return turns.item(row(list(map(graph.node, values.tolist()))))
 
-    def _strip(self, kind: Any, source: int, places: Values, numbers: Any = None) -> Node | None:
-        steps = np.diff(places)
-        if not steps.any() or np.any(steps != steps[0]):
-            return None
-        return strip(self._graph, Strip(kind, source, int(places[0]), int(steps[0]), len(places), numbers))
+    def _strip(self, kind: Any, source: int, places: Values, numbers: Any = None) -> Node:
+        start, stride = int(places[0]), int(places[1] - places[0])
+        return strip(self._graph, Strip(kind, source, start, stride, len(places), numbers))
 
     def _element(self, part: sp.Basic, own: Bound, turns: Turns | None) -> Node:
         """One that does not exist is NaN: the model has checked that a condition leaves it out."""
@@ -192,20 +191,10 @@ class Indexing:
         if len(places) == 1:
             return [self._graph.node(numbers[places[0]])]
         self._host.require_in_range(numbers[places])
-        if not (steps := np.diff(places)).any() or np.any(steps != steps[0]):
+        if not _is_evenly_spaced(places):
             numbers, places = numbers[places], np.arange(len(places))
         assert self._tables is not None
-        return strip(
-            self._graph,
-            Strip(
-                "entry",
-                self._tables.store(numbers),
-                int(places[0]),
-                int(places[1] - places[0]),
-                len(places),
-                numbers,
-            ),
-        )
+        return self._strip("entry", self._tables.store(numbers), places, numbers)
 
     def _elements(self, part: sp.Indexed, indices: Sequence[Values]) -> Node | list[Node]:
         graph, name = self._graph, part.base.name
@@ -214,9 +203,8 @@ class Indexing:
             return [self._variables.get(f"{name}[{', '.join(index)}]", graph.nan) for index in elements]
         source, matrix = self._arrays.names.index(name), self._arrays.matrices.get(name)
         places = indices[0] if matrix is None else matrix.places(*indices)
-        found = self._strip("element", source, places) if places.min() >= 0 else None
-        if found is not None:
-            return found
+        if places.min() >= 0 and _is_evenly_spaced(places):
+            return self._strip("element", source, places)
         absent = graph.nan if matrix is None else graph.zero
         return [graph.make("element", k, detail=source) if k >= 0 else absent for k in places.tolist()]
 
@@ -271,6 +259,11 @@ class Indexing:
         self._graph.has_loops = True
         reads = (element for element in term.atoms(sp.Indexed) if element.has(index))
         return turns.total(node, whole and not any(element.has(*own) for element in reads))
+
+
+def _is_evenly_spaced(places: Values) -> bool:
+    steps = np.diff(places)
+    return bool(steps.any() and np.all(steps == steps[0]))
 
 
 def _must_be_watched(node: Node) -> bool:
