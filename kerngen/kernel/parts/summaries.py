@@ -91,7 +91,7 @@ class Summaries(Part):
         return earliest(self._graph, [*cuts, *(reading.stop for reading in branches.read(horizon))])
 
     def templates(self, has: Features) -> list[str]:
-        return ["parts/summaries"]
+        return ["parts/tracks", "parts/peaks", "parts/summaries"]
 
     def variables(self, has: Features) -> dict[str, Any]:
         tally, first = self._tally, self._first_probe
