@@ -7,8 +7,9 @@ from kerngen.graph.nodes import STATE, Node
 from kerngen.kernel.assignments import Assignment, timer
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
-from kerngen.kernel.parts.events import FIRING, Events, Trigger
+from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.parts.triggers import FIRING, Trigger
 
 # The rows that all events share, with and without a delay over which firings can gather.
 _SHARED_ROWS = {True: 256, False: 32}
