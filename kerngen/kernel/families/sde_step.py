@@ -1,4 +1,7 @@
-"""A whole step of each scheme for noise as one graph, for reverse mode. templates/kernel/families/sde.j2 takes them."""
+"""A whole step of each scheme for noise as one graph, for reverse mode to transpose.
+
+The steps themselves are taken by templates/kernel/families/sde.j2, so a change to a scheme goes in both.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction

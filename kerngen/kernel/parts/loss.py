@@ -34,6 +34,7 @@ class LossFormulas:
         self._model, self._first = model, len(model.arrays) + spec.saveat
         self._item, self._data = model.graph.input("x", 0), {name: k for k, name in enumerate(spec.loss.data)}
         self.previous = model.graph.inputs("previous", len(spec.loss.remembered))
+        self.curved = spec.loss.curved and not spec.reverse  # Whether the kernel sums a Gauss-Newton matrix.
         self.squares: list[tuple[Node, Node, Node]] = []  # Whether each counts, its weight and its root.
         if spec.loss.weighted:
             self.remembered: list[Node] = []
@@ -45,7 +46,7 @@ class LossFormulas:
         self.remembered = [read(formula, _WHERE, False) for _, formula in spec.loss.remembered]
         terms = [read(term, _WHERE, False) for term in spec.loss.terms]
         self.terms = [(self._all_known(term), term) for term in terms]
-        if spec.loss.curved and not spec.reverse:
+        if self.curved:
             self.squares = [
                 (counts, read(square.weight, _WHERE, False), read(square.root, _WHERE, False))
                 for own, (counts, _) in zip(spec.loss.squares(model.model.time.name), self.terms, strict=True)
@@ -102,8 +103,7 @@ class Loss(Part):
         self._counts, total = self._sum(formulas.terms)
         self._values = on_the_instant([total, *formulas.remembered], spec.dtype)
         self._first = on_the_instant(formulas.first_remembered(), spec.dtype)
-        curved = spec.loss and spec.loss.curved and not spec.reverse
-        self._triangle = math.comb(sensitivities.count + 1, 2) if curved else 0
+        self._triangle = math.comb(sensitivities.count + 1, 2) if formulas.curved else 0
         self._slopes = self._weighted_slopes(formulas.squares) if self._triangle else []
 
     @property

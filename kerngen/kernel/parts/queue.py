@@ -19,7 +19,7 @@ _ROWS_OF_DELAYED = 4
 class Queue(Part):
     """A row holds a firing's time and its tangents, the values from its trigger, its index, and its event's number.
 
-    `branches` is the number of their slots.
+    `branches` counts the slots of run->branch. Their timers come first, then the events', and then the queue's.
     """
 
     def __init__(
@@ -51,7 +51,6 @@ class Queue(Part):
     def variables(self, has: Features) -> dict[str, Any]:
         return self._events.variables(has) | {
             "queue": self,
-            "layers": self._layers,
             "indexed": self._indexed,
             "timer": self._timer,
             "reads_states": _reads_states,

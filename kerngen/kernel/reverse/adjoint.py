@@ -7,7 +7,6 @@ from kerngen.emit.nests import nests_of
 from kerngen.emit.routines import Routine
 from kerngen.graph.nodes import Node, ordered
 from kerngen.kernel.assignments import ARGUMENTS, Assignment
-from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.families.family import Family
 from kerngen.kernel.part import Features, Field, Part
 from kerngen.kernel.registers import Registers
@@ -103,8 +102,3 @@ class Adjoint(Part):
 
     def routines(self) -> list[Routine]:
         return [*self.hot, *self._cold]
-
-
-def field_of(detail: tuple[str, int | None]) -> str:
-    """The member of run_t that an input of the graph reads."""
-    return "branch" if detail[0] == BRANCH else detail[0]

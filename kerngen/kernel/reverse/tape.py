@@ -7,9 +7,10 @@ from typing import Any
 from kerngen.emit.nests import nests_of
 from kerngen.emit.source import Argument
 from kerngen.kernel.assignments import ARGUMENTS
+from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.families.family import Family
 from kerngen.kernel.part import SEAT, Features, Field, Part
-from kerngen.kernel.reverse.adjoint import Adjoint, field_of
+from kerngen.kernel.reverse.adjoint import Adjoint
 
 CHECKPOINTS = 48  # The first pass takes up to half, and each replay half of those that are then free.
 _FEWEST_ENTRIES = 8
@@ -85,6 +86,6 @@ class Tape(Part):
 def _by_field(context: Sequence[tuple[int, tuple[str, Any]]]) -> dict[str, Any]:
     """Loops over pairs of a place in the context and an index of the field."""
     pairs: dict[str, list[tuple[int, int]]] = {}
-    for place, detail in context:
-        pairs.setdefault(field_of(detail), []).append((place, detail[1]))
+    for place, (array, index) in context:
+        pairs.setdefault("branch" if array == BRANCH else array, []).append((place, index))
     return {name: nests_of(each) for name, each in pairs.items()}
