@@ -133,10 +133,11 @@ def test_weak_orders(method, order):
 def test_stratonovich_and_general_noise():
     noise = {x: [x / 2, x / 3], w: [1, 0], y: [0, 1]}
     model = kg.Model({x: 0, w: 0, y: 0}, initial={x: 1, w: 0, y: 0}, noise=noise, calculus="stratonovich")
-    sol = kg.solve(model, (0, 1), dt=1e-4, samples=500, seed=3)
-    np.testing.assert_allclose(
-        sol["x"], np.exp(sol["w"] / 2 + sol["y"] / 3), rtol=5 * 0.36 * np.sqrt(1e-4 / 2)
-    )
+    for span in ((0, 1), (1, 0)):  # The ordinary chain rule holds either way.
+        sol = kg.solve(model, span, dt=1e-4, samples=500, seed=3)
+        np.testing.assert_allclose(
+            sol["x"], np.exp(sol["w"] / 2 + sol["y"] / 3), rtol=5 * 0.36 * np.sqrt(1e-4 / 2)
+        )
     for method, message in (
         ("sriw1", "several Wiener processes. Use em"),
         ("sra1", "additive noise"),

@@ -31,11 +31,15 @@ def read_noise(model: Model, convert: Converter) -> Rows:
 
 
 def stratonovich_drift(rows: Rows, states: Sequence[Node]) -> list[Node]:
-    """What to add to a Stratonovich drift to get the Ito one: half of sum_jk g_kj dg_ij/dy_k."""
+    """What to add to a Stratonovich drift to get the Ito one: half of sum_jk g_kj dg_ij/dy_k.
+
+    The term comes from dW**2, which is |dt|. So on a backward span it turns its sign, to make up for the step's.
+    """
     seeds = dict(zip(states, rows, strict=True))
     graph = states[0].graph
     found = iter(tangents([node for row in rows for node in row.values()], seeds.get))
-    return [graph.total(next(found).get(j, graph.zero) for j in row) * 0.5 for row in rows]
+    half = graph.input("direction") * 0.5
+    return [graph.total(next(found).get(j, graph.zero) for j in row) * half for row in rows]
 
 
 class Streams(Part):
