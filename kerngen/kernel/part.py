@@ -1,6 +1,6 @@
 """What a feature of the solver may own. The parts are a fixed list (plan.py), which loop.j2 calls by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -189,3 +189,9 @@ class Part:
     def load(self, operations: Mapping[str, int]) -> Load:
         """`operations` are those of the hot routines, by name."""
         return Load()
+
+
+def fields_of(parts: Iterable[Part], has: Features, record: str) -> list[Field]:
+    """The members of that record, each once, in the parts' order."""
+    fields = dict.fromkeys(field for part in parts for field in part.fields(has))
+    return [field for field in fields if field.record == record and 0 not in field.shape]

@@ -14,7 +14,7 @@ from kerngen.kernel.families.catalogue import family_of, fires_reactions, method
 from kerngen.kernel.hazards import Hazards
 from kerngen.kernel.layout import Layout
 from kerngen.kernel.model_graph import ModelGraph
-from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.part import Features, Field, Part, fields_of
 from kerngen.kernel.parts.carrying import Carrying
 from kerngen.kernel.parts.conservation import Conservation
 from kerngen.kernel.parts.constants import Constants
@@ -244,10 +244,7 @@ class Plan:
 
     def fields(self, record: str) -> list[Field]:
         """Reals come first, so that none is padded."""
-        fields = dict.fromkeys(field for part in self.parts for field in part.fields(self.has))
-        return sorted(
-            (f for f in fields if f.record == record and 0 not in f.shape), key=lambda f: f.type != "real"
-        )
+        return sorted(fields_of(self.parts, self.has, record), key=lambda f: f.type != "real")
 
     def layout(self) -> Layout:
         model, spec, parts = self.model, self.spec, self.parts

@@ -12,7 +12,7 @@ from typing import Any
 from kerngen.emit.source import Argument
 from kerngen.kernel.layout import Block, Setting
 from kerngen.kernel.model_graph import ModelGraph
-from kerngen.kernel.part import Features, Field, Part
+from kerngen.kernel.part import Features, Field, Part, fields_of
 from kerngen.kernel.parts.trajectory import ORIGIN
 
 
@@ -33,8 +33,7 @@ class Carrying(Part):
 
     def __init__(self, model: ModelGraph, others: Sequence[Part], has: Features, roots: int) -> None:
         self._states, self._params, self._roots, self._has = len(model.states), len(model.params), roots, has
-        fields = dict.fromkeys([ORIGIN, *(field for part in others for field in part.fields(has))])
-        self._kept = [f for f in fields if f.record == "run" and f.kept and 0 not in f.shape]
+        self._kept = [ORIGIN, *(f for f in fields_of(others, has, "run") if f.kept and f != ORIGIN)]
 
     def templates(self, has: Features) -> list[str]:
         return ["parts/carrying"]

@@ -9,7 +9,7 @@ from kerngen.emit.source import Argument
 from kerngen.kernel.assignments import ARGUMENTS
 from kerngen.kernel.branches import BRANCH
 from kerngen.kernel.families.family import Family
-from kerngen.kernel.part import SEAT, Features, Field, Part
+from kerngen.kernel.part import SEAT, Features, Field, Part, fields_of
 from kerngen.kernel.reverse.adjoint import Adjoint
 
 CHECKPOINTS = 48  # The first pass takes up to half, and each replay half of those that are then free.
@@ -27,12 +27,9 @@ class Tape(Part):
         self._adjoint, self._states = adjoint, equations.model.size
         self._body = max(family.taped(has) + adjoint.step_context, 1 + ARGUMENTS + len(adjoint.context))
         self._entry = _HEAD + self._states + self._body
-        fields = dict.fromkeys(field for part in (*parts, self) for field in part.fields(has))
         # Of the parameters, only those that events set change.
         self._params = equations.sensitivities.changing
-        self._saved = [
-            f for f in fields if f.record == "run" and f.name not in ("p", "derived") and 0 not in f.shape
-        ]
+        self._saved = [f for f in fields_of((*parts, self), has, "run") if f.name not in ("p", "derived")]
         sizes = (math.prod(f.shape) * (1 if f.type == "real" else 2) for f in self._saved)
         self._checkpoint = 2 + len(self._params) + sum(sizes)
 
