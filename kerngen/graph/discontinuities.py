@@ -12,6 +12,7 @@ from kerngen.graph.tables import Array
 
 _TRIALS = 24
 _BUDGET = 400_000  # Operations to evaluate before giving up, a second or two.
+_MOST_GUARDS = 4  # Other switches that one trial goes near.
 
 
 class _Point:
@@ -72,43 +73,70 @@ class _Point:
             a, at_a, b = b, at_b, float(b - (at_b - goal) * (b - a) / (at_b - at_a))
         return False
 
-    def gaps(self, order: Sequence[Node], roots: Sequence[Node], variable: Node) -> list[list[float]]:
-        """How much each root changes across the present point, over a wide and a narrow interval."""
+    def move_beside(self, switch: Node, argument: Sequence[Node]) -> None:
+        """To either side of it, by any input that changes along a trajectory."""
+        chance, before = self._chance, dict(self.inputs)
+        if inputs := [node for node in argument if node.op == "input" and node.varies]:
+            variable = chance.choice(inputs)
+            if self.move_onto(switch, argument, variable):
+                shift = chance.choice((-1, 1)) * 10 ** chance.uniform(-4, -1)
+                self.inputs[variable] += shift * (abs(self.inputs[variable]) or 1)
+            else:
+                self.inputs = before
+
+    def jumping(
+        self, order: Sequence[Node], roots: Sequence[Node], variable: Node, unit: float
+    ) -> int | None:
+        """A root that changes about as much over a narrow interval around the present point as over a wide one."""
         centre, gaps = self.inputs[variable], []
         for width in (1e-5, 1e-11):
             sides = []
             for way in (-1, 1):
-                self.inputs[variable] = centre + way * width * (1 + abs(centre))
+                self.inputs[variable] = centre + way * width * ((unit + abs(centre)) or 1)
                 sides.append(evaluate(order, self))
             gaps.append([max(abs(sides[1][r] - sides[0][r]) - 1e-13 * abs(sides[0][r]), 0) for r in roots])
-        return gaps
+        pairs = enumerate(zip(*gaps, strict=True))
+        return next((k for k, (wide, narrow) in pairs if narrow > wide / 2 and math.isfinite(narrow)), None)
+
+
+def _arguments(order: Sequence[Node]) -> dict[Node, list[Node]]:
+    """For each switch, the ordered nodes of what decides it."""
+    found = {}
+    for switch in order:
+        stepped = switch.op == "cell" and switch.detail.method in ("previous", "nearest")
+        tests_for_nan = switch.op == "eq" and switch.args[0] is switch.args[1]
+        if switch.varies and not tests_for_nan and (stepped or switch.op in COMPARISONS | {"floor"}):
+            found[switch] = ordered(
+                [switch.args[0] - switch.args[1] if switch.op in COMPARISONS else switch.args[0]]
+            )
+    return found
 
 
 def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Array) -> tuple[int | None, bool]:
     """The index of a root that jumps where an input that `moves` crosses a switch, and whether that is sure.
 
-    Continuity cannot be proved in general, so each switch is tried at random points on its surface.
+    Continuity cannot be proved in general, so each switch is tried at random points on its surface. A second, closer
+    round keeps to the scale of a tiny threshold, and goes near the other switches, which may hide the jump elsewhere.
     """
-    order, chance, sure, spent = ordered(roots), random.Random(0), True, 0
-    for switch in order:
-        stepped = switch.op == "cell" and switch.detail.method in ("previous", "nearest")
-        tests_for_nan = switch.op == "eq" and switch.args[0] is switch.args[1]
-        if tests_for_nan or not switch.varies or not (stepped or switch.op in COMPARISONS | {"floor"}):
-            continue
-        argument = ordered([switch.args[0] - switch.args[1] if switch.op in COMPARISONS else switch.args[0]])
-        # A comparison of a cell or a floor changes only when that does, and that is tried on its own.
-        smooth = ordered([argument[-1]], stop=lambda node: node.op in ("cell", "floor", "entry"))
-        variables = [node for node in smooth if node.op in ("input", "element") and moves(node)]
-        tried = not variables
-        for trial in range(_TRIALS if variables and spent < _BUDGET else 0):
-            point, variable = (
-                _Point(chance, tables, positive=trial % 2 == 0),
-                variables[trial // 2 % len(variables)],
-            )
-            if point.move_onto(switch, argument, variable):
-                spent, tried = spent + 4 * len(order), True
-                for index, (wide, narrow) in enumerate(zip(*point.gaps(order, roots, variable), strict=True)):
-                    if narrow > wide / 2 and math.isfinite(narrow):
+    order, chance, sure = ordered(roots), random.Random(0), True
+    arguments = _arguments(order)
+    for closer in (False, True):
+        spent = 0
+        for switch, argument in arguments.items():
+            # A comparison of a cell or a floor changes only when that does, and that is tried on its own.
+            smooth = ordered([argument[-1]], stop=lambda node: node.op in ("cell", "floor", "entry"))
+            variables = [node for node in smooth if node.op in ("input", "element") and moves(node)]
+            tried = not variables
+            for trial in range(_TRIALS if variables and spent < _BUDGET else 0):
+                point = _Point(chance, tables, positive=trial % 2 == 0)
+                variable = variables[trial // 2 % len(variables)]
+                others = [each for each in arguments if each is not switch] if closer else []
+                for other in chance.sample(others, min(len(others), _MOST_GUARDS)):
+                    point.move_beside(other, arguments[other])
+                    spent += 4 * len(arguments[other])
+                if point.move_onto(switch, argument, variable):
+                    spent, tried = spent + 4 * len(order), True
+                    if (index := point.jumping(order, roots, variable, 0 if closer else 1)) is not None:
                         return index, True
-        sure &= tried
+            sure &= tried or closer
     return None, sure
