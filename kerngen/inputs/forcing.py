@@ -14,6 +14,8 @@ from kerngen.kernel.model_graph import ModelGraph
 from kerngen.model.expressions import name_of
 
 _WAVES = ("sin", "cos", "tan", "floor")
+_GATES = COMPARISONS | {"min", "max", "exp", "tanh", "logistic", "erf", "erfc"}
+_FLAT = 1e-3
 _PHASES = (0.1372, 0.4181, 0.6529, 0.8713)  # Of a period, away from where switches usually are.
 _MOST_FORMULAS, _MOST_MEMBERS = 16, 4
 _MISMATCH = 0.01  # Of a formula's range, which lets a period be rounded to a few digits.
@@ -41,7 +43,7 @@ def check_forcing(
         waves = [node.args[0] for node in order if node.op in _WAVES and node.depends & TIME]
         if not waves or _is_opaque(order):
             continue
-        if not (repeats := _repeats(graphs, formula, params, period)):
+        if not (repeats := _repeats(graphs, formula, params, period, _gates(order))):
             warn(f"{where} does not repeat with the period. Its first period is taken to be repeated.")
         for form in (linear_form(wave, graphs.graph.time) for wave in waves if repeats):
             for name in sorted(out_of_step(form[0])) if form else ():
@@ -85,16 +87,37 @@ def _is_opaque(order: list[Node]) -> bool:
     return any(node.op in DATA and node.depends & TIME for node in order)
 
 
-def _repeats(graphs: ModelGraph, formula: Node, params: Mapping[str, Input], period: Array) -> bool:
-    """For a few members of the batch, at a few times and arbitrary states."""
-    order = ordered([formula])
+def _gates(order: list[Node]) -> dict[Node, Node]:
+    """The operations that can lie flat for most of a period, each with the wave that decides when it does not."""
+    found = {}
+    for node in order:
+        if node.op in _GATES and node.depends & TIME:
+            inner = node.args[0] - node.args[1] if len(node.args) == 2 else node.args[0]
+            if any(each.op in _WAVES and each.depends & TIME for each in ordered([inner])):
+                found[node] = inner
+    return found
+
+
+def _repeats(
+    graphs: ModelGraph,
+    formula: Node,
+    params: Mapping[str, Input],
+    period: Array,
+    gates: Mapping[Node, Node] | None = None,
+) -> bool:
+    """For a few members of the batch, at a few times and arbitrary states.
+
+    Those times may all miss a short pulse. So where one of the `gates` stays flat, its wave must repeat.
+    """
+    gates = gates or {}
+    order = ordered([formula, *gates.values()])
     names = [graphs.params[node.detail[1]] for node in order if node.op == "input" and node.detail[0] == "p"]
     arrays = [graphs.arrays[node.detail] for node in order if node.op == "element"]
     values = {name: np.asarray(params[name].values, float) for name in (*names, *arrays) if name in params}
     shapes = (value.shape[: -1 if name in arrays else None] for name, value in values.items())
     batch = np.broadcast_shapes(period.shape, *shapes)
 
-    def value_at(member: tuple[np.intp, ...], time: float) -> float:
+    def values_at(member: tuple[np.intp, ...], time: float) -> dict[Node, float]:
         def leaf(node: Node, operands: list[float]) -> float:
             if node is graphs.graph.time:
                 return time
@@ -106,14 +129,17 @@ def _repeats(graphs: ModelGraph, formula: Node, params: Mapping[str, Input], per
             # Any number will do for a state, and any rising function for a look-up.
             return 0.6 + math.atan(sum(operands) + node.rank % 97 / 97) / 4
 
-        return float(evaluate(order, leaf)[formula])
+        return evaluate(order, leaf)
 
     size = math.prod(batch)
     for flat in np.unique(np.linspace(0, size - 1, min(size, _MOST_MEMBERS)).astype(int)):
         member = np.unravel_index(flat, batch)
         length = float(np.broadcast_to(period, batch)[member])
-        first, second = np.array([[value_at(member, (n + x) * length) for x in _PHASES] for n in (0, 1)])
+        trials = [values_at(member, (n + x) * length) for n in (0, 1) for x in _PHASES]
         with np.errstate(invalid="ignore"):
-            if (abs(second - first) > _MISMATCH * np.ptp(first) + 1e-9 * abs(first)).any():
-                return False
+            hidden = [wave for gate, wave in gates.items() if np.ptp([each[gate] for each in trials]) < _FLAT]
+            for node in (formula, *hidden):
+                first, second = np.reshape([each[node] for each in trials], (2, -1))
+                if (abs(second - first) > _MISMATCH * np.ptp(first) + 1e-9 * abs(first)).any():
+                    return False
     return True

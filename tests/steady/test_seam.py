@@ -5,6 +5,8 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
+from kerngen.inputs.options import read_options
+from kerngen.inputs.periods import one_period
 
 A, t, tau, lag, w, due = sp.symbols("A t tau lag w due")
 PERIODS = np.random.default_rng(0).uniform(1, 30, 100)
@@ -86,6 +88,23 @@ def test_forcing_must_keep_step_with_the_period():
     assert kg.steady_state(model, 6.283)[A] == pytest.approx(-1 / 1.01, rel=1e-2)
     with pytest.warns(kg.KerngenWarning, match="'A' does not repeat with the period"):
         kg.steady_state(model, [2 * np.pi, 5])
+
+
+@pytest.mark.parametrize(
+    "pulse",
+    [
+        sp.Piecewise((1, sp.Mod(t, 24) < 1), (0, True)),
+        sp.Max(sp.cos(sp.pi * t / 12) - 0.99, 0),
+        sp.exp(-100 * (sp.Mod(t, 24) - 12) ** 2),
+    ],
+    ids=["window", "crest", "bell"],
+)
+def test_a_short_pulse_must_repeat_with_the_period_too(pulse):
+    model = kg.Model({A: pulse - A / 10}, initial={A: 0})
+    for period in (24, 48):
+        one_period(model, period, read_options({}), (), forced=True)
+    with pytest.warns(kg.KerngenWarning, match="'A' does not repeat with the period"):
+        one_period(model, 12, read_options({}), (), forced=True)
 
 
 @pytest.mark.parametrize("period", [None, 1])
