@@ -53,6 +53,10 @@ def _term(node: Node, parts: list[_Term]) -> _Term:
         return _Term(uses, needs, sizes[0] if all(size is sizes[0] for size in sizes) else row(sizes))
     if node.op == "loop":
         return _looped(node, parts)
+    if node.op in ("min", "max") and node.varies and not node.args[1].varies and node.detail != "smooth":
+        # A limit adds to the size only from beyond 0: min(y, 5) is as tiny as y.
+        beyond = -node.args[1] if node.op == "min" else node.args[1]
+        return _Term(uses, parts[0].needs & parts[1].needs, parts[0].size + smooth("max", beyond, 0))
     if node.op in _SUMS:
         parts = parts[-2:]
         uses, needs = parts[0].uses | parts[1].uses, parts[0].needs & parts[1].needs
@@ -82,6 +86,20 @@ def _looped(node: Node, parts: list[_Term]) -> _Term:
     return replace(terms[body.term], size=body.sized(terms[body.term].size, sizes))
 
 
+def _at_zero(choice: Node, terms: Mapping[Node, _Term]) -> Node | None:
+    """Its condition with the states at 0, if that only sets a fixed limit on states that its branches read.
+
+    So Piecewise((y, y < 5), (5, True)) is as tiny as y. Where y is large, it feeds as any large state does.
+    """
+    condition = choice.args[0]
+    if condition.op not in ("lt", "le") or not condition.varies or condition.detail == "smooth":
+        return None
+    moving = [terms[side] for side in condition.args if side.varies]
+    if len(moving) > 1 or not moving[0].size.equals(0) or moving[0].uses & ~terms[choice].uses:
+        return None
+    return smooth(condition.op, *(choice.graph.zero if side.varies else side for side in condition.args))
+
+
 def _add_terms(roots: Sequence[Node], terms: dict[Node, _Term], bits: Mapping[Node, int]) -> None:
     def is_fixed(node: Node) -> bool:
         return not node.varies and node.op not in ("add", "sub", "neg", "mul")
@@ -97,6 +115,10 @@ def _add_terms(roots: Sequence[Node], terms: dict[Node, _Term], bits: Mapping[No
             terms[node] = _Term(0, 0, abs(node))
         else:
             terms[node] = _term(node, [terms[arg] for arg in node.args])
+            if node.op == "select" and (at_zero := _at_zero(node, terms)) is not None:
+                terms[node] = replace(
+                    terms[node], size=at_zero.select(*(terms[a].size for a in node.args[1:]))
+                )
 
 
 def feeds(slopes: Sequence[Node], states: Sequence[Node], known: Collection[int]) -> list[Feed]:

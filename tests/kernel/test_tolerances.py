@@ -110,3 +110,10 @@ def test_a_factor_before_a_bracket_does_not_make_a_catalyst_a_source():
     model = kg.Model({"x": "k * (s - x * z)", "z": 0}, params={"k": 1, "s": 1e-12})
     sol = kg.solve(model, (0, 20), initial={"x": 0, "z": 1}, saveat=[1, 2, 5, 20])
     np.testing.assert_allclose(sol["x"], -1e-12 * np.expm1(-sol.t), rtol=1e-5)
+
+
+def test_a_limit_that_is_out_of_reach_is_no_source():
+    rhs = {x: sp.Min(z, 5) - x, y: sp.Max(z, -k) - y, v: sp.Piecewise((z, z < k), (k, True)) - v, z: 0}
+    model = kg.Model(rhs, initial={x: 0, y: 0, v: 0, z: 1}, params={k: 5})
+    sol = kg.solve(model, (0, 20), initial={z: 1e-12}, saveat=[1, 5, 20])
+    assert_allclose([sol[x], sol[y], sol[v]], [-1e-12 * np.expm1(-sol.t)] * 3, rtol=1e-5)
