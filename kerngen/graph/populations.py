@@ -4,11 +4,13 @@ A population is a smallest set of states that stays at 0 once it is there, but f
 grow from next to nothing. However small it gets, an error in it grows with it, so no absolute tolerance is safe.
 """
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kerngen.graph.calls import estimated
 from kerngen.graph.derive import tangents
@@ -16,9 +18,12 @@ from kerngen.graph.evaluation import evaluate
 from kerngen.graph.fluxes import signed_terms
 from kerngen.graph.nodes import DATA, Node, ordered, substitute
 from kerngen.graph.operations import OPERATIONS, compute
+from kerngen.graph.shapes import linear_form
 
 _TRIALS = 24
 _DECADES = (1, 3, 8)  # Over which the trials draw their values.
+# The same for further trials. A constant such as 1e-10 gives way only to large values, and a pulse wants modest ones.
+_SEARCH_DECADES = (1, 12, 1, 30)
 _BUDGET = 60_000  # States times operations, beyond which only single states are tried.
 _LARGEST = 48
 
@@ -113,11 +118,14 @@ def _vanishing(order: Sequence[Node], held: Mapping[Node, int], through_zero: se
         elif node.op in ("add", "sub", "max", "select"):
             zero[node] = zero[node.args[-2]] & zero[last]
         elif node.op == "div":
-            zero[node], infinite[node] = zero[first] | infinite.get(last, 0), zero[last] & ~zero[first]
+            zero[node] = zero[first] | infinite.get(last, 0)
         else:
             zero[node] = zero[first] if node in through_zero else 0
-        if first in infinite and node.op in ("add", "power"):
-            infinite[node] = infinite[first]
+        if node.varies and node.op == "div":
+            infinite[node] = (infinite.get(first, 0) | zero[last]) & ~zero[node]
+        elif node.op in ("add", "sub", "mul", "neg", "plus_zero", "power", "pow"):
+            other = first if node.op == "pow" else last
+            infinite[node] = (infinite.get(first, 0) | infinite.get(other, 0)) & ~zero[node]
     return zero
 
 
@@ -132,29 +140,63 @@ def _grown(
     # A C function keeps its arguments: it need not be defined at 0. Nor is a state's past 0 when the state is.
     calls = {node: node for node in ordered(entries) if node.op in ("call", "past")}
     entries = substitute(estimated(entries), dict.fromkeys(seeds, graph.zero) | calls)
-    order, chance = ordered(entries), random.Random(0)
-    matrices = []
-    for trial in range(_TRIALS):
-
-        def draw(node: Node, _: list[float], decades: int = _DECADES[trial % len(_DECADES)]) -> float:
-            if node.op == "input" and node.detail[0] == "side":
-                return chance.choice((-1, 1))
-            size: float = 10 ** chance.uniform(-decades, decades)
-            return -size if node in negative or (node.op in DATA and chance.random() < 0.2) else size
-
-        values = evaluate(order, draw)
-        matrices.append([values[entry] for entry in entries])
-    jacobians = np.reshape(matrices, (-1, size, size))
-    jacobians = jacobians[np.isfinite(jacobians).all(axis=(1, 2))]
+    jacobians = _tried(entries, negative, _DECADES * (_TRIALS // len(_DECADES)), {})
     # A slope that is infinite at 0 gets there in a finite time, which no relative tolerance can follow.
     if len(jacobians) < _TRIALS / 4:
         return None
     if size == 1 and not jacobians.any() and equations[members[0]].varies and not entries[0].uses("pow"):
         # As in x' = -x**2, it nears 0 for ever, and would run away from just below.
         return Population(members, graph.zero)
-    unstable = np.linalg.eigvals(jacobians).real.max(axis=1) > 1e-6 * np.abs(jacobians).max(axis=(1, 2))
+    if not _any_unstable(jacobians) and (size > 1 or entries[0].uses("sub")):
+        more = _tried(entries, negative, _SEARCH_DECADES * (_TRIALS // 2), _landmarks(entries))
+        jacobians = np.concatenate([jacobians, more])
     # Otherwise the members swing through 0, as in the Lorenz system, and do not linger near it.
     lingers = (jacobians[:, ~np.eye(size, dtype=bool)] >= 0).all() or (jacobians.diagonal(0, 1, 2) > 0).any()
-    if not (unstable.any() and lingers):
+    if not (_any_unstable(jacobians) and lingers):
         return None
     return Population(members, graph.largest(entries[:: size + 1]))
+
+
+def _any_unstable(jacobians: NDArray[np.float64]) -> bool:
+    fastest = np.linalg.eigvals(jacobians).real.max(axis=1)
+    return bool((fastest > 1e-6 * np.abs(jacobians).max(axis=(1, 2))).any())
+
+
+def _landmarks(entries: Sequence[Node]) -> dict[Node, list[Node]]:
+    """For the time and each state, the values at which an offset such as t - 200 vanishes. A pulse may stand there."""
+    found: dict[Node, list[Node]] = {}
+    for node in ordered(entries):
+        if node.op == "sub" and node.args[0].varies and not node.args[1].varies:
+            inputs = [each for each in ordered([node]) if each.op == "input" and each.varies]
+            if len(inputs) == 1 and (form := linear_form(node, inputs[0])):
+                found.setdefault(inputs[0], []).append(-form[1] / form[0])
+    return found
+
+
+def _tried(
+    entries: Sequence[Node], negative: set[Node], decades: Sequence[int], landmarks: Mapping[Node, list[Node]]
+) -> NDArray[np.float64]:
+    """The finite matrices, from a trial for each of `decades`."""
+    order, chance = ordered(entries), random.Random(0)
+
+    def trial(reach: int) -> list[float]:
+        drawn: dict[Node, float] = {}
+
+        def draw(node: Node, _: list[float]) -> float:
+            if node.op == "input" and node.detail[0] == "side":
+                return drawn.setdefault(node, chance.choice((-1, 1)))
+            size: float = 10 ** chance.uniform(-reach, reach)
+            flipped = node in negative or (node.op in DATA and chance.random() < 0.2)
+            return drawn.setdefault(node, -size if flipped else size)
+
+        for variable, marks in landmarks.items() if reach == min(decades) else ():
+            mark = chance.choice(marks)
+            if (value := evaluate(ordered([mark]), draw)[mark]) > 0:
+                drawn[variable] = value * (1 + chance.choice((-1, 1)) * 10 ** chance.uniform(-5, 0))
+        values = evaluate(order, draw)
+        return [values[entry] for entry in entries]
+
+    size = math.isqrt(len(entries))
+    matrices = np.reshape([trial(reach) for reach in decades], (-1, size, size))
+    finite: NDArray[np.float64] = matrices[np.isfinite(matrices).all(axis=(1, 2))]
+    return finite

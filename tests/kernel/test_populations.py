@@ -38,6 +38,34 @@ def test_populations_are_found_by_their_form():
     assert not populations({"x": "a*x - sqrt(x)"})
 
 
+@pytest.mark.parametrize(
+    "feedback", ["y + a/x", "z + a/x", "1 + y + a/x", "1 + 2*a/x", "1 + a/(2*x)", "1 + (a/x)**b", "a/x - y"]
+)
+def test_a_hill_term_vanishes_with_its_population_in_any_order(feedback):
+    assert populations({"x": f"(z - 1)*x + 1/({feedback})", "y": 1, "z": 2}) == ["'x'"]
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "1e-10*y - 0.1",
+        "1e-24*a*y*z - 1",
+        "2*exp(-(t - 200)**2/100) - 0.3",
+        "2*exp(-(y - 25)**2 - (z/10 - 70)**2) - 1",
+        "2/(1 + (t - 500)**2) - 1",
+        "tanh(t - 50) - tanh(t - 60) - 1.5",
+    ],
+)
+def test_growth_is_found_where_constants_keep_it_far_from_one(rate):
+    assert populations({"x": f"x*({rate})", "y": 1, "z": 2}) == ["'x'"]
+
+
+def test_a_tiny_contact_rate_makes_an_epidemic_and_a_weak_pulse_no_growth():
+    assert populations({"E": "1e-12*S*I - E/5", "I": "E/5 - I/10", "S": "-1e-12*S*I"}) == ["'E' and 'I'"]
+    for rate in ("exp(-(t - 200)**2) - 2", "y/(a + y) - 1", "sin(t) - 2"):
+        assert not populations({"x": f"x*({rate})", "y": 1})
+
+
 def test_growth_from_any_seed():
     seeds = np.array([1e-14, 1e-7, 1e-40, 1e-200])
     model = kg.Model({x: x * (1 - x), y: 1}, initial={x: 0.5, y: 1})
