@@ -144,7 +144,8 @@ def _grown(
     # A slope that is infinite at 0 gets there in a finite time, which no relative tolerance can follow.
     if len(jacobians) < _TRIALS / 4:
         return None
-    if size == 1 and not jacobians.any() and equations[members[0]].varies and not entries[0].uses("pow"):
+    is_flat = len(jacobians) == _TRIALS and not jacobians.any()  # On every branch.
+    if size == 1 and is_flat and equations[members[0]].varies and not entries[0].uses("pow"):
         # As in x' = -x**2, it nears 0 for ever, and would run away from just below.
         return Population(members, graph.zero)
     if not _any_unstable(jacobians) and (size > 1 or entries[0].uses("sub")):

@@ -36,6 +36,8 @@ def test_populations_are_found_by_their_form():
     assert not populations({"x": "-a*x", "y": "a*x - b*y*z", "z": "-b*y*z"})
     assert not populations({"x": "b*y - a*x - c*x", "y": "a*x - b*y"})
     assert not populations({"x": "a*x - sqrt(x)"})
+    assert not populations({"x": "Piecewise((-a*sqrt(x), x > 0), (0, True))"})
+    assert populations({"x": "Piecewise((-a*x**2, x > 0), (0, True))"}) == ["'x'"]
 
 
 @pytest.mark.parametrize(
