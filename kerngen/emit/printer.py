@@ -23,6 +23,7 @@ _BINDING = {
     **dict.fromkeys(("&&", "||"), _LOGIC),
 }
 Text = tuple[str, int]  # C source, and how loosely it binds.
+Leaf = Callable[[Node], tuple[str, str] | None]
 
 
 class Printer:
@@ -115,7 +116,7 @@ class Printer:
         return f"{self._renamed.get(function, function)}({', '.join(texts)})", _ATOM
 
     def segments(
-        self, outputs: Mapping[str, Node], leaf: Callable[[Node], tuple[str, str] | None], late: bool = False
+        self, outputs: Mapping[str, Node], leaf: Leaf, late: bool = False
     ) -> tuple[list[list[str]], int]:
         """Statements that assign each node to its key, in segments, and how many values those pass in `carry`.
 

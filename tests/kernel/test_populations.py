@@ -36,6 +36,36 @@ def test_populations_are_found_by_their_form():
     assert not populations({"x": "-a*x", "y": "a*x - b*y*z", "z": "-b*y*z"})
     assert not populations({"x": "b*y - a*x - c*x", "y": "a*x - b*y"})
     assert not populations({"x": "a*x - sqrt(x)"})
+    assert not populations({"x": "Piecewise((-a*sqrt(x), x > 0), (0, True))"})
+    assert populations({"x": "Piecewise((-a*x**2, x > 0), (0, True))"}) == ["'x'"]
+
+
+@pytest.mark.parametrize(
+    "feedback", ["y + a/x", "z + a/x", "1 + y + a/x", "1 + 2*a/x", "1 + a/(2*x)", "1 + (a/x)**b", "a/x - y"]
+)
+def test_a_hill_term_vanishes_with_its_population_in_any_order(feedback):
+    assert populations({"x": f"(z - 1)*x + 1/({feedback})", "y": 1, "z": 2}) == ["'x'"]
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "1e-10*y - 0.1",
+        "1e-24*a*y*z - 1",
+        "2*exp(-(t - 200)**2/100) - 0.3",
+        "2*exp(-(y - 25)**2 - (z/10 - 70)**2) - 1",
+        "2/(1 + (t - 500)**2) - 1",
+        "tanh(t - 50) - tanh(t - 60) - 1.5",
+    ],
+)
+def test_growth_is_found_where_constants_keep_it_far_from_one(rate):
+    assert populations({"x": f"x*({rate})", "y": 1, "z": 2}) == ["'x'"]
+
+
+def test_a_tiny_contact_rate_makes_an_epidemic_and_a_weak_pulse_no_growth():
+    assert populations({"E": "1e-12*S*I - E/5", "I": "E/5 - I/10", "S": "-1e-12*S*I"}) == ["'E' and 'I'"]
+    for rate in ("exp(-(t - 200)**2) - 2", "y/(a + y) - 1", "sin(t) - 2"):
+        assert not populations({"x": f"x*({rate})", "y": 1})
 
 
 def test_growth_from_any_seed():

@@ -7,8 +7,9 @@ from kerngen.graph.nodes import STATE, Node
 from kerngen.kernel.assignments import Assignment, timer
 from kerngen.kernel.model_graph import ModelGraph
 from kerngen.kernel.part import Features, Field, Part
-from kerngen.kernel.parts.events import FIRING, Events, Trigger
+from kerngen.kernel.parts.events import Events
 from kerngen.kernel.parts.sensitivities import Sensitivities
+from kerngen.kernel.parts.triggers import FIRING, Trigger
 
 # The rows that all events share, with and without a delay over which firings can gather.
 _SHARED_ROWS = {True: 256, False: 32}
@@ -18,7 +19,7 @@ _ROWS_OF_DELAYED = 4
 class Queue(Part):
     """A row holds a firing's time and its tangents, the values from its trigger, its index, and its event's number.
 
-    `branches` is the number of their slots.
+    `branches` counts the slots of run->branch. Their timers come first, then the events', and then the queue's.
     """
 
     def __init__(
@@ -50,7 +51,6 @@ class Queue(Part):
     def variables(self, has: Features) -> dict[str, Any]:
         return self._events.variables(has) | {
             "queue": self,
-            "layers": self._layers,
             "indexed": self._indexed,
             "timer": self._timer,
             "reads_states": _reads_states,
