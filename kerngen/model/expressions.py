@@ -75,6 +75,7 @@ def unexpanded(node: sp.Basic) -> Operands:
     if type(node) in FUNCTION_NAMES or isinstance(node, Call):
         return tuple(node.args)
     if isinstance(node, sp.Indexed):
+        _require_named(node)
         return () if is_variable(node) else tuple(node.indices)
     if isinstance(node, Item):
         return (node.args[1], *(() if isinstance(node.args[0], Numbers) else node.args[0].args))
@@ -90,7 +91,17 @@ def within(node: sp.Basic) -> Operands:
 
 def parts_of(node: sp.Basic) -> Operands:
     """All that `node` is built from, whether a kernel computes it or not."""
+    if isinstance(node, sp.Indexed):
+        _require_named(node)
     return () if isinstance(node, sp.IndexedBase) else tuple(node.args)
+
+
+def _require_named(element: sp.Indexed) -> None:
+    if not isinstance(element.base, sp.IndexedBase):
+        raise ModelError(
+            f"A sympy.Array cannot take a symbol as its index, as in {element!s:.60}. Make it an indexed "
+            "parameter (a sympy.IndexedBase in params), or within a Sum write sympy.Matrix(...)[j, 0]."
+        )
 
 
 def sum_range(first: sp.Basic, last: sp.Basic) -> range:

@@ -240,3 +240,18 @@ def test_index_values_are_sympys(expression):
 def test_what_is_no_index(expression):
     with pytest.raises(NotAnIndexError):
         index_values(expression, {k: np.arange(3)})
+
+
+@pytest.mark.parametrize("place", ["rhs", "range", "initial", "event", "summary"])
+def test_a_sympy_array_with_a_symbol_for_its_index_is_refused_with_a_remedy(place):
+    x, j, u, i = *sp.symbols("x j"), sp.IndexedBase("u"), sp.Idx("i", 3)
+    total = sp.Sum(sp.Array([1, 2, 4])[j], (j, 0, 2))
+    arguments = {
+        "rhs": {"rhs": {x: total}},
+        "range": {"rhs": {x: 1, u[i]: sp.Array([1, 2, 4])[i]}},
+        "initial": {"initial": {x: total}},
+        "event": {"events": [kg.Event(when=x > total, terminal=True)]},
+    }.get(place, {})
+    with pytest.raises(kg.ModelError, match=r"sympy.Array cannot take a symbol .* sympy.Matrix"):
+        model = kg.Model(**{"rhs": {x: 1}, "initial": {x: 0}} | arguments)
+        kg.solve(model, (0, 1), summaries={"s": kg.summary.integral(total * x)})
