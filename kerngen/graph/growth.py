@@ -34,13 +34,13 @@ def _as_power(node: Node) -> tuple[Node, Fraction]:
     return (node.args[0], node.detail) if node.op == "power" and node.detail > 1 else (node, Fraction(1))
 
 
-def _split_shift(node: Node) -> tuple[Node, float]:
+def split_shift(node: Node) -> tuple[Node, float]:
     """(a, c) such that node is a + c, for a constant c."""
     if node.op == "neg":
-        rest, shift = _split_shift(node.args[0])
+        rest, shift = split_shift(node.args[0])
         return -rest, -shift
     if node.op in ("add", "sub") and node.args[1].op == "const":
-        rest, shift = _split_shift(node.args[0])
+        rest, shift = split_shift(node.args[0])
         return rest, shift + node.args[1].detail * (1 if node.op == "add" else -1)
     return node, 0.0
 
@@ -98,7 +98,7 @@ def _in_terms_of(factor: Node, parts: list[Node]) -> tuple[Node, Fraction]:
     base, exponent = _base_and_exponent(factor)
     for part in parts:
         if part.op in _POWERS and (found := _base_and_exponent(part))[0] is base:
-            (mine, shift), (other, other_shift) = _split_shift(exponent), _split_shift(found[1])
+            (mine, shift), (other, other_shift) = split_shift(exponent), split_shift(found[1])
             if base is None and mine is other and abs(shift - other_shift) < _FAR:
                 return part * factor.graph.node(math.exp(shift - other_shift)), Fraction(1)
             ratio = ratio_of(exponent, found[1]) if exponent.depends else exponent / found[1]

@@ -30,8 +30,9 @@ from kerngen.graph.nodes import (
 )
 from kerngen.graph.rules import alternating
 from kerngen.graph.shapes import KINKS, Shapes, Trend, linear_form
-from kerngen.graph.signs import proportion, with_signs
+from kerngen.graph.signs import with_signs
 from kerngen.graph.tables import Axis, clip
+from kerngen.kernel.spellings import Spellings
 from kerngen.kernel.switch_times import Reading, TimeSwitch, branch_of, read_switch
 
 # The graph's name for run->branch. Like every input's name it orders operands, so it must not change.
@@ -40,7 +41,6 @@ BRANCH = "side"
 _MOST_STAIRS = 10_000
 # Past these numbers each kink matters little: of a linear table's points, and of kinks that can hide no window.
 _MOST_CORNERS, _MOST_PLAIN_KINKS = 256, 64
-_MOST_SPELLINGS = 16  # Of the latest surfaces, that a new one is compared with.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Branches:
         self._shapes, self._partial = Shapes(), Partiality()
         self._kinks: set[Node] = set()  # The kinks to locate.
         self._wraps: set[Node] = set()  # The floors in remainders.
-        self._spellings: dict[Node, tuple[Node, Node]] = {}
+        self.spellings = Spellings(self._shapes, self.slot, lambda: self.root_functions)
         self._sided: set[Node] = set()  # The surfaces of inequalities.
         self.slots: dict[TimeSwitch | Node | Flag, int] = {}
         self._located: set[tuple[str, int]] = set()  # The inputs that change at roots.
@@ -115,23 +115,7 @@ class Branches:
             branch = self._wave(surface)
         if branch is not None or not (search and surface.varies):
             return branch
-        known, ratio = self._spelt_otherwise(surface)
-        return self.slot(known) * branch_of(ratio)
-
-    def _spelt_otherwise(self, surface: Node) -> tuple[Node, Node]:
-        """A root function that `surface` is a multiple of, and that multiple. x/k - 1 must slide with x - k."""
-        shape = self._shapes[surface]
-        if surface not in self._spellings and shape.trend == Trend.LINEAR:
-            alike = [other for other in self.root_functions if self._shapes[other].drivers == shape.drivers]
-            multiples = (
-                (other, ratio)
-                for other in alike[-_MOST_SPELLINGS:]
-                if (ratio := proportion(surface, other)) is not None
-                and (ratio.op == "const" or not _has_gain(other))
-            )
-            found = next(multiples, None)
-            self._spellings |= {surface: found} if found and surface not in self.slots else {}
-        return self._spellings.setdefault(surface, (surface, self._graph.one))
+        return self.spellings.sign(surface)
 
     def _compare(self, op: str, difference: Node, search: bool) -> Node | None:
         """`difference op 0`, read from a slot if it can have one."""
@@ -167,9 +151,9 @@ class Branches:
         return wanted and (self._exact or has_rate(node))
 
     def _note_jump(self, surface: Node, written: Node) -> None:
-        known = self._spellings.get(surface, (surface,))[0]
-        if known in self.slots:
-            self.jumps.setdefault(self.slots[known], written)
+        for known in self.spellings.functions.get(surface, [surface]):
+            if known in self.slots:
+                self.jumps.setdefault(self.slots[known], written)
 
     def _rule(self, node: Node, args: list[Node], states: bool) -> Node | None:
         a, b = (args[0], args[-1]) if args else (node, node)
@@ -207,11 +191,10 @@ class Branches:
         if below is None:
             return None
         under, over = {"abs": (-a, a), "min": (a, b), "max": (b, a)}[node.op]
-        if unsigned(difference) in self._spellings:
+        if functions := self.spellings.functions.get(unsigned(difference)):
             # At rest on the kink, derivatives are the mean of both sides'.
-            over = (
-                self.slot(self._spellings[unsigned(difference)][0]).eq(0).select((under + over) * 0.5, over)
-            )
+            branch = self.spellings.sign(unsigned(difference)) if functions[1:] else self.slot(functions[0])
+            over = branch.eq(0).select((under + over) * 0.5, over)
         return below.select(under, over)
 
     def _floor(self, x: Node, written: Node | None, stairs: float) -> Node:
@@ -314,11 +297,6 @@ class Branches:
 def _follows_time(node: Node) -> bool:
     """Whether the time, and nothing else, moves it within a step."""
     return node.depends | FIXED == TIME | FIXED
-
-
-def _has_gain(surface: Node) -> bool:
-    """Whether a parameter multiplies a state in it. That may be 0, and the surface then says nothing of the state."""
-    return any(n.op == "mul" and n.varies and n.args[0].op != "const" for n in ordered([surface]))
 
 
 def _without_wrap(comparison: Node) -> Sequence[Node]:

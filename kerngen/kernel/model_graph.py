@@ -53,6 +53,7 @@ class ModelGraph:
         self.convert = Converter(graph, self.variables, dtype, arrays, self.tables, self.past)
         # What makes observables and summaries agree with the equations, on an edge or a slide.
         self.amendments: list[Callable[[Node], Node]] = []
+        self.reported: list[Node] = []  # Those that have been read, as they were written.
         self._find_delays()
 
     def _history(self, index: int) -> Node | None:
@@ -107,6 +108,7 @@ class ModelGraph:
         return read
 
     def _amended(self, node: Node) -> Node:
+        self.reported.append(node)
         for amend in self.amendments:
             node = amend(node)
         return node

@@ -20,9 +20,10 @@ class Cause(Enum):
     # Of doubt.
     FAINT_CROSSING = auto()
     LOST_POPULATION = auto()
+    TWIN_SWITCH = auto()
 
 
-DOUBTS = frozenset({Cause.FAINT_CROSSING, Cause.LOST_POPULATION})
+DOUBTS = frozenset({Cause.FAINT_CROSSING, Cause.LOST_POPULATION, Cause.TWIN_SWITCH})
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Features:
     switching_roots: bool  # Some of those choose branches of the equations.
     guards: bool  # Past such a switch, a branch may have no value.
     slides: bool  # Some switches can be slid along.
+    twins: bool  # Other switches may turn out to lie on those.
     stops: bool  # Times that are known ahead, at which a step must end.
     pulses: bool  # Terms that could rise and fall between two stages.
     poles: bool  # Denominators and determinants that must keep their sign.

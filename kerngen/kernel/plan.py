@@ -42,6 +42,7 @@ from kerngen.kernel.parts.summaries import Summaries
 from kerngen.kernel.parts.time_switches import TimeSwitches
 from kerngen.kernel.parts.tolerances import Tolerances
 from kerngen.kernel.parts.trajectory import Trajectory
+from kerngen.kernel.parts.twins import Twins
 from kerngen.kernel.propensities import Propensities
 from kerngen.kernel.reverse.adjoint import Adjoint
 from kerngen.kernel.reverse.scout import Scout, is_smooth
@@ -116,6 +117,7 @@ class Plan:
         loads = [part.load(operations) for part in stepping]
         self.tuning = Tuning(family, loads, max(written.values()), looped)
 
+        twins = Twins(model, dynamics.mixed, dynamics.slides, branches)
         unwatched = not (family.implicit or roots or spec.summaries or spec.reverse or eras)
         self.has = has = Features(
             fixed=spec.fixed,
@@ -146,6 +148,7 @@ class Plan:
             switching_roots=branches.switching_roots,
             guards=branches.guards,
             slides=bool(dynamics.slides),
+            twins=bool(twins.suspects),
             pulses=bool(hazards.pulses),
             poles=bool(hazards.poles or hazards.folds),
             strides=bool(hazards.strides),
@@ -181,6 +184,7 @@ class Plan:
             (switches, has.time_switches),
             (Roots(model, branches, family.degree), has.roots),
             (Slides(graph, dynamics.slides, branches), has.slides),
+            (twins, has.twins),
             (Crossings(model, branches, events), has.crossings),
             (events, has.events),
             (self.queue, has.queue),

@@ -28,6 +28,8 @@ class Slide:
     exits: tuple[int, ...]  # The slots of those pulls that can change within a step.
     surface: Node
     share: Node  # Of the side above, in the mixture.
+    rates: tuple[Node, Node]  # Whose signs the pulls are.
+    sides: tuple[tuple[Node, Node], ...]  # Each state's slopes, above and below.
 
     def mix(self, root: Node) -> Node:
         """An expression as written, but during the slide the same mixture of its two sides: a relay's duty."""
@@ -54,13 +56,18 @@ class Slide:
         )
 
 
+def size_limit(rhs: Sequence[Node]) -> int:
+    """The most operations that treating their switches may take."""
+    return _GROWTH * len(ordered(rhs)) + _ALLOWANCE
+
+
 def add_sliding(
     rhs: Sequence[Node], states: Sequence[Node], differential: int, branches: Branches
 ) -> tuple[list[Node], list[Slide]]:
     """`rhs` with the mixtures. Its first `differential` rows are the slopes of those states."""
     graph, outputs, size = states[0].graph, list(rhs), len(rhs)
-    limit = _GROWTH * len(ordered(rhs)) + _ALLOWANCE if branches.jumps else 0
-    found: list[tuple[int, Node, Node, Node]] = []
+    limit = size_limit(rhs) if branches.jumps else 0
+    found: list[tuple[int, Node, Node, Node, tuple[tuple[Node, Node], ...]]] = []
     for surface, slot in branches.root_functions.items():
         read = states_in([surface])
         branch = branches.slot(surface)
@@ -86,14 +93,19 @@ def add_sliding(
             break
         flag = branches.slot(Flag(slot, "sliding"))
         outputs = [flag.eq(1).select(*pair) for pair in zip(mixed, outputs, strict=True)] + rates
-        found.append((slot, flag, surface, share))
+        sides = tuple(zip(above[:size], below, strict=False))
+        found.append((slot, flag, branches.spellings.surface_of(surface), share, sides))
     slides = []
-    for k, (slot, flag, surface, share) in enumerate(found):
+    for k, (slot, flag, surface, share, sides) in enumerate(found):
         # Wrapped, so that no event shares their slots: they are watched only on their switch.
         above, below = ([rate] for rate in outputs[size + 2 * k : size + 2 * k + 2])
         pulls = [branches.slot(r.call("plus_zero")) if r.varies else branch_of(r) for r in above + below]
         exits = tuple(pull.detail[1] for pull in pulls if pull.op == "input")
-        slides.append(Slide(slot, flag.detail[1], (pulls[0], pulls[1]), exits, surface, share))
+        slides.append(
+            Slide(
+                slot, flag.detail[1], (pulls[0], pulls[1]), exits, surface, share, (above[0], below[0]), sides
+            )
+        )
     return outputs[:size], slides
 
 
@@ -104,7 +116,7 @@ def _motion(states: Sequence[Node], slopes: Sequence[Node]) -> dict[Node, Node]:
 
 def average_ties(rhs: Sequence[Node], branches: Branches) -> list[Node]:
     """The same values. Resting on a switch that is only a kink, their derivatives are the mean of both sides'."""
-    rows, limit = list(rhs), _GROWTH * len(ordered(rhs)) + _ALLOWANCE
+    rows, limit = list(rhs), size_limit(rhs)
     for surface, slot in branches.root_functions.items():
         if slot in branches.jumps and surface.depends & STATE:
             branch = branches.slot(surface)

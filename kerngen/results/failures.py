@@ -72,6 +72,10 @@ _CAUSES = {
         "had {} grow again from too far below atol for the precision to hold; solve for the logarithm, "
         "or add a small source{or_float64}"
     ),
+    Cause.TWIN_SWITCH: (
+        "had {} lie on another switch during a slide along that, where it has no side of its own; write both "
+        "with the same comparison, or move their thresholds apart"
+    ),
 }
 
 

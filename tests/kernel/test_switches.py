@@ -7,8 +7,14 @@ import pytest
 import sympy as sp
 
 import kerngen as kg
+from kerngen.kernel.notes import Cause
+from tests.kernels import code_of
 
 t, x, y, v, u, a, b, c = sp.symbols("t x y v u a b c")
+
+
+def on(condition):
+    return sp.Piecewise((1, condition), (0, True))
 
 
 def close(found, expected, tolerance=1e-4):
@@ -68,9 +74,6 @@ def test_a_relay_slides_until_one_side_lets_go():
 
 
 def test_a_relays_duty_is_the_same_in_every_spelling_and_place():
-    def on(condition):
-        return sp.Piecewise((1, condition), (0, True))
-
     model = kg.Model(
         {x: 3 * on(x < c) - 1, y: on(x / c < 1)},
         initial={x: 0, y: 0},
@@ -89,6 +92,73 @@ def test_a_relays_duty_is_shared_where_its_first_spelling_has_a_factor(first, se
     rhs = {x: sp.Piecewise((2, first), (-1, True)), y: sp.Piecewise((1, second), (0, True))}
     model = kg.Model(rhs, initial={x: 0, y: 0}, params={a: 2, c: 1})
     close(kg.solve(model, (0, 3))["y"], 1 / 4 + 11 / 12)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "levels", "duties"),
+    [
+        (a * x < c, x < c / a, [1, -1, 1], [7 / 6, 3, 3]),
+        (x < c / a, a * x < c, [1, -1, 1], [7 / 6, 11 / 6, 3]),
+        (a * (x - c / 2) < 0, x < c / 2, [1, 1, -1], [7 / 6, 3, 5 / 2]),
+        (x < c / 2, a * (x - c / 2) < 0, 1, [7 / 6, 11 / 6, 0]),
+        (a * sp.sinh(x) < c, sp.sinh(x) < c / a, [1, -1, 1], [1 + math.asinh(0.5) / 3, 3, 3]),
+    ],
+    ids=range(5),
+)
+def test_a_relays_duty_is_shared_across_a_gain_of_any_sign(first, second, levels, duties):
+    model = kg.Model({x: 3 * on(first) - 1, y: on(second)}, initial={x: 0, y: 0}, params={a: None, c: None})
+    close(kg.solve(model, (0, 3), params={a: [2, -2, 0], c: levels})["y"], duties)
+
+
+def test_spellings_slide_together_where_an_earlier_ones_gain_is_zero():
+    rhs = {u: on(a * (x - c) < 0), x: 3 * on(b * (x - c) < 0) - 1, y: on(x < c)}
+    params, observables = {a: 0, b: 1, c: 0.5}, {"on": on(x < c)}
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params=params, observables=observables)
+    sol = kg.solve(model, (0, 3), params={a: [0, -1, 1, 0], b: [2, 2, 0, 0]}, sensitivities=[c])
+    close([sol["y"], sol["on"]], [[7 / 6, 7 / 6, 3, 3], [1 / 3, 1 / 3, 1, 1]])
+    close([sol["u"], sol.grad("y", c)], [[0, 11 / 6, 3, 0], [1 / 3, 1 / 3, 0, 0]])
+
+
+TWINS = {
+    "cube": ({y: on(x**3 < b**3)}, {}),
+    "equal": ({y: on(x < b)}, {"method": "rk4", "dt": 0.01, "sensitivities": [c]}),
+    "feeding": ({x: on(x < c) + 2 * on(sp.exp(x) < sp.exp(b)) - 1, y: on(x < c)}, {}),
+    "total": ({v: 1 - 3 * on(x < c), y: on(v > -b)}, {"dtype": "float32", "method": "rodas5p"}),
+    "curved": ({x: 3 * on(x * (1 + v) < c) - 1, v: (1 + v) / 9, y: on(x < b / (1 + v))}, {}),
+    "summary": ({}, {"summaries": {"s": kg.summary.integral(on(x**3 < b**3))}}),
+}
+
+
+def twinned(name, **more):
+    """The second switch lies on the first at b = 1/2."""
+    rhs, options = {x: 3 * on(x < c) - 1} | TWINS[name][0], TWINS[name][1] | more
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={b: None, c: 0.5})
+    with pytest.warns(kg.KerngenWarning, match="1 of 3 .* the switch on .* lie on another switch"):
+        return kg.solve(model, (0, 3), params={b: [0.4, 0.5, 0.501]}, **options)
+
+
+@pytest.mark.parametrize("name", list(TWINS)[1:])
+def test_a_switch_that_turns_out_to_lie_on_a_sliding_one_is_named(name):
+    assert twinned(name).stats["doubtful"].tolist() == [False, True, False]
+
+
+def test_only_the_trajectories_with_a_twin_are_doubted(target):
+    sol = twinned("cube", target=target, dtype="float32")
+    assert sol.stats["doubtful"].tolist() == [False, True, False]
+    close(sol["y"][::2], [0.2, 3])
+
+
+def test_a_twin_that_changes_nothing_and_a_switch_at_rest_are_not_doubted():
+    rhs = {x: 3 * on(x < c) - 1, y: sp.Piecewise((b - x, x < b), (0, True)), v: a * on(x < c), u: on(v > 0)}
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: 0, b: 0.5, c: 0.5})
+    sol = kg.solve(model, (0, 3))
+    close([sol["y"], sol["u"], sol.stats["doubtful"]], [1 / 16, 0, 0])
+
+
+def test_switches_that_cannot_lie_on_a_slide_are_not_watched_for_that():
+    rhs = {x: 3 * on(x < 1) - 1, y: on(2 * x < 3) + on(x > 2) + on(a * x < a) + on(v > c), v: 1}
+    model = kg.Model(rhs, initial=dict.fromkeys(rhs, 0), params={a: 1, c: 1})
+    assert Cause.TWIN_SWITCH not in {note.cause for note in code_of(model, {}).layout.notes}
 
 
 def test_thresholds_that_agree_only_near_one_are_different_switches():

@@ -49,6 +49,7 @@ DOUBTED = kg.Model(
     events=[kg.Event(when=x > level, set={x: 0}, name="fire")],
     name="m",
 )
+TWINNED = kg.Model({x: 1 - 3 * sp.Heaviside(x - 1), y: sp.Heaviside(x**3 - 1)}, initial={x: 0, y: 0})
 SPAN = (0, 100)
 FIXED, NAMED = {"method": "rk4", "dt": 0.1}, {"method": "tsit5"}
 # Sound; a faint event; a blow-up; a lost population; a faint event and then a blow-up; NaN; and a true event.
@@ -117,6 +118,7 @@ CASES = {
     Cause.CHATTER: [(SWITCHING, (0, 10), {}, "had the switch on x flip back and forth", "max_steps")],
     Cause.FAINT_CROSSING: [(DOUBTED, SPAN, {"params": {level: 1}}, "the event 'fire' set off by", "failed")],
     Cause.LOST_POPULATION: [(DOUBTED, SPAN, {"params": {boom: 1}}, "'p' grow again", "failed")],
+    Cause.TWIN_SWITCH: [(TWINNED, SPAN, {}, "the switch on x^3 - 1 lie on another", "failed")],
 }
 
 

@@ -49,6 +49,7 @@ class Dynamics:
         if spec.differentiated:
             rhs = average_ties(rhs, branches)
         rhs, self.slides = add_sliding(rhs, model.y, len(given.rhs) if given.mass is None else 0, branches)
+        self.mixed = rhs
         model.amendments += [slide.mix for slide in self.slides]
         self.noise = [dict(zip(row, branches.fix(list(row.values())), strict=True)) for row in noise]
         if given.noise and given.calculus == "stratonovich":
