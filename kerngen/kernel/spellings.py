@@ -71,5 +71,6 @@ def _is_sure(surface: Node, ratio: Node) -> bool:
     return ratio.op == "const" or not any(
         (node.op == "mul" and node.varies and node.args[0].op != "const")
         or (node.op == "div" and node.args[1].op != "const")
+        or (node.op == "select" and node.varies)
         for node in ordered([surface])
     )

@@ -168,6 +168,13 @@ def test_thresholds_that_agree_only_near_one_are_different_switches():
     close(kg.solve(model, (0, 10)).y[1:], [2, 5, 1])
 
 
+def test_a_switch_that_a_parameter_turns_off_does_not_hide_its_twin():
+    optional = sp.Piecewise((x - c, a > 0), (0, True))
+    rhs = {x: 1 + b * x, y: sp.Max(optional, 0), v: sp.Heaviside(x - c)}
+    model = kg.Model(rhs, params={a: 1, b: 0, c: 1}, initial=dict.fromkeys(rhs, 0))
+    close(kg.solve(model, (0, 3), params={a: [-1, 1]}).y[:, 1:], [[0, 2], [2, 2]])
+
+
 def test_a_switch_with_a_gain_of_zero_does_not_hide_its_twin():
     model = kg.Model(
         {x: 1, y: sp.Max(a * (x - c), 0), v: sp.Heaviside(x - c)},
