@@ -8,11 +8,13 @@ from fnmatch import fnmatch
 _FILES = {
     "public suites": "readers/sbml_suite readers/sbml_reactions readers/published petab/suite",
     "other programs": """
-        targets/toolchains run/frameworks* results/notebook runtime/first_contact runtime/forks runtime/launchers
-        vendoring/build vendoring/cmake vendoring/delays vendoring/equations vendoring/features vendoring/fortran
-        vendoring/losses vendoring/prefixes vendoring/schedules vendoring/simd vendoring/vendoring
+        targets/toolchains run/frameworks* results/notebook runtime/cpu runtime/first_contact runtime/forks
+        runtime/launchers vendoring/build vendoring/cmake vendoring/delays vendoring/equations vendoring/features
+        vendoring/fortran vendoring/losses vendoring/options vendoring/prefixes vendoring/schedules
+        vendoring/simd vendoring/vendoring
         """,
     "whole scripts": "examples install gpu_check check/check",
+    "many files or launches": "results/ownership results/untrusted run/data_path run/scaling run/store_faults",
     "a kernel for each method or corner": """
         conformance/carrying_on conformance/delays conformance/functions conformance/hazards conformance/large
         conformance/loops conformance/queue dosing/models dosing/semantics graph/ladders graph/limits graph/ties

@@ -427,49 +427,45 @@ static __device__ __forceinline__ void lorenz_attempt_(const lorenz_run_t_ *run,
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.327), y, step->k[2]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = fma(step->h * 2.8971530571054935, step->k[0][i], run->y[i]);
-        y[i] = fma(step->h * -6.359448489975075, step->k[1][i], y[i]);
-        y[i] = fma(step->h * 4.3622954328695815, step->k[2][i], y[i]);
+        y[i] = fma(-2.195068180598202, step->k[1][i], step->k[0][i]);
+        y[i] = fma(1.505717974468319, step->k[2][i], y[i]);
+        y[i] = fma(step->h * 2.8971530571054935, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9), y, step->k[3]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = 5.325864828439257 * step->k[0][i];
-        y[i] = fma(-11.748883564062828, step->k[1][i], y[i]);
-        y[i] = fma(7.4955393428898365, step->k[2][i], y[i]);
-        y[i] = fma(-0.09249506636175525, step->k[3][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = fma(-2.206004835369777, step->k[1][i], step->k[0][i]);
+        y[i] = fma(1.407384450101863, step->k[2][i], y[i]);
+        y[i] = fma(-0.017367144931626232, step->k[3][i], y[i]);
+        y[i] = fma(step->h * 5.325864828439257, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9800255409045097), y, step->k[4]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = 5.86145544294642 * step->k[0][i];
-        y[i] = fma(-12.92096931784711, step->k[1][i], y[i]);
-        y[i] = fma(8.159367898576159, step->k[2][i], y[i]);
-        y[i] = fma(-0.071584973281401, step->k[3][i], y[i]);
-        y[i] = fma(-0.028269050394068383, step->k[4][i], y[i]);
-        y[i] = fma(step->h, y[i], run->y[i]);
+        y[i] = fma(-2.204396065723914, step->k[1][i], step->k[0][i]);
+        y[i] = fma(1.3920378612440036, step->k[2][i], y[i]);
+        y[i] = fma(-0.01221283245743089, step->k[3][i], y[i]);
+        y[i] = fma(-0.0048228721806777355, step->k[4][i], y[i]);
+        y[i] = fma(step->h * 5.86145544294642, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 1.0), y, step->k[5]);
     LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = y[i];
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        step->y[i] = 0.09646076681806523 * step->k[0][i];
-        step->y[i] = fma(0.01, step->k[1][i], step->y[i]);
-        step->y[i] = fma(0.4798896504144996, step->k[2][i], step->y[i]);
-        step->y[i] = fma(1.379008574103742, step->k[3][i], step->y[i]);
-        step->y[i] = fma(-3.290069515436081, step->k[4][i], step->y[i]);
-        step->y[i] = fma(2.324710524099774, step->k[5][i], step->y[i]);
-        step->y[i] = fma(step->h, step->y[i], run->y[i]);
+        step->y[i] = fma(0.10366909086324197, step->k[1][i], step->k[0][i]);
+        step->y[i] = fma(4.974972377315018, step->k[2][i], step->y[i]);
+        step->y[i] = fma(14.296056516995057, step->k[3][i], step->y[i]);
+        step->y[i] = fma(-34.10785155421255, step->k[4][i], step->y[i]);
+        step->y[i] = fma(24.100062655363434, step->k[5][i], step->y[i]);
+        step->y[i] = fma(step->h * 0.09646076681806523, step->y[i], run->y[i]);
     }
     LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = step->y[i] - step->gap[i];
     lorenz_rhs_(run, job, step->t_end, step->y, step->k[6]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        lorenz_real_ sum = 0.0017800110522257714 * step->k[0][i];
-        sum = fma(0.0008164344596567469, step->k[1][i], sum);
-        sum = fma(-0.007880878010261995, step->k[2][i], sum);
-        sum = fma(0.1447110071732629, step->k[3][i], sum);
-        sum = fma(-0.5823571654525552, step->k[4][i], sum);
-        sum = fma(0.45808210592918697, step->k[5][i], sum);
-        sum = fma(-0.015151515151515152, step->k[6][i], sum);
-        y[i] = step->h * sum;
+        y[i] = fma(0.4586681968271244, step->k[1][i], step->k[0][i]);
+        y[i] = fma(-4.427432065889447, step->k[2][i], y[i]);
+        y[i] = fma(81.29781384914018, step->k[3][i], y[i]);
+        y[i] = fma(-327.1649154786769, step->k[4][i], y[i]);
+        y[i] = fma(257.34789981016655, step->k[5][i], y[i]);
+        y[i] = fma(-8.51203431156751, step->k[6][i], y[i]);
+        y[i] = step->h * 0.0017800110522257714 * y[i];
     }
     step->error = lorenz_squared_norm_(run, job, y, run->y, step->y);
 }
@@ -603,15 +599,20 @@ static __device__ __forceinline__ lorenz_real_ lorenz_time_ahead_(const lorenz_r
     return fabs(run->t1 - t);
 }
 
+/* Straight after the attempt, so that the stages need not be kept any longer for it. */
+static __device__ __forceinline__ void lorenz_watch_stiffness_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
+    const lorenz_mask_ wanted = run->accepted + run->rejected >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
+    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * fabs(step->h);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(long_way))) return;
+    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && LORENZ_is_live_(run));
+    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+}
+
 static __device__ __forceinline__ void lorenz_check_limits_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
     const lorenz_integer_ attempts = run->accepted + run->rejected;
     const lorenz_mask_ stuck = run->h < lorenz_shortest_step_(run), due = attempts >= run->review;
-    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const lorenz_mask_ wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
-    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * fabs(step->h);
-    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due || long_way))) return;
-    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && run->status == LORENZ_RUNNING_);
-    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due))) return;
     lorenz_halt_(run, stuck && !lorenz_is_finite_(step->error), LORENZ_NOT_FINITE_);
     lorenz_halt_(run, stuck, LORENZ_STEP_TOO_SMALL_);
     lorenz_halt_(run, attempts >= job->settings.max_steps, LORENZ_MAX_STEPS_);
@@ -676,6 +677,7 @@ static __device__ __forceinline__ void lorenz_take_step_(lorenz_run_t_ *run, con
     lorenz_step_t_ step;
     lorenz_propose_step_(run, &step);
     lorenz_attempt_(run, job, &step);
+    lorenz_watch_stiffness_(run, job, &step);
     lorenz_mask_ ok = lorenz_accept_step_(run, job, &step);
     lorenz_blend_(run->y, step.y, ok);
     lorenz_blend_(run->slope, LORENZ_last_slope_(&step), ok);

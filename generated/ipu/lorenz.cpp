@@ -358,49 +358,45 @@ static inline void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.327f), y, step->k[2]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = LORENZ_fma_(step->h * 2.8971531f, step->k[0][i], run->y[i]);
-        y[i] = LORENZ_fma_(step->h * -6.3594484f, step->k[1][i], y[i]);
-        y[i] = LORENZ_fma_(step->h * 4.3622956f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-2.1950681f, step->k[1][i], step->k[0][i]);
+        y[i] = LORENZ_fma_(1.505718f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(step->h * 2.8971531f, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.9f), y, step->k[3]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = 5.325865f * step->k[0][i];
-        y[i] = LORENZ_fma_(-11.748883f, step->k[1][i], y[i]);
-        y[i] = LORENZ_fma_(7.495539f, step->k[2][i], y[i]);
-        y[i] = LORENZ_fma_(-0.09249507f, step->k[3][i], y[i]);
-        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-2.2060049f, step->k[1][i], step->k[0][i]);
+        y[i] = LORENZ_fma_(1.4073844f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.017367145f, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(step->h * 5.325865f, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 0.98002553f), y, step->k[4]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        y[i] = 5.8614554f * step->k[0][i];
-        y[i] = LORENZ_fma_(-12.920969f, step->k[1][i], y[i]);
-        y[i] = LORENZ_fma_(8.159368f, step->k[2][i], y[i]);
-        y[i] = LORENZ_fma_(-0.07158497f, step->k[3][i], y[i]);
-        y[i] = LORENZ_fma_(-0.02826905f, step->k[4][i], y[i]);
-        y[i] = LORENZ_fma_(step->h, y[i], run->y[i]);
+        y[i] = LORENZ_fma_(-2.204396f, step->k[1][i], step->k[0][i]);
+        y[i] = LORENZ_fma_(1.3920379f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(-0.012212832f, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(-0.004822872f, step->k[4][i], y[i]);
+        y[i] = LORENZ_fma_(step->h * 5.8614554f, y[i], run->y[i]);
     }
     lorenz_rhs_(run, job, lorenz_time_at_(run, step, 1.0f), y, step->k[5]);
     LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = y[i];
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        step->y[i] = 0.09646077f * step->k[0][i];
-        step->y[i] = LORENZ_fma_(0.01f, step->k[1][i], step->y[i]);
-        step->y[i] = LORENZ_fma_(0.47988966f, step->k[2][i], step->y[i]);
-        step->y[i] = LORENZ_fma_(1.3790085f, step->k[3][i], step->y[i]);
-        step->y[i] = LORENZ_fma_(-3.2900696f, step->k[4][i], step->y[i]);
-        step->y[i] = LORENZ_fma_(2.3247106f, step->k[5][i], step->y[i]);
-        step->y[i] = LORENZ_fma_(step->h, step->y[i], run->y[i]);
+        step->y[i] = LORENZ_fma_(0.10366909f, step->k[1][i], step->k[0][i]);
+        step->y[i] = LORENZ_fma_(4.9749722f, step->k[2][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(14.296057f, step->k[3][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(-34.107853f, step->k[4][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(24.100063f, step->k[5][i], step->y[i]);
+        step->y[i] = LORENZ_fma_(step->h * 0.09646077f, step->y[i], run->y[i]);
     }
     LORENZ_EACH_(i, LORENZ_STATES_) step->gap[i] = step->y[i] - step->gap[i];
     lorenz_rhs_(run, job, step->t_end, step->y, step->k[6]);
     LORENZ_EACH_(i, LORENZ_WIDTH_) {
-        lorenz_real_ sum = 0.0017800111f * step->k[0][i];
-        sum = LORENZ_fma_(0.00081643445f, step->k[1][i], sum);
-        sum = LORENZ_fma_(-0.007880878f, step->k[2][i], sum);
-        sum = LORENZ_fma_(0.144711f, step->k[3][i], sum);
-        sum = LORENZ_fma_(-0.58235717f, step->k[4][i], sum);
-        sum = LORENZ_fma_(0.4580821f, step->k[5][i], sum);
-        sum = LORENZ_fma_(-0.015151516f, step->k[6][i], sum);
-        y[i] = step->h * sum;
+        y[i] = LORENZ_fma_(0.4586682f, step->k[1][i], step->k[0][i]);
+        y[i] = LORENZ_fma_(-4.427432f, step->k[2][i], y[i]);
+        y[i] = LORENZ_fma_(81.29781f, step->k[3][i], y[i]);
+        y[i] = LORENZ_fma_(-327.16492f, step->k[4][i], y[i]);
+        y[i] = LORENZ_fma_(257.3479f, step->k[5][i], y[i]);
+        y[i] = LORENZ_fma_(-8.512034f, step->k[6][i], y[i]);
+        y[i] = step->h * 0.0017800111f * y[i];
     }
     step->error = lorenz_squared_norm_(run, job, y, run->y, step->y);
 }
@@ -537,15 +533,20 @@ static inline lorenz_real_ lorenz_time_ahead_(const lorenz_run_t_ *run, lorenz_r
     return LORENZ_fabs_(run->t1 - t);
 }
 
+/* Straight after the attempt, so that the stages need not be kept any longer for it. */
+static inline void lorenz_watch_stiffness_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
+    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
+    const lorenz_mask_ wanted = run->accepted + run->rejected >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
+    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * LORENZ_fabs_(step->h);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(long_way))) return;
+    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && LORENZ_is_live_(run));
+    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+}
+
 static inline void lorenz_check_limits_(lorenz_run_t_ *run, const lorenz_job_t_ *job, const lorenz_step_t_ *step) {
     const lorenz_integer_ attempts = run->accepted + run->rejected;
     const lorenz_mask_ stuck = run->h < lorenz_shortest_step_(run), due = attempts >= run->review;
-    /* Unless it can change the method, stiffness matters only as the reason for running out of steps. */
-    const lorenz_mask_ wanted = attempts >= (job->settings.leave_if_stiff ? 0 : job->settings.max_steps - LORENZ_LAST_ATTEMPTS_);
-    const lorenz_mask_ long_way = wanted && lorenz_time_ahead_(run, step->t) > LORENZ_LONG_WAY_ * LORENZ_fabs_(step->h);
-    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due || long_way))) return;
-    lorenz_detect_stiffness_(run, job, step, long_way && step->error <= LORENZ_ONE_ && run->status == LORENZ_RUNNING_);
-    if (job->settings.leave_if_stiff) lorenz_halt_(run, lorenz_is_stiff_(run), LORENZ_STIFF_);
+    if (!LORENZ_seldom_(LORENZ_any_lane_(stuck || due))) return;
     lorenz_halt_(run, stuck && !lorenz_is_finite_(step->error), LORENZ_NOT_FINITE_);
     lorenz_halt_(run, stuck, LORENZ_STEP_TOO_SMALL_);
     lorenz_halt_(run, attempts >= job->settings.max_steps, LORENZ_MAX_STEPS_);
@@ -595,6 +596,7 @@ static inline void lorenz_take_step_(lorenz_run_t_ *run, const lorenz_job_t_ *jo
     lorenz_step_t_ step;
     lorenz_propose_step_(run, &step);
     lorenz_attempt_(run, job, &step);
+    lorenz_watch_stiffness_(run, job, &step);
     lorenz_mask_ ok = lorenz_accept_step_(run, job, &step);
     lorenz_blend_(run->y, step.y, ok);
     lorenz_blend_(run->slope, LORENZ_last_slope_(&step), ok);

@@ -79,7 +79,7 @@ class SparseLU:
 
     @cached_property
     def sweeps(self) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
-        """For each state, the places of its row's entries of L, and of U, in the order that a solve has their factors."""
+        """For each state, the places of its entries of L, and of U, in the order that a solve can use them."""
         rows = list(self.rows.values())
         return (
             _by_readiness({row.index: row.lower for row in rows}),

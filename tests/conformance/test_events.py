@@ -36,6 +36,7 @@ def p(request, target):
     return precision
 
 
+@pytest.mark.long
 def test_two_crossings_inside_one_step(p):
     sol = p.solve(CASES, (0, 3), params={gravity: 2, level: 0.98}, initial={v: 2}, first_dt=3)
     assert sol.events["up"].count == sol.events["down"].count == 1

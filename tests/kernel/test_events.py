@@ -31,6 +31,7 @@ def close(found, expected, tolerance=1e-6):
         ("rodas5p", 0.013),
     ],
 )
+@pytest.mark.long
 def test_every_method_bounces_counts_and_doses(method, dt):
     options, tolerance = (
         {"method": method, "dt": dt, "saveat": 2, **TIGHT},

@@ -188,6 +188,7 @@ def test_moments_follow():
     assert "74 trajectories" in repr(part) and len(part.to_dataframe()) == 8
 
 
+@pytest.mark.long
 def test_a_part_stays_on_the_gpu(launcher, double):  # noqa: F811
     def solve(place):
         params = {"speed": place(GRID["speed"]), "period": GRID["period"], "drift": place(np.zeros(2))}
