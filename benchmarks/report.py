@@ -1,12 +1,12 @@
 """Results as text: lines for the terminal, and the tables of the manual."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from benchmarks.groups import GROUPS
 from benchmarks.results import Reading, Row
 
-BEGIN, END = "<!-- begin results -->", "<!-- end results -->"
 COLUMNS = ("work", "ours", "value", "error", "beside", "value", "error", "ratio", "goal", "result")
 
 
@@ -79,6 +79,34 @@ def _table(rows: list[Row]) -> list[str]:
     return ["| " + " | ".join(cells[column] for column in kept) + " |" for cells in grid]
 
 
+def _leads(rows: list[Row]) -> str:
+    """Our speed as a multiple of each peer's, over the rows that have such a goal."""
+    scores = defaultdict(list)
+    for row in rows:
+        if row.at_least and row.peer and row.score:
+            scores[row.peer.label.partition(",")[0]].append(row.score)
+    spans = {name: dict.fromkeys(map(_number, (min(each), max(each)))) for name, each in scores.items()}
+    return "; ".join(f"{name}: {' to '.join(span)}" for name, span in spans.items())
+
+
+def summary(records: dict[str, dict]) -> str:
+    """A line for each group that races another solver, and one for the rest."""
+
+    def met(rows: list[Row]) -> str:
+        counts = Counter(row.verdict for row in rows)
+        return f"{counts['met']} of {counts.total() - counts['']}"
+
+    lines, rest = ["| work | times as fast as | goals met |", "| --- | --- | --- |"], []
+    for name, record in records.items():
+        rows, title = rows_of(record), GROUPS[name].title
+        if GROUPS[name].cores == 1 and (leads := _leads(rows)):
+            anchor = re.sub(r"[^\w-]", "", title.lower().replace(" ", "-"))
+            lines.append(f"| [{title}](#{anchor}) | {leads} | {met(rows)} |")
+        else:
+            rest += rows
+    return "\n".join([*lines, f"| Latency, memory, scaling, GPU machine code and the rest | | {met(rest)} |"])
+
+
 def markdown(records: dict[str, dict]) -> str:
     def distinct(key: str) -> str:
         return "; ".join(dict.fromkeys(record[key] for record in records.values()))
@@ -101,5 +129,8 @@ def markdown(records: dict[str, dict]) -> str:
 
 
 def rewrite_page(page: Path, records: dict[str, dict]) -> None:
-    before, rest = page.read_text().split(BEGIN)
-    page.write_text(f"{before}{BEGIN}\n{markdown(records)}\n{END}{rest.split(END)[1]}")
+    text = page.read_text()
+    for part, content in (("summary", summary(records)), ("results", markdown(records))):
+        begin, end = f"<!-- begin {part} -->", f"<!-- end {part} -->"
+        text = f"{text.split(begin)[0]}{begin}\n{content}\n{end}{text.split(end)[1]}"
+    page.write_text(text)

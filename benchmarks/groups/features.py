@@ -27,21 +27,19 @@ def _paths(process: Process, dtype: str) -> Entrant:
 
 
 def sde():
-    for process, dtype, diffrax_goals, numba_goals in [
-        (GeometricBrownianMotion(1000), "float32", (10, 20), (3, 5)),
-        (GeometricBrownianMotion(1000), "float64", (10,), (3,)),
-        (ChemicalLangevin(100), "float32", (10,), (3,)),
-        (ChemicalLangevin(100), "float64", (10,), (3,)),
+    for process, dtype, diffrax_goal, numba_goal in [
+        (GeometricBrownianMotion(1000), "float32", 20, 5),
+        (GeometricBrownianMotion(1000), "float64", 10, 3),
+        (ChemicalLangevin(100), "float32", 10, 3),
+        (ChemicalLangevin(100), "float64", 10, 3),
     ]:
         work = f"{process.title}, {process.steps} Euler-Maruyama steps, {dtype}"
         mine = measure(_paths(process, dtype), process, limit=STANDARD_ERRORS)
-        for rival, goals in [
-            (peer("diffrax_vmap", process, dtype, (4096,), maker="euler_maruyama"), diffrax_goals),
-            (peer("numba_loops", process, dtype, maker="euler_maruyama"), numba_goals),
+        for rival, goal in [
+            (peer("diffrax_vmap", process, dtype, (4096,), maker="euler_maruyama"), diffrax_goal),
+            (peer("numba_loops", process, dtype, maker="euler_maruyama"), numba_goal),
         ]:
-            theirs = if_present(measure, rival, process, limit=STANDARD_ERRORS)
-            for goal in goals:
-                yield Row(work, mine, theirs, goal)
+            yield Row(work, mine, if_present(measure, rival, process, limit=STANDARD_ERRORS), goal)
 
 
 class _Ball:

@@ -12,6 +12,7 @@ LORENZ_KERNELS = {
     "adaptive Tsit5": ({"method": "tsit5"}, 240, None),
 }
 ARITHMETIC = r"\bF(FMA|ADD|MUL)\b|v_(pk_)?(fma|fmac|add|sub|mul)_f32"
+SPILL_MOVES = r"\b(LDL|STL)\b|; .*(Spill|Reload)"
 ARCHITECTURES = {
     "sm_90": ("cuda", machine_code.for_sm_90),
     "gfx90a": ("hip", machine_code.for_gfx90a),
@@ -42,13 +43,16 @@ def _rows(architecture: str):
         yield row(work, "spills", kernel.spills, 0)
         yield row(work, "bytes of local memory", kernel.local_bytes, 0)
         yield row(work, "float64 instructions", kernel.float64_instructions, 0)
-    for problem in ("rober", "hires"):
+    for problem, method in (("rober", "Rodas5P"), ("hires", "Rodas4"), ("hires", "Rodas5P")):
         work, kernel = (
-            f"{problem.upper()}, Rodas5P, float64",
-            _compiled(architecture, problem, method="rodas5p"),
+            f"{problem.upper()}, {method}, float64",
+            _compiled(architecture, problem, method=method.lower()),
         )
         yield row(work, "registers", kernel.registers, None)
         yield row(work, "spills", kernel.spills, 0)
+        if kernel.spills:
+            moves = machine_code.count(SPILL_MOVES, kernel.loop)
+            yield row(work, "loads and stores of them in the loop", moves, None)
 
 
 def gpu():

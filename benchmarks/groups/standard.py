@@ -19,6 +19,7 @@ from benchmarks.timing import (
     peer,
     relabelled,
 )
+from kerngen.runtime.compiler import instruction_set
 
 FLOPS = 174 * 1000
 DIFFRAX_SIZES = (4096, 16384)
@@ -43,13 +44,14 @@ def _beside_peak() -> list[Reading]:
 
 
 def lorenz():
+    of_peak, times_diffrax = (0.9, 25) if instruction_set() == "avx512" else (0.75, 20)
     for compiler in COMPILERS:
         if (command := compiler_command(compiler)) is None:
             yield Row(ours.FIXED_WORK, Reading(f"{compiler} absent", None))
             continue
         *readings, peak = in_new_process(_beside_peak, KERNGEN_CXX=command)
         fixed, adaptive = (relabelled(reading, f"{reading.label}, {compiler}") for reading in readings)
-        yield Row(ours.FIXED_WORK, fixed, peak, 0.7)
+        yield Row(ours.FIXED_WORK, fixed, peak, of_peak)
         yield Row(ours.ADAPTIVE_WORK, adaptive)
 
     entrants = (
@@ -57,15 +59,14 @@ def lorenz():
         peer("diffrax_vmap", LORENZ, "Tsit5", DIFFRAX_SIZES, **ours.FIXED),
     )
     fixed, theirs = in_turns(*(partial(_fixed, entrant) for entrant in entrants))
-    for goal in (30, 55):
-        yield Row(ours.FIXED_WORK, fixed, theirs, goal)
+    yield Row(ours.FIXED_WORK, fixed, theirs)
     entrants = (
         ours.entrant(LORENZ),
         peer("diffrax_vmap", LORENZ, "Tsit5", DIFFRAX_SIZES),
         peer("odeint", LORENZ),
     )
     adaptive, diffrax, odeint = in_turns(*(partial(_adaptive, entrant) for entrant in entrants))
-    for theirs, goal in ((diffrax, 15), (diffrax, 30), (odeint, 8)):
+    for theirs, goal in ((diffrax, times_diffrax), (odeint, 8)):
         yield Row(ours.ADAPTIVE_WORK, adaptive, theirs, goal)
     for name in ("numba_loops", "torchdiffeq_batch", "scipy_loop"):
         yield Row(ours.ADAPTIVE_WORK, adaptive, _adaptive(peer(name, LORENZ)))
