@@ -397,6 +397,7 @@ _LOWERED = [
         lambda x, unit: x * np.divide(x, unit),
         tangent=lambda f, x, unit, dx, dunit: 2 * (x / unit) * dx - (f / unit) * dunit,
         cost=2,
+        arity=2,
         lower=lambda f, x, unit: x * (x / unit),
     ),
 ]
