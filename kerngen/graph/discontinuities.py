@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from kerngen.graph.domains import is_root
 from kerngen.graph.evaluation import evaluate
 from kerngen.graph.nodes import COMPARISONS, Node, ordered
 from kerngen.graph.tables import Array
@@ -13,6 +14,9 @@ from kerngen.graph.tables import Array
 _TRIALS = 24
 _BUDGET = 400_000  # Operations to evaluate before giving up, a second or two.
 _MOST_GUARDS = 4  # Other switches that one trial goes near.
+_WIDE, _NARROW = 1e-5, 1e-11  # Intervals around a switch.
+_SLIGHT = 1e-3  # Of a value: how far a guard's limit may be from the formula that it stands in for.
+_SINGULAR = ("div", "log", "pow", "bernoulli")  # The last stands for x/(exp(x) - 1).
 
 
 class _Point:
@@ -84,19 +88,37 @@ class _Point:
             else:
                 self.inputs = before
 
+    def _sides(
+        self, order: Sequence[Node], variable: Node, width: float, unit: float
+    ) -> list[dict[Node, float]]:
+        """The values at the two ends of an interval around the present point."""
+        centre, sides = self.inputs[variable], []
+        for way in (-1, 1):
+            self.inputs[variable] = centre + way * width * ((unit + abs(centre)) or 1)
+            sides.append(evaluate(order, self))
+        self.inputs[variable] = centre
+        return sides
+
     def jumping(
         self, order: Sequence[Node], roots: Sequence[Node], variable: Node, unit: float
     ) -> int | None:
         """A root that changes about as much over a narrow interval around the present point as over a wide one."""
-        centre, gaps = self.inputs[variable], []
-        for width in (1e-5, 1e-11):
-            sides = []
-            for way in (-1, 1):
-                self.inputs[variable] = centre + way * width * ((unit + abs(centre)) or 1)
-                sides.append(evaluate(order, self))
+        gaps = []
+        for width in (_WIDE, _NARROW):
+            sides = self._sides(order, variable, width, unit)
             gaps.append([max(abs(sides[1][r] - sides[0][r]) - 1e-13 * abs(sides[0][r]), 0) for r in roots])
         pairs = enumerate(zip(*gaps, strict=True))
         return next((k for k, (wide, narrow) in pairs if narrow > wide / 2 and math.isfinite(narrow)), None)
+
+    def is_near_singularity(self, order: Sequence[Node], variable: Node) -> bool:
+        """Whether a divisor, or the operand of a root or logarithm, is about to vanish as `variable` does."""
+        operands = [n.args[n.op == "div"] for n in order if n.op in _SINGULAR or is_root(n)]
+        low, high = self._sides(order, variable, 0.5, 0)
+        return any(not math.isclose(low[node], high[node], rel_tol=0.1) for node in operands)
+
+    def branches_agree(self, order: Sequence[Node], variable: Node) -> bool:
+        low, high = self._sides(order, variable, _NARROW, 0)
+        return all(math.isclose(low[n], high[n], rel_tol=_SLIGHT) for n in order if n.op == "select")
 
 
 def _arguments(order: Sequence[Node]) -> dict[Node, list[Node]]:
@@ -117,6 +139,7 @@ def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Arra
 
     Continuity cannot be proved in general, so each switch is tried at random points on its surface. A second, closer
     round keeps to the scale of a tiny threshold, and goes near the other switches, which may hide the jump elsewhere.
+    A tiny threshold beside a singularity is usually a mere guard, so a jump there only leaves the answer unsure.
     """
     order, chance, sure = ordered(roots), random.Random(0), True
     arguments = _arguments(order)
@@ -135,8 +158,13 @@ def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Arra
                     point.move_beside(other, arguments[other])
                     spent += 4 * len(arguments[other])
                 if point.move_onto(switch, argument, variable):
-                    spent, tried = spent + 4 * len(order), True
-                    if (index := point.jumping(order, roots, variable, 0 if closer else 1)) is not None:
+                    spent, tried = spent + (8 if closer else 4) * len(order), True
+                    if (index := point.jumping(order, roots, variable, 1)) is not None:
                         return index, True
+                    if closer and (index := point.jumping(order, roots, variable, 0)) is not None:
+                        own = ordered([roots[index]])
+                        if not point.is_near_singularity(own, variable):
+                            return index, True
+                        sure &= point.branches_agree(own, variable)
             sure &= tried or closer
     return None, sure

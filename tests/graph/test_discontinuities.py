@@ -41,3 +41,16 @@ def test_a_jump_at_a_tiny_threshold_or_behind_another_switch(formula):
 )
 def test_a_kink_is_no_jump(formula):
     assert jump_in(formula) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "sure"),
+    [
+        ("Piecewise((x/(exp(x) - 1), Abs(x) > 1e-6), (1, True))", True),
+        ("Piecewise(((1 - exp(-x))/x, Abs(x) > 1e-7), (1, True))", True),
+        ("Piecewise((sqrt(x), x > 1e-12), (0, True))", False),
+        ("Piecewise((x*log(x), x > 1e-30), (0, True))", False),
+    ],
+)
+def test_the_guard_of_a_singularity_is_not_refused(formula, sure):
+    assert jump_in(formula) == (None, sure)
