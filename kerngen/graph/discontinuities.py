@@ -118,7 +118,8 @@ class _Point:
 
     def branches_agree(self, order: Sequence[Node], variable: Node) -> bool:
         low, high = self._sides(order, variable, _NARROW, 0)
-        return all(math.isclose(low[n], high[n], rel_tol=_SLIGHT) for n in order if n.op == "select")
+        choices = (node for node in order if node.op in ("select", "floor", "cell"))
+        return all(math.isclose(low[node], high[node], rel_tol=_SLIGHT) for node in choices)
 
 
 def _arguments(order: Sequence[Node]) -> dict[Node, list[Node]]:
