@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kerngen.graph.domains import is_root
 from kerngen.graph.evaluation import evaluate
 from kerngen.graph.nodes import COMPARISONS, Node, ordered
 from kerngen.graph.tables import Array
@@ -16,7 +15,6 @@ _BUDGET = 400_000  # Operations to evaluate before giving up, a second or two.
 _MOST_GUARDS = 4  # Other switches that one trial goes near.
 _WIDE, _NARROW = 1e-5, 1e-11  # Intervals around a switch.
 _SLIGHT = 1e-3  # Of a value: how far a guard's limit may be from the formula that it stands in for.
-_SINGULAR = ("div", "log", "pow", "bernoulli")  # The last stands for x/(exp(x) - 1).
 
 
 class _Point:
@@ -110,12 +108,6 @@ class _Point:
         pairs = enumerate(zip(*gaps, strict=True))
         return next((k for k, (wide, narrow) in pairs if narrow > wide / 2 and math.isfinite(narrow)), None)
 
-    def is_near_singularity(self, order: Sequence[Node], variable: Node) -> bool:
-        """Whether a divisor, or the operand of a root or logarithm, is about to vanish as `variable` does."""
-        operands = [n.args[n.op == "div"] for n in order if n.op in _SINGULAR or is_root(n)]
-        low, high = self._sides(order, variable, 0.5, 0)
-        return any(not math.isclose(low[node], high[node], rel_tol=0.1) for node in operands)
-
     def branches_agree(self, order: Sequence[Node], variable: Node) -> bool:
         low, high = self._sides(order, variable, _NARROW, 0)
         choices = (node for node in order if node.op in ("select", "floor", "cell"))
@@ -140,7 +132,7 @@ def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Arra
 
     Continuity cannot be proved in general, so each switch is tried at random points on its surface. A second, closer
     round keeps to the scale of a tiny threshold, and goes near the other switches, which may hide the jump elsewhere.
-    A tiny threshold beside a singularity is usually a mere guard, so a jump there only leaves the answer unsure.
+    A tiny threshold is usually a mere guard or cut-off, so a jump there only leaves the answer unsure.
     """
     order, chance, sure = ordered(roots), random.Random(0), True
     arguments = _arguments(order)
@@ -163,9 +155,6 @@ def find_jump(roots: Sequence[Node], moves: Callable[[Node], bool], tables: Arra
                     if (index := point.jumping(order, roots, variable, 1)) is not None:
                         return index, True
                     if closer and (index := point.jumping(order, roots, variable, 0)) is not None:
-                        own = ordered([roots[index]])
-                        if not point.is_near_singularity(own, variable):
-                            return index, True
-                        sure &= point.branches_agree(own, variable)
+                        sure &= point.branches_agree(ordered([roots[index]]), variable)
             sure &= tried or closer
     return None, sure

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import random
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -64,6 +65,21 @@ def _is_rational(node: Node) -> bool:
     )
 
 
+def add_trials(roots: Sequence[Node], values: dict[Node, Any], draw: Callable[[Node], Any]) -> None:
+    """Adds to `values` those of the roots' rational operations, with values from `draw` for all others."""
+    with np.errstate(all="ignore"):
+        for node in ordered(roots, stop=lambda node: node in values or not _is_rational(node)):
+            if node in values:
+                continue
+            if node.op in ("const", "count"):
+                values[node] = np.array([(node.args or [node])[0].detail], float)
+            elif _is_rational(node) and (value := OPERATIONS[node.op].value):
+                exponent = [float(node.detail)] if node.op == "power" else []
+                values[node] = value(*(values[arg] for arg in node.args), *exponent)
+            else:
+                values[node] = np.array(draw(node))
+
+
 def _in_proportion(a: Node, b: Node, c: Node, d: Node) -> bool:
     """Whether a d = b c, by trials at random values.
 
@@ -71,15 +87,8 @@ def _in_proportion(a: Node, b: Node, c: Node, d: Node) -> bool:
     operation takes random values of its own.
     """
     chance, values = random.Random(0), dict[Node, Any]()
+    add_trials([a, b, c, d], values, lambda _: [10 ** chance.uniform(-reach, reach) for reach in _DECADES])
     with np.errstate(all="ignore"):
-        for node in ordered([a, b, c, d], stop=lambda node: not _is_rational(node)):
-            if node.op in ("const", "count"):
-                values[node] = np.full(len(_DECADES), (node.args or [node])[0].detail)
-            elif _is_rational(node) and (value := OPERATIONS[node.op].value):
-                exponent = [float(node.detail)] if node.op == "power" else []
-                values[node] = value(*(values[arg] for arg in node.args), *exponent)
-            else:
-                values[node] = np.array([10 ** chance.uniform(-decades, decades) for decades in _DECADES])
         left, right = values[a] * values[d], values[b] * values[c]
         close = np.isclose(left, right, rtol=1e-13, atol=0)
         return bool(close[0] and close[np.isfinite(left - right)].all())

@@ -195,7 +195,11 @@ def _tried(
             if (value := evaluate(ordered([mark]), draw)[mark]) > 0:
                 drawn[variable] = value * (1 + chance.choice((-1, 1)) * 10 ** chance.uniform(-5, 0))
         values = evaluate(order, draw)
-        return [values[entry] for entry in entries]
+        # In a y/(b + y) - a, a huge y leaves only rounding, of either sign.
+        lost = any(
+            0 < abs(values[n]) < 1e-13 * abs(values[n.args[0]]) for n in order if n.op in ("add", "sub")
+        )
+        return [math.nan if lost else values[entry] for entry in entries]
 
     size = math.isqrt(len(entries))
     matrices = np.reshape([trial(reach) for reach in decades], (-1, size, size))

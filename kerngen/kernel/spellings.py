@@ -1,8 +1,13 @@
 """Gives the multiples of one surface the same root function, so that x/k - 1 slides with x - k."""
 
 import math
+import random
 from collections.abc import Callable, Collection
+from typing import Any
 
+import numpy as np
+
+from kerngen.graph.growth import add_trials
 from kerngen.graph.nodes import Node, magnitude, ordered, smooth
 from kerngen.graph.shapes import Shapes
 from kerngen.graph.signs import proportion
@@ -21,6 +26,7 @@ class Spellings:
         self.functions: dict[Node, list[Node]] = {}  # The root functions that each surface's sign reads.
         self._signs: dict[Node, Node] = {}
         self._reserves: dict[Node, Node] = {}  # The surface of each root function that is only a reserve.
+        self._chance, self._values = random.Random(0), dict[Node, Any]()
 
     def surface_of(self, function: Node) -> Node:
         return self._reserves.get(function, function)
@@ -34,13 +40,26 @@ class Spellings:
             self._signs[surface], self.functions[surface] = self._read(surface)
         return self._signs[surface]
 
+    def _draw(self, node: Node) -> list[float]:
+        """Its values at two points of one trajectory. A choice may be a multiple of its branches, so it has none."""
+        if node.op == "select" and node.varies:
+            return [math.nan]
+        return [self._chance.uniform(1, 2) for _ in range(1 + node.varies)]
+
+    def _may_be_multiples(self, a: Node, b: Node) -> bool:
+        """A quick test, which spares most pairs the proof."""
+        add_trials([a, b], self._values, self._draw)
+        with np.errstate(all="ignore"):
+            ratios = self._values[a] / self._values[b]
+            return not abs(ratios[0] - ratios[-1]) > 1e-6 * abs(ratios[0])
+
     def _multiples(self, surface: Node) -> list[tuple[Node, Node]]:
         """The earlier surfaces that it is a multiple of, each with that multiple. One is enough if it is sure."""
         known, drivers = self._known(), self._shapes[surface].drivers
         alike = [self.surface_of(other) for other in known if self._shapes[other].drivers == drivers]
         found = []
         for other in () if surface in known else alike[-_MOST_SPELLINGS:]:
-            if (ratio := proportion(surface, other)) is not None:
+            if self._may_be_multiples(surface, other) and (ratio := proportion(surface, other)) is not None:
                 if _is_sure(other, ratio):
                     return [(other, ratio)]
                 found.append((other, ratio))

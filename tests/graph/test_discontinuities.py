@@ -18,14 +18,12 @@ def jump_in(formula):
 @pytest.mark.parametrize(
     "formula",
     [
-        "Piecewise((x, x > 1e-9), (0, True))",
-        "Piecewise((x, x > 1e-15*k), (0, True))",
         "Piecewise((1, (x > 1) & (t > 2000)), (0, True))",
         "Piecewise((1, (x > 0) & (y > 5000) & (y < 5100)), (0, True))",
         "Heaviside(x - 1)*Heaviside(t - 50)*Heaviside(51 - t)",
     ],
 )
-def test_a_jump_at_a_tiny_threshold_or_behind_another_switch(formula):
+def test_a_jump_behind_another_switch(formula):
     assert jump_in(formula) == (0, True)
 
 
@@ -50,7 +48,9 @@ def test_a_kink_is_no_jump(formula):
         ("Piecewise(((1 - exp(-x))/x, Abs(x) > 1e-7), (1, True))", True),
         ("Piecewise((sqrt(x), x > 1e-12), (0, True))", False),
         ("Piecewise((x*log(x), x > 1e-30), (0, True))", False),
+        ("Piecewise((x, x > 1e-9), (0, True))", False),
+        ("Piecewise((x, x > 1e-15*k), (0, True))", False),
     ],
 )
-def test_the_guard_of_a_singularity_is_not_refused(formula, sure):
+def test_a_jump_at_a_tiny_threshold_is_doubted_and_not_refused(formula, sure):
     assert jump_in(formula) == (None, sure)

@@ -64,7 +64,7 @@ def test_growth_is_found_where_constants_keep_it_far_from_one(rate):
 
 def test_a_tiny_contact_rate_makes_an_epidemic_and_a_weak_pulse_no_growth():
     assert populations({"E": "1e-12*S*I - E/5", "I": "E/5 - I/10", "S": "-1e-12*S*I"}) == ["'E' and 'I'"]
-    for rate in ("exp(-(t - 200)**2) - 2", "y/(a + y) - 1", "sin(t) - 2"):
+    for rate in ("exp(-(t - 200)**2) - 2", "y/(a + y) - 1", "a*y/(b + y) - a", "sin(t) - 2"):
         assert not populations({"x": f"x*({rate})", "y": 1})
 
 
