@@ -386,6 +386,7 @@ LORENZ_INLINED_ lorenz_real_ lorenz_squared_norm_(const lorenz_run_t_ *run, cons
     return sum * 0.3333333333333333;
 }
 
+/* In the longer sums the first weight joins h, which saves a product for each state. The rest are ratios to it. */
 LORENZ_INLINED_ void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_step_t_ *step) {
     lorenz_real_ y[LORENZ_WIDTH_];
     LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];

@@ -414,6 +414,7 @@ static __device__ __forceinline__ lorenz_real_ lorenz_squared_norm_(const lorenz
     return sum * 0.3333333333333333;
 }
 
+/* In the longer sums the first weight joins h, which saves a product for each state. The rest are ratios to it. */
 static __device__ __forceinline__ void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_step_t_ *step) {
     lorenz_real_ y[LORENZ_WIDTH_];
     LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];

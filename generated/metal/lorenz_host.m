@@ -461,6 +461,7 @@ static const char *lorenz_host_source_[] = {
     "    return sum * 0.33333334f;\n",
     "}\n",
     "\n",
+    "/* In the longer sums the first weight joins h, which saves a product for each state. The rest are ratios to it. */\n",
     "static inline __attribute__((always_inline)) void lorenz_attempt_(const thread lorenz_run_t_ *run, const thread lorenz_job_t_ *job, thread lorenz_step_t_ *step) {\n",
     "    lorenz_real_ y[LORENZ_WIDTH_];\n",
     "    LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];\n",

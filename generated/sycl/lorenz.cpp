@@ -433,6 +433,7 @@ static inline __attribute__((always_inline)) lorenz_real_ lorenz_squared_norm_(c
     return sum * 0.3333333333333333;
 }
 
+/* In the longer sums the first weight joins h, which saves a product for each state. The rest are ratios to it. */
 static inline __attribute__((always_inline)) void lorenz_attempt_(const lorenz_run_t_ *run, const lorenz_job_t_ *job, lorenz_step_t_ *step) {
     lorenz_real_ y[LORENZ_WIDTH_];
     LORENZ_EACH_(i, LORENZ_WIDTH_) step->k[0][i] = run->slope[i];
