@@ -62,7 +62,7 @@ class SolverCode:
         self._names = {"y": identifiers(plan.model.states, "y_"), "p": identifiers(plan.model.params, "p_")}
         self.cost, self.live_values = plan.tuning.cost, plan.tuning.live_values
         self.tight = plan.tuning.is_tight(plan.has)
-        self.straight = self.tight and (plan.has.fixed or plan.has.cruising)
+        self.straight = plan.tuning.is_straight(plan.has)
         self.private_values = plan.tuning.private_values(plan.has, self._carried) + 3 * self._swept
 
     def paused_bytes(self, lanes: Lanes) -> int:
@@ -197,5 +197,15 @@ class SolverCode:
             private = live = _STACK_BESIDE_WORKSPACE
         entry, layout = f"{self.stem}_kernel", self.layout
         tape = size * self.plan.tape.numbers(dialect.gpu) if self.plan.tape else 0
-        memory = live, size * workspace.cells, tape
-        return Source(entry, text, layout.arguments, layout.dtype, private, lanes, *memory, self.straight)
+        return Source(
+            entry,
+            text,
+            layout.arguments,
+            layout.dtype,
+            private_bytes=private,
+            lanes=lanes,
+            live_bytes=live,
+            workspace_bytes=size * workspace.cells,
+            tape_bytes=tape,
+            straight=self.straight,
+        )

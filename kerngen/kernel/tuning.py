@@ -40,6 +40,10 @@ class Tuning:
             return self.cost <= _TIGHT_OPERATIONS
         return is_plain(has) and self.cost <= _TIGHT_PLAIN_OPERATIONS
 
+    def is_straight(self, has: Features) -> bool:
+        """Whether it is tight, and has no step control."""
+        return (has.fixed or has.cruising) and self.is_tight(has)
+
     def private_values(self, has: Features, carried: int) -> int:
         """All that a trajectory may have in memory at once, if it carries that many between steps."""
         vectors = self._family.kept_stages(has) + self._family.degree + _WORKING_VECTORS
